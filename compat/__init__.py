@@ -1,0 +1,49 @@
+"""Check, read and migrate Ray RLlib checkpoints across Ray releases.
+
+The names in `__all__` are the whole public interface. Each is imported on first use, so that
+reading a checkpoint never pays for importing Ray or torch.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from compat.configs import convert_config
+    from compat.envs import adapt, diagnose, with_env
+    from compat.errors import CompatError
+    from compat.migration import load_policy, migrate
+    from compat.reading import read
+
+__all__ = [
+    "CompatError",
+    "adapt",
+    "convert_config",
+    "diagnose",
+    "load_policy",
+    "migrate",
+    "read",
+    "with_env",
+]
+
+_HOMES = {
+    "CompatError": "errors",
+    "adapt": "envs",
+    "convert_config": "configs",
+    "diagnose": "envs",
+    "load_policy": "migration",
+    "migrate": "migration",
+    "read": "reading",
+    "with_env": "envs",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'compat' has no attribute {name!r}")
+    return getattr(import_module(f"compat.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,51 @@
+"""Options that several commands share, so that each is spelled and explained once."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from compat.errors import InputError
+
+Json = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
+Trust = Annotated[
+    bool, Option("--trust", help="Let Ray load the checkpoint, which runs any code that it names.")
+]
+Algorithm = Annotated[
+    str | None,
+    Option("--algorithm", metavar="NAME", help="The algorithm, or a removed one's successor."),
+]
+Env = Annotated[
+    str | None, Option("--env", metavar="ID", help="A Gymnasium id, or MODULE:FACTORY.")
+]
+Spaces = Annotated[
+    Path | None,
+    Option("--spaces", metavar="FILE", help="The observation and action spaces, as JSON or YAML."),
+]
+Config = Annotated[
+    Path | None, Option("--config", metavar="FILE", help="The config that the run was trained with.")
+]
+Imports = Annotated[
+    list[str] | None,
+    Option("--import", metavar="MODULE", help="A module of yours that may be imported."),
+]
+Replacements = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=MODULE:NAME", help="Your function or class for a config key."),
+]
+Drops = Annotated[
+    list[str] | None, Option("--drop", metavar="KEY", help="A config key to leave out.")
+]
+
+
+def parse_replacements(pairs: list[str] | None) -> dict[str, str]:
+    """Turn the values of `--set` into a mapping from config key to `MODULE:NAME`."""
+    replacements = {}
+    for pair in pairs or []:
+        key, _, target = pair.partition("=")
+        if not key or ":" not in target:
+            raise InputError(f"--set takes KEY=MODULE:NAME, but got {pair!r}.")
+        replacements[key] = target
+    return replacements

@@ -1,0 +1,40 @@
+"""Importing what the user named with `--import`, `--set` or `--env`."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from functools import reduce
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from compat.errors import InputError
+
+#: The folder that holds `rllib_compat_guest`, which fixtures with custom code name.
+GUEST_PATH = Path(__file__).parent / "guest"
+
+
+def import_user_module(name: str) -> ModuleType:
+    """Import a module, looking in the working folder too, as `python -m` does."""
+    sys.path.extend(path for path in (os.getcwd(), str(GUEST_PATH)) if path not in sys.path)
+    try:
+        return importlib.import_module(name)
+    except (Exception, SystemExit) as error:
+        raise InputError(
+            f"Cannot import the module {name!r}: {type(error).__name__}: {error}. "
+            "It must be importable from the working folder or through PYTHONPATH."
+        ) from error
+
+
+def resolve(reference: str) -> Any:
+    """The object that `MODULE:NAME` refers to."""
+    module_name, _, name = reference.partition(":")
+    if not module_name or not name:
+        raise InputError(f"Expected MODULE:NAME, but got {reference!r}.")
+    module = import_user_module(module_name)
+    try:
+        return reduce(getattr, name.split("."), module)
+    except AttributeError as error:
+        raise InputError(f"The module {module_name!r} has no {name!r}.") from error
