@@ -6,6 +6,8 @@ reading a checkpoint never pays for importing Ray or torch.
 
 from __future__ import annotations
 
+import os
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +28,11 @@ __all__ = [
     "read",
     "with_env",
 ]
+
+# The guest has one name in every stack, this one included, because checkpoints store that name.
+_GUEST = os.path.join(os.path.dirname(os.path.abspath(__file__)), "guest")
+if _GUEST not in sys.path:
+    sys.path.append(_GUEST)
 
 _HOMES = {
     "CompatError": "errors",

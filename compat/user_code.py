@@ -6,19 +6,16 @@ import importlib
 import os
 import sys
 from functools import reduce
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from compat.errors import InputError
 
-#: The folder that holds `rllib_compat_guest`, which fixtures with custom code name.
-GUEST_PATH = Path(__file__).parent / "guest"
-
 
 def import_user_module(name: str) -> ModuleType:
     """Import a module, looking in the working folder too, as `python -m` does."""
-    sys.path.extend(path for path in (os.getcwd(), str(GUEST_PATH)) if path not in sys.path)
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
     try:
         return importlib.import_module(name)
     except (Exception, SystemExit) as error:

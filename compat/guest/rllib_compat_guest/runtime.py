@@ -1,0 +1,103 @@
+"""A private Ray: on loopback, joined to no cluster, with nothing sent off the machine.
+
+Switching usage statistics off is not enough. Unless the home folder holds a cluster config, Ray
+still asks the cloud providers' metadata addresses where it is running. So Ray's own processes get
+a home folder with an empty one.
+"""
+
+from __future__ import annotations
+
+import inspect
+import logging
+import os
+import site
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Iterator, Mapping
+
+#: Ray reads some of these when it is imported, so a new process should start with them.
+SETTINGS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on every system: listen on loopback only
+    "RAY_DISABLE_IMPORT_WARNING": "1",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+    "RAY_memory_monitor_refresh_ms": "0",
+}
+
+
+def private_environment(home: Path) -> dict[str, str]:
+    """Variables for a process that will start a private Ray, with `home` as its home folder."""
+    home.mkdir(parents=True, exist_ok=True)
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    return {**SETTINGS, "HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}
+
+
+@contextmanager
+def _variables(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in (*values, "RAY_ADDRESS")}
+    os.environ.pop("RAY_ADDRESS", None)
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name, None)
+            if value is not None:
+                os.environ[name] = value
+
+
+def _init_arguments(ray: Any, root: Path, num_cpus: int) -> dict[str, Any]:
+    known = inspect.signature(ray.init).parameters
+    arguments = {
+        "num_cpus": num_cpus,
+        "num_gpus": 0,
+        "include_dashboard" if "include_dashboard" in known else "include_webui": False,
+        "object_store_memory": 200 * 2**20,
+        "log_to_driver": False,
+        "logging_level": logging.ERROR,
+        "temp_dir" if "temp_dir" in known else "_temp_dir": str(root),
+        "node_ip_address" if "node_ip_address" in known else "_node_ip_address": "127.0.0.1",
+    }
+    # From 2.0 on, a bare ray.init() joins a cluster that happens to run on the machine.
+    if int(ray.__version__.split(".")[0]) >= 2:
+        arguments["address"] = "local"
+    return arguments
+
+
+def _keep_to_loopback() -> None:
+    """Ray reads this switch once, on import, which may have happened before `SETTINGS` applied."""
+    import sys
+
+    constants = sys.modules.get("ray._private.ray_constants")
+    if constants is not None:
+        constants.ENABLE_RAY_CLUSTER = False  # type: ignore[attr-defined]
+
+
+def scratch_parent() -> str:
+    """Where Ray's files go. Its sockets need a path of under 108 bytes."""
+    default = tempfile.gettempdir()
+    return default if len(default) <= 24 or not os.path.isdir("/tmp") else "/tmp"
+
+
+@contextmanager
+def private_ray(num_cpus: int = 4) -> Iterator[None]:
+    """Run the block with a private Ray, or with the Ray that this process already has."""
+    with _variables(SETTINGS):
+        import ray
+
+    if ray.is_initialized():
+        yield
+        return
+    with tempfile.TemporaryDirectory(prefix="rc-", dir=scratch_parent()) as folder:
+        root = Path(folder)
+        try:
+            with _variables(private_environment(root / "home")):
+                _keep_to_loopback()
+                ray.init(**_init_arguments(ray, root, num_cpus))
+            yield
+        finally:
+            ray.shutdown()
