@@ -1,0 +1,87 @@
+"""The folder that holds built stacks.
+
+Checkpoints embed the paths of the environment that wrote them. So the folder lies in the system's
+temporary folder and is named by user id, never by user name. `RLLIB_COMPAT_CACHE` moves it.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from compat.errors import StackError
+from compat.outputs import new_folder
+
+GUEST = Path(__file__).parent.parent / "guest" / "rllib_compat_guest"
+
+
+def cache_root() -> Path:
+    """The cache folder, created if need be."""
+    chosen = os.environ.get("RLLIB_COMPAT_CACHE")
+    default = Path(tempfile.gettempdir()) / f"rllib-compat-{os.getuid()}"
+    root = Path(chosen).expanduser().resolve() if chosen else default
+    root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # We run programs from here, and anyone can create a name in the temporary folder.
+    if root.lstat().st_uid != os.getuid():
+        raise StackError(f"{root} belongs to another user. Set RLLIB_COMPAT_CACHE to your own.")
+    return root
+
+
+def short_digest(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:10]
+
+
+def guard(path: Path) -> FileLock:
+    """A lock across processes, to hold while `path` is checked, built or removed."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return FileLock(path.with_name(f".{path.name}.lock"))
+
+
+def guest_folder() -> Path:
+    """A copy of the guest under the cache, since a pickled lambda names its source file."""
+    sources = {
+        str(path.relative_to(GUEST.parent)): path.read_text(encoding="utf-8")
+        for path in sorted(GUEST.rglob("*.py"))
+    }
+    folder = cache_root() / "guest" / short_digest(*sources, *sources.values())
+    with guard(folder):
+        if not all((folder / name).exists() for name in sources):
+            with new_folder(folder, replace=True) as partial:
+                for name, text in sources.items():
+                    (partial / name).parent.mkdir(exist_ok=True)
+                    (partial / name).write_text(text, encoding="utf-8")
+    return folder
+
+
+def _size(folder: Path, seen: set[int]) -> int:
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for status in (os.lstat(os.path.join(parent, name)) for name in names):
+            if status.st_ino not in seen:
+                seen.add(status.st_ino)
+                total += status.st_size
+    return total
+
+
+def clean(*, dry_run: bool = False) -> dict[str, int]:
+    """Remove what was built, except what is being built now. Return each folder's bytes.
+
+    A file that several stacks share counts once.
+    """
+    sizes: dict[str, int] = {}
+    seen: set[int] = set()
+    for kind in ("stacks", "pythons", "guest", "locks", "tools"):
+        for folder in sorted((cache_root() / kind).glob("[!.]*/")):
+            try:
+                with guard(folder).acquire(timeout=0):
+                    sizes[f"{kind}/{folder.name}"] = _size(folder, seen)
+                    if not dry_run:
+                        shutil.rmtree(folder)
+            except Timeout:
+                continue
+    return sizes

@@ -1,0 +1,84 @@
+"""Building a stack's virtual environment, and the variables that its processes run with."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from compat.stacks.cache import cache_root, guard, guest_folder, short_digest
+from compat.stacks.catalog import Stack
+from compat.stacks.installer import source_flags, uv
+from compat.stacks.locking import build_flags, lock_file
+from compat.stacks.pythons import find_python
+from rllib_compat_guest.runtime import private_environment
+
+#: Variables that would lead a guest to another environment's packages or to a running cluster.
+_FOREIGN = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "RAY_ADDRESS")
+_QUIET_AND_SMALL = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "CUDA_VISIBLE_DEVICES": "",
+    "TF_CPP_MIN_LOG_LEVEL": "2",
+    "SDL_VIDEODRIVER": "dummy",
+    "PYTHONHASHSEED": "0",
+    "PYTHONUNBUFFERED": "1",
+}
+
+
+@dataclass(frozen=True)
+class Venv:
+    """A built environment."""
+
+    folder: Path
+
+    @property
+    def python(self) -> Path:
+        return self.folder / "bin" / "python"
+
+    def environment(self, home: Path, paths: Sequence[str | Path] = ()) -> dict[str, str]:
+        """Variables for a guest process with `home` as its home folder, and `paths` importable."""
+        inherited = {name: value for name, value in os.environ.items() if name not in _FOREIGN}
+        return {
+            **inherited,
+            **_QUIET_AND_SMALL,
+            **private_environment(home),
+            "PATH": os.pathsep.join([str(self.python.parent), *os.get_exec_path()]),
+            "PYTHONPATH": os.pathsep.join(map(str, [guest_folder(), *paths])),
+        }
+
+
+def install(stack: Stack, folder: Path, requirements: Sequence[str | Path], stamp: str) -> Venv:
+    """Make `folder` an environment with the stack's Python, unless it carries `stamp` already.
+
+    An environment cannot be moved, so it is built in place, and the stamp is written last.
+    """
+    venv, stamp_file = Venv(folder), folder / ".complete"
+    with guard(folder):
+        if stamp_file.exists() and stamp_file.read_text() == stamp and venv.python.exists():
+            return venv
+        python = find_python(stack.python)
+        shutil.rmtree(folder, ignore_errors=True)
+        uv(["venv", "--no-project", f"--python={python}", folder], f"create {folder}")
+        with tempfile.TemporaryDirectory() as scratch:
+            flags = [*source_flags(extra_indexes=True), *build_flags(stack, Path(scratch))]
+            command = ["pip", "install", f"--python={venv.python}", *flags, *requirements]
+            uv(command, f"install {stack.name}")
+        stamp_file.write_text(stamp)
+    return venv
+
+
+def lock_digest(stack: Stack, extra: str | None = None) -> str:
+    """Changes whenever the environment would."""
+    return short_digest(stack.python, lock_file(stack, extra).read_text(encoding="utf-8"))
+
+
+def build(stack: Stack, extra: str | None = None) -> Venv:
+    """The stack's environment, built on first use. Each lock has a folder of its own."""
+    digest = lock_digest(stack, extra)
+    folder = cache_root() / "stacks" / f"{stack.label(extra)}-{digest}"
+    return install(stack, folder, ["-r", lock_file(stack, extra)], digest)
