@@ -25,7 +25,8 @@ Spaces = Annotated[
     Option("--spaces", metavar="FILE", help="The observation and action spaces, as JSON or YAML."),
 ]
 Config = Annotated[
-    Path | None, Option("--config", metavar="FILE", help="The config that the run was trained with.")
+    Path | None,
+    Option("--config", metavar="FILE", help="The config that the run was trained with."),
 ]
 Imports = Annotated[
     list[str] | None,

@@ -81,6 +81,8 @@ def listed_stack(text: str) -> Stack | None:
     wanted = parse_version(text)
     for stack in reversed(all_stacks()):
         version = Version(stack.ray)
-        if version == wanted or (len(wanted.release) == 2 and version.release[:2] == wanted.release):
+        if version == wanted or (
+            len(wanted.release) == 2 and version.release[:2] == wanted.release
+        ):
             return stack
     return None

@@ -23,15 +23,24 @@ from compat.stacks.pythons import find_python
 
 GRACE = datetime.timedelta(weeks=4)
 _ACCELERATOR = re.compile(r"(nvidia-.*|cuda-.*|triton)==")
+#: It declares an extra that no current tool can parse. So we state its needs to uv, and an old pip
+#: installs it.
+UNPARSABLE = "gym==0.21.0"
+_UV_SETTINGS = """
+[[dependency-metadata]]
+name = "gym"
+version = "0.21.0"
+requires-dist = ["numpy>=1.18.0", "cloudpickle>=1.2.0"]
+"""
 
 
 def build_flags(stack: Stack, scratch: Path) -> list[str]:
-    """uv's flags that hold the stack's build tools to `build_pins`."""
+    """uv's flags that let the stack's source distributions build."""
     if not stack.build_pins:
         return []
-    constraints = scratch / "build.txt"
-    constraints.write_text("\n".join(stack.build_pins))
-    return [f"--build-constraints={constraints}"]
+    (scratch / "build.txt").write_text("\n".join(stack.build_pins))
+    (scratch / "uv.toml").write_text(_UV_SETTINGS)
+    return [f"--build-constraints={scratch / 'build.txt'}", f"--project={scratch}"]
 
 
 def resolve(
@@ -41,27 +50,38 @@ def resolve(
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "lock.txt")
         output.write_text("\n".join(prefer))
-        arguments = ["pip", "compile", "-", "--no-header", "--no-annotate", f"--output-file={output}"]
+        arguments = [
+            "pip",
+            "compile",
+            "-",
+            "--no-header",
+            "--no-annotate",
+            f"--output-file={output}",
+        ]
         arguments += [f"--python={find_python(stack.python)}", *build_flags(stack, Path(folder))]
         arguments += source_flags(extra_indexes=bool(stack.additions) and not dated)
         if dated:
             arguments.append(f"--exclude-newer={stack.released + GRACE}")
         uv(arguments, f"resolve {stack.name}", stdin="\n".join(requirements))
         lines = [line for line in output.read_text().splitlines() if line and line[0] not in "# "]
-    return [re.sub(r"^(torch==[^+]+)\+.*", r"\1", pin) for pin in lines if not _ACCELERATOR.match(pin)]
+    return [
+        re.sub(r"^(torch==[^+]+)\+.*", r"\1", pin) for pin in lines if not _ACCELERATOR.match(pin)
+    ]
 
 
 def _lock_text(stack: Stack, extra: str | None) -> str:
     if extra is not None and extra not in stack.extras:
         raise StackError(f"{stack.name} has no extra {extra!r}.")
-    of_its_day = [f"ray[rllib]=={stack.ray}", "setuptools", *stack.pins]
+    of_its_day = [f"ray[rllib]=={stack.ray}", "packaging", "setuptools", *stack.pins]
     if extra:
         of_its_day += stack.extras[extra]
     on_top = [*([] if extra else [f"torch=={stack.torch}"]), *stack.additions]
     pins = resolve(stack, of_its_day, dated=True)
     if on_top:
         overridden = {_project(requirement) for requirement in stack.additions}
-        kept = [each for each in of_its_day + on_top[: not extra] if _project(each) not in overridden]
+        kept = [
+            each for each in of_its_day + on_top[: not extra] if _project(each) not in overridden
+        ]
         pins = resolve(stack, [*kept, *stack.additions], prefer=pins)
     header = f"# {stack.label(extra)} on Python {stack.python}. Written by `nox -s lock`."
     return "\n".join([header, *pins, ""])
@@ -86,6 +106,8 @@ def lock_file(stack: Stack, extra: str | None = None) -> Path:
 
 def write_locks(stack: Stack) -> list[Path]:
     """Resolve a listed stack and its extras again."""
+    if not stack.listed:
+        raise StackError(f"Ray {stack.ray} has no entry in stacks.toml. Add one first.")
     texts = {
         LOCKS / f"{stack.label(extra)}.txt": _lock_text(stack, extra)
         for extra in (None, *stack.extras)

@@ -19,7 +19,9 @@ _REPORT = "import ssl, sys; print('%d.%d' % sys.version_info[:2]); print(sys.exe
 def _confirmed(candidate: str | Path, version: str) -> Path | None:
     """The real program behind a candidate, if it runs: pyenv's idle shims exit with 127."""
     try:
-        done = subprocess.run([candidate, "-c", _REPORT], capture_output=True, text=True, timeout=60)
+        done = subprocess.run(
+            [candidate, "-c", _REPORT], capture_output=True, text=True, timeout=60
+        )
     except (OSError, subprocess.TimeoutExpired):
         return None
     lines = done.stdout.splitlines()
@@ -70,5 +72,6 @@ def find_python(version: str) -> Path:
             return found
     raise StackError(
         f"Python {version} is needed and was not found. Get it with `pyenv install {version}` or "
-        f"`uv python install {version}`, or put python{version} on the PATH.\n" + "\n".join(failures)
+        f"`uv python install {version}`, or put python{version} on the PATH.\n"
+        + "\n".join(failures)
     )

@@ -23,7 +23,6 @@ from compat.stacks.locking import write_locks
 #: Each row is the first release of a range, and the environment library that the range runs with.
 _GYMS = (
     ("0", ("gym<0.18",)),
-    ("1.5", ("gym<0.20",)),
     ("1.7", ("gym==0.21.0",)),
     ("2.0", ("gym==0.23.1", "pygame")),
     ("2.3", ("pygame",)),  # from here on Ray pins Gymnasium itself
@@ -70,7 +69,10 @@ def _by_distance(release: Release) -> list[Stack]:
     series = Version(release.version).release[:2]
     return sorted(
         all_stacks(),
-        key=lambda each: (Version(each.ray).release[:2] != series, abs(each.released - release.day)),
+        key=lambda each: (
+            Version(each.ray).release[:2] != series,
+            abs(each.released - release.day),
+        ),
     )
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from compat.stacks.cache import cache_root, guard, guest_folder, short_digest
 from compat.stacks.catalog import Stack
-from compat.stacks.installer import source_flags, uv
-from compat.stacks.locking import build_flags, lock_file
+from compat.stacks.installer import run_tool, source_flags, uv
+from compat.stacks.locking import UNPARSABLE, build_flags, lock_file
 from compat.stacks.pythons import find_python
 from rllib_compat_guest.runtime import private_environment
 
@@ -52,22 +52,33 @@ class Venv:
         }
 
 
-def install(stack: Stack, folder: Path, requirements: Sequence[str | Path], stamp: str) -> Venv:
-    """Make `folder` an environment with the stack's Python, unless it carries `stamp` already.
+def _install_with_old_pip(stack: Stack, venv: Venv, pin: str, scratch: Path) -> None:
+    tools = scratch / "tools"
+    command = ["pip", "install", f"--python={venv.python}", f"--target={tools}", "pip<24.1"]
+    uv([*command, *stack.build_pins, *source_flags(extra_indexes=True)], "install an old pip")
+    pip = ["env", f"PYTHONPATH={tools}", str(venv.python), "-m", "pip"]
+    run_tool([*pip, "install", "--no-deps", "--no-build-isolation", pin], f"install {pin}")
 
-    An environment cannot be moved, so it is built in place, and the stamp is written last.
+
+def install(stack: Stack, folder: Path, requirements: Sequence[str]) -> Venv:
+    """Make `folder` an environment with the stack's Python and these requirements, unless it is.
+
+    An environment cannot be moved, so it is built in place, and a stamp is written last.
     """
     venv, stamp_file = Venv(folder), folder / ".complete"
-    with guard(folder):
+    stamp = short_digest(stack.python, *requirements)
+    with guard(folder), tempfile.TemporaryDirectory() as scratch:
         if stamp_file.exists() and stamp_file.read_text() == stamp and venv.python.exists():
             return venv
         python = find_python(stack.python)
         shutil.rmtree(folder, ignore_errors=True)
         uv(["venv", "--no-project", f"--python={python}", folder], f"create {folder}")
-        with tempfile.TemporaryDirectory() as scratch:
-            flags = [*source_flags(extra_indexes=True), *build_flags(stack, Path(scratch))]
-            command = ["pip", "install", f"--python={venv.python}", *flags, *requirements]
-            uv(command, f"install {stack.name}")
+        flags = [*source_flags(extra_indexes=True), *build_flags(stack, Path(scratch))]
+        lines = "\n".join(line for line in requirements if line != UNPARSABLE)
+        command = ["pip", "install", f"--python={venv.python}", *flags, "-r", "-"]
+        uv(command, f"install {stack.name}", stdin=lines)
+        if UNPARSABLE in requirements:
+            _install_with_old_pip(stack, venv, UNPARSABLE, Path(scratch))
         stamp_file.write_text(stamp)
     return venv
 
@@ -79,6 +90,5 @@ def lock_digest(stack: Stack, extra: str | None = None) -> str:
 
 def build(stack: Stack, extra: str | None = None) -> Venv:
     """The stack's environment, built on first use. Each lock has a folder of its own."""
-    digest = lock_digest(stack, extra)
-    folder = cache_root() / "stacks" / f"{stack.label(extra)}-{digest}"
-    return install(stack, folder, ["-r", lock_file(stack, extra)], digest)
+    folder = cache_root() / "stacks" / f"{stack.label(extra)}-{lock_digest(stack, extra)}"
+    return install(stack, folder, lock_file(stack, extra).read_text(encoding="utf-8").splitlines())

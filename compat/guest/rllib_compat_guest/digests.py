@@ -1,0 +1,20 @@
+"""Short fingerprints of arrays, which a manifest stores in place of the arrays."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import Any
+
+import numpy as np
+
+
+def digest(array: Any) -> str:
+    """Of the values in their order."""
+    return hashlib.sha256(np.ascontiguousarray(array).tobytes()).hexdigest()[:16]
+
+
+def bag(array: Any) -> str:
+    """Of the values in any order, so that it survives a transposition."""
+    values = np.asarray(array).ravel()
+    # Adding zero turns -0.0 into 0.0: the two sort as equals but differ as bytes.
+    return digest(np.sort(values + values.dtype.type(0)))

@@ -1,0 +1,47 @@
+"""Saving, restoring and stopping an algorithm with the calls of the installed release."""
+
+from __future__ import annotations
+
+import copy
+import os
+from pathlib import Path
+from typing import Any
+
+from rllib_compat_guest.live import View
+from rllib_compat_guest.releases import algorithm_class, since
+
+
+def build(algorithm: str, config: dict[str, Any]) -> Any:
+    """An algorithm from a live config dict, which stays untouched."""
+    return algorithm_class(algorithm)(config=copy.deepcopy(config))
+
+
+def save(view: View, folder: Path) -> tuple[Path, dict[str, dict[str, str]]]:
+    """Save at a moment when no thread is learning. Return the path, and the weights' digests."""
+    for attempt in range(20):
+        view.settle()
+        weights = view.fingerprint()
+        target = folder / f"checkpoint{attempt or ''}"
+        target.mkdir(parents=True)
+        result = view.algorithm.save(str(target))
+        if view.fingerprint() == weights:
+            return Path(result if isinstance(result, str) else target), weights
+    raise RuntimeError("The weights kept changing while the algorithm was being saved.")
+
+
+def restore_argument(checkpoint: Path) -> str:
+    """Before 2.0, `restore` takes the state file. Later it takes the folder around it."""
+    if checkpoint.is_dir() and not since("2.0"):
+        metadata = [path for path in checkpoint.glob("?*.tune_metadata") if path.stem[0] != "."]
+        return str(metadata[0].with_suffix("") if metadata else checkpoint)
+    return os.fspath(checkpoint)
+
+
+def stop(algorithm: Any) -> None:
+    """Stop it, and its learner threads too, which many releases leave running."""
+    learner = getattr(getattr(algorithm, "learner_group", None), "_learner", None)
+    algorithm.stop()
+    for owner in (algorithm, learner):
+        thread = getattr(owner, "_learner_thread", None)
+        if thread is not None and "stopped" in vars(thread):
+            thread.stopped = True

@@ -1,0 +1,126 @@
+"""The scenarios: tiny training recipes, and which of them each release can run.
+
+To add one, append it to `SCENARIOS` with its settings spelled as `spelling.py` expects, and run
+`nox -s make_checkpoints -- --scenario NAME`. Where a release cannot run it, add a row to
+`UNSUPPORTED` with the reason. Importing this module imports no Ray.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Iterator, Mapping
+
+from rllib_compat_guest.releases import pick, since
+
+#: Raise this when a change to training or recording should remake every fixture.
+REVISION = 1
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    algorithm: str
+    #: A Gymnasium id, or `module:Class` in the guest.
+    env: str
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    #: The mean return to reach, in training and again with greedy actions.
+    target_return: float | None = None
+    through_tune: bool = False
+    tensorflow_too: bool = False
+
+
+_IMAGE = {"conv_filters": [[4, [4, 4], 2], [8, [5, 5], 1]]}
+_LSTM = {"use_lstm": True, "lstm_cell_size": 8, "max_seq_len": 8, "vf_share_layers": True}
+_ATTENTION = {
+    "use_attention": True,
+    "max_seq_len": 8,
+    "attention_dim": 8,
+    "attention_head_dim": 8,
+    "attention_position_wise_mlp_dim": 8,
+    "attention_memory_training": 4,
+    "attention_memory_inference": 4,
+}
+_BALANCING = {
+    "train_batch_size": 1024,
+    "sgd_minibatch_size": 256,
+    "num_sgd_iter": 8,
+    "num_envs_per_worker": 8,
+    "rollout_fragment_length": 128,
+    "lr": 0.004,
+    "lambda": 0.95,
+    "gamma": 0.98,
+    "vf_clip_param": 10000.0,
+    "metrics_smoothing_episodes": 16,
+}
+_PENDULUM = {"observation_filter": "MeanStdFilter", "normalize_actions": True}
+
+SCENARIOS = (
+    Scenario("ppo-frozenlake", "PPO", "FrozenLake-v1", {"flatten": True}, tensorflow_too=True),
+    Scenario("ppo-cartpole", "PPO", "CartPole-v1", _BALANCING, target_return=150),
+    Scenario("ppo-pendulum-filter", "PPO", "Pendulum-v1", _PENDULUM),
+    Scenario("dqn-dueling", "DQN", "CartPole-v1", {"dueling": True}),
+    Scenario(
+        "dqn-multiagent", "DQN", "two_agents:Auction", {"dueling": False, "two_policies": True}
+    ),
+    Scenario("sac-pendulum", "SAC", "Pendulum-v1"),
+    Scenario("appo-cartpole", "APPO", "CartPole-v1"),
+    Scenario("impala-cartpole", "IMPALA", "CartPole-v1"),
+    Scenario("ppo-lstm", "PPO", "CartPole-v1", {"model": _LSTM}),
+    Scenario("ppo-dict", "PPO", "environments:Beacon", {"flatten": True}),
+    Scenario("ppo-image", "PPO", "environments:Spot", {"model": _IMAGE}),
+    Scenario(
+        "ppo-attention-tune",
+        "PPO",
+        "environments:Trading",
+        {"model": _ATTENTION},
+        through_tune=True,
+    ),
+    Scenario("ppo-custom-model", "PPO", "environments:Thermostat", {"custom_network": True}),
+)
+
+#: Each algorithm's APIs from a release on, the default first.
+_LATE = (("0", ("old",)), ("2.34", ("old", "new")), ("2.40", ("new", "old")))
+_APIS = {
+    "PPO": (("0", ("old",)), ("2.6", ("new", "old")), ("2.9", ("old", "new")), _LATE[-1]),
+    **dict.fromkeys(("DQN", "SAC", "APPO", "IMPALA"), _LATE),
+}
+
+#: (start of a scenario's name, API, first release, first release that has it again, reason)
+UNSUPPORTED: tuple[tuple[str, str, str, str | None, str], ...] = (
+    ("ppo-attention", "old", "0", "1.2", "torch has no attention network yet"),
+    ("ppo-attention", "new", "0", None, "the new API has no attention network"),
+    ("ppo-custom", "new", "0", "2.38", "a custom RLModule has no stable interface yet"),
+)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A scenario as one release runs it, on one API and framework."""
+
+    scenario: Scenario
+    ray: str
+    api: str
+    framework: str
+    name: str
+
+
+def _supported(scenario: Scenario, api: str, ray: str) -> bool:
+    return not any(
+        scenario.name.startswith(prefix)
+        and api == its_api
+        and since(first, ray)
+        and not (until and since(until, ray))
+        for prefix, its_api, first, until, _ in UNSUPPORTED
+    )
+
+
+def recipes(ray: str, *, tensorflow: bool) -> Iterator[Recipe]:
+    """All that a release can run. A bare name is torch on the release's default API."""
+    for scenario in SCENARIOS:
+        apis = pick(ray, _APIS[scenario.algorithm])
+        for api in apis:
+            if _supported(scenario, api, ray):
+                suffix = "" if api == apis[0] else f"-{api}api"
+                yield Recipe(scenario, ray, api, "torch", scenario.name + suffix)
+        for framework in ("tf", "tf2") if tensorflow and scenario.tensorflow_too else ():
+            yield Recipe(scenario, ray, "old", framework, f"{scenario.name}-{framework}")

@@ -1,0 +1,208 @@
+"""A recipe's config dict, as its release spells it.
+
+Settings are written once, in the spelling of Ray 1.8, with three switches of our own: `flatten`,
+`two_policies` and `custom_network`. The tables here say what each later release calls them. The
+result is JSON, with the tags of `tagged.py`.
+"""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, Dict
+
+from rllib_compat_guest.releases import pick, since
+from rllib_compat_guest.scenarios import Recipe
+from rllib_compat_guest.tagged import ref
+
+Config = Dict[str, Any]
+
+_LAYERS = [16, 16]
+_COMMON = {
+    "num_workers": 0,
+    "num_gpus": 0,
+    "log_sys_usage": False,
+    "min_iter_time_s": 0,
+    "model": {"fcnet_hiddens": _LAYERS},
+}
+_REPLAY = {
+    "train_batch_size": 32,
+    "rollout_fragment_length": 8,
+    "timesteps_per_iteration": 64,
+    "learning_starts": 32,
+    "buffer_size": 1000,
+}
+_VTRACE = {
+    "train_batch_size": 32,
+    "rollout_fragment_length": 16,
+    "timesteps_per_iteration": 96,
+    "lr": 0.005,
+    "model": {"vf_share_layers": False},
+}
+_SAC_RATES = {"actor": 0.005, "critic": 0.005, "entropy": 0.001}
+_BY_ALGORITHM: dict[str, Config] = {
+    "PPO": {
+        "train_batch_size": 128,
+        "rollout_fragment_length": 128,
+        "sgd_minibatch_size": 64,
+        "num_sgd_iter": 3,
+        "lr": 0.005,
+    },
+    "DQN": {**_REPLAY, "lr": 0.005, "hiddens": [12], "target_network_update_freq": 48},
+    "SAC": {
+        **_REPLAY,
+        "Q_model": {"fcnet_hiddens": _LAYERS},
+        "policy_model": {"fcnet_hiddens": _LAYERS},
+        "optimization": {f"{part}_learning_rate": rate for part, rate in _SAC_RATES.items()},
+    },
+    "APPO": _VTRACE,
+    "IMPALA": _VTRACE,
+}
+
+#: Each key's later names, with the first release of each. A dot leads into a nested dict.
+_RENAMED = {
+    "num_workers": (("2.21", "num_env_runners"),),
+    "num_envs_per_worker": (("2.21", "num_envs_per_env_runner"),),
+    "num_sgd_iter": (("2.37", "num_epochs"),),
+    "sgd_minibatch_size": (("2.37", "minibatch_size"),),
+    "metrics_smoothing_episodes": (("1.10", "metrics_num_episodes_for_smoothing"),),
+    "min_iter_time_s": (("1.10", "min_time_s_per_reporting"), ("2.0", "min_time_s_per_iteration")),
+    "timesteps_per_iteration": (("2.0", "min_sample_timesteps_per_iteration"),),
+    "buffer_size": (("1.13", "replay_buffer_config.capacity"),),
+    "learning_starts": (
+        ("1.13", "replay_buffer_config.learning_starts"),
+        ("2.1", "num_steps_sampled_before_learning_starts"),
+    ),
+    "Q_model": (("2.0", "q_model_config"),),
+    "policy_model": (("2.0", "policy_model_config"),),
+    "lambda": (("2.2", "lambda_"),),
+}
+_NEW_API = ("enable_rl_module_and_learner", "enable_env_runner_and_connector_v2")
+_API_SWITCHES = (
+    ("0", ()),
+    ("2.6", ("_enable_rl_module_api", "_enable_learner_api")),
+    ("2.9", ("_enable_new_api_stack",)),
+    ("2.21", _NEW_API),
+)
+_MODEL_CONFIG = (("0", "model"), ("2.10", "_model_config_dict"), ("2.38", "_model_config"))
+_OLD_BUFFER = {
+    "type": "MultiAgentPrioritizedReplayBuffer",
+    "prioritized_replay_alpha": 0.6,
+    "prioritized_replay_beta": 0.4,
+    "prioritized_replay_eps": 1e-6,
+}
+
+
+def api_switches(ray: str, api: str) -> Config:
+    """The keys that choose an API in a release."""
+    return dict.fromkeys(pick(ray, _API_SWITCHES), api == "new")
+
+
+def env_name(recipe: Recipe) -> str:
+    """The Gymnasium id of the release's day, or the guest's class as `module:Class`."""
+    env = recipe.scenario.env
+    if ":" in env:
+        return f"rllib_compat_guest.{env}"
+    renumbered = env in ("FrozenLake-v1", "Pendulum-v1") and not since("1.7", recipe.ray)
+    return env.replace("-v1", "-v0") if renumbered else env
+
+
+def _merged(*layers: Any) -> Config:
+    config: Config = {}
+    for layer in layers:
+        for key, value in copy.deepcopy(dict(layer)).items():
+            config[key] = {**config.get(key, {}), **value} if key == "model" else value
+    return config
+
+
+def _two_policies(config: Config, recipe: Recipe) -> None:
+    spaces = [ref("two_agents:OBSERVATION_SPACE"), ref("two_agents:ACTION_SPACE")]
+    policies: Any = {name: {"$tuple": [None, *spaces, {}]} for name in ("learner", "rival")}
+    mapping = "by_agent_alone"
+    if since("1.5", recipe.ray):
+        policies, mapping = {"$set": list(policies)}, "by_agent"
+    keys = {
+        "policies": policies,
+        "policy_mapping_fn": ref(f"lambdas:{mapping}"),
+        "policies_to_train": ["learner"],
+    }
+    config.update(keys if since("2.5", recipe.ray) else {"multiagent": keys})
+
+
+def _custom_network(config: Config, recipe: Recipe) -> None:
+    if recipe.api == "old":
+        config["model"] = {"custom_model": ref("custom:GatedModel")}
+        return
+    name = "ray.rllib.core.rl_module.rl_module:RLModuleSpec"
+    arguments = {"module_class": ref("custom:GatedModule")}
+    config["_rl_module_spec"] = {"$call": {"name": name, "arguments": arguments}}
+    config["model"] = {}
+
+
+def _for_env_runners(config: Config, recipe: Recipe, flatten: bool) -> None:
+    """On the new API, connectors and the model config take over from the old keys."""
+    if config.pop("observation_filter", None):
+        config["_env_to_module_connector"] = ref("lambdas:normalize")
+    if flatten:
+        name = "flatten" if since("2.31", recipe.ray) else "flatten_in_batch"
+        config["_env_to_module_connector"] = ref(f"lambdas:{name}")
+    if not since("2.21", recipe.ray):
+        runner = "ray.rllib.env.single_agent_env_runner:SingleAgentEnvRunner"
+        config["env_runner_cls"] = {"$ref": runner}
+        config["model"]["uses_new_env_runners"] = True
+    if "hiddens" in config:
+        head = "head" if since("2.38", recipe.ray) else "post"
+        config["model"][f"{head}_fcnet_hiddens"] = config.pop("hiddens")
+    if "optimization" in config:
+        del config["Q_model"], config["policy_model"], config["optimization"]
+        rates = dict(zip(("actor_lr", "critic_lr", "alpha_lr"), _SAC_RATES.values()))
+        config.update(rates if since("2.35", recipe.ray) else {"lr": _SAC_RATES["actor"]})
+    if "buffer_size" in config:
+        kind = "MultiAgent" if "policies" in config else ""
+        config["replay_buffer_config"] = {"type": f"{kind}EpisodeReplayBuffer"}
+
+
+def _renamed(config: Config, ray: str) -> Config:
+    result = {key: value for key, value in config.items() if key not in _RENAMED}
+    for key in [key for key in config if key in _RENAMED]:
+        parent, _, name = pick(ray, (("0", key), *_RENAMED[key])).rpartition(".")
+        (result.setdefault(parent, {}) if parent else result)[name] = config[key]
+    return result
+
+
+def spell(recipe: Recipe) -> Config:
+    """The config that the recipe's release is given."""
+    scenario, ray = recipe.scenario, recipe.ray
+    env = env_name(recipe)
+    start = {"env": {"$ref": env} if ":" in env else env, "framework": recipe.framework}
+    config = _merged(start, _COMMON, _BY_ALGORITHM[scenario.algorithm], scenario.settings)
+    flatten = config.pop("flatten", False)
+    if config.pop("two_policies", False):
+        _two_policies(config, recipe)
+    if config.pop("custom_network", False):
+        _custom_network(config, recipe)
+    if (
+        scenario.algorithm == "PPO"
+        and not since("1.2", ray)
+        and "vf_share_layers" in config["model"]
+    ):
+        config["vf_share_layers"] = config["model"].pop("vf_share_layers")
+    if recipe.api == "new" and since("2.10", ray):
+        _for_env_runners(config, recipe, flatten)
+        config[pick(ray, _MODEL_CONFIG)] = config.pop("model")
+    elif "buffer_size" in config and since("2.40", ray):
+        config["replay_buffer_config"] = dict(_OLD_BUFFER)
+    if recipe.name != scenario.name or (recipe.api == "new" and not since("2.40", ray)):
+        config.update(api_switches(ray, recipe.api))
+    return _renamed(config, ray)
+
+
+def migration_flags(recipe: Recipe) -> Config:
+    """What the checkpoint cannot tell or may not import, and a user would pass to `migrate`."""
+    env, settings = env_name(recipe), recipe.scenario.settings
+    replacements = {"env": env} if ":" in env else {}
+    if settings.get("two_policies"):
+        replacements["policy_mapping_fn"] = "rllib_compat_guest.two_agents:policy_for"
+    modules = [env.partition(":")[0]] if ":" in env else []
+    if settings.get("custom_network"):
+        modules.append("rllib_compat_guest.custom")
+    return {"import": modules, "set": replacements}

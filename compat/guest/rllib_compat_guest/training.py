@@ -1,0 +1,159 @@
+"""Training one recipe until it has something to show, then saving and recording it."""
+
+from __future__ import annotations
+
+import pickle
+import random
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rllib_compat_guest import live, recording, rollouts, saving
+from rllib_compat_guest.live.modules import ModuleView
+from rllib_compat_guest.releases import algorithm_class, since
+from rllib_compat_guest.scenarios import Recipe
+from rllib_compat_guest.spelling import spell
+from rllib_compat_guest.tagged import revive
+
+_MIN_ITERATIONS, _MAX_ITERATIONS = 3, 80
+#: How far distribution inputs must have moved from the random start, and differ between
+#: observations. Both are over a thousand times the tolerance of the comparison.
+_MOVED, _SPREAD = 0.2, 0.1
+_GREEDY_CAP = 200
+
+
+def _mean_return(result: dict[str, Any]) -> float:
+    for holder in (result.get("env_runners", {}), result.get("env_runner_results", {}), result):
+        for key in ("episode_return_mean", "episode_reward_mean"):
+            if key in holder:
+                return float(holder[key])
+    return float("nan")
+
+
+class _Progress:
+    """Decides when training has gone far enough, and records the algorithm then."""
+
+    def __init__(self, recipe: Recipe, algorithm: Any) -> None:
+        self.recipe, self.view = recipe, live.view(algorithm)
+        if self.view.api != recipe.api:
+            raise RuntimeError(f"Asked for the {recipe.api} API, but Ray built the other.")
+        self.questions = rollouts.observations_from_env(self.view)
+        self.start = self._outputs()
+        self.facts: dict[str, float] = {}
+
+    def _outputs(self) -> np.ndarray:
+        self.view.settle()
+        if self.view.asynchronous and isinstance(self.view, ModuleView):
+            self.view.sync_runners()
+        name = next(filter(self.view.trainable, self.view.policy_ids()))
+        return self.view.answer(name, self.questions[name]).dist_inputs
+
+    def _reached_target(self, result: dict[str, Any]) -> bool:
+        target = self.recipe.scenario.target_return
+        if target is None:
+            return True
+        self.facts["mean_return"] = _mean_return(result)
+        if not self.facts["mean_return"] >= target:
+            return False
+        self.facts["greedy_return"] = rollouts.greedy_return(self.view, episodes=3, cap=_GREEDY_CAP)
+        return self.facts["greedy_return"] >= _GREEDY_CAP
+
+    def enough(self, result: dict[str, Any]) -> bool:
+        iteration = self.view.algorithm.iteration
+        if iteration > _MAX_ITERATIONS:
+            raise RuntimeError(f"Not trained enough after {iteration} iterations: {self.facts}")
+        if iteration < _MIN_ITERATIONS or not self._reached_target(result):
+            return False
+        outputs = self._outputs()
+        self.facts["moved"] = float(np.abs(outputs - self.start).max())
+        self.facts["spread"] = float(np.ptp(outputs, axis=0).max())
+        return self.facts["moved"] >= _MOVED and self.facts["spread"] >= _SPREAD
+
+    def record(self) -> tuple[recording.Recording, dict[str, float]]:
+        self._outputs()
+        facts = {name: round(value, 3) for name, value in self.facts.items()}
+        return recording.take(self.view, self.questions, self.recipe.framework), facts
+
+
+def _directly(recipe: Recipe, folder: Path) -> tuple[Any, Path]:
+    algorithm = saving.build(recipe.scenario.algorithm, revive(spell(recipe)))
+    try:
+        progress = _Progress(recipe, algorithm)
+        while not progress.enough(algorithm.train()):
+            pass
+        checkpoint, weights = saving.save(progress.view, folder / "saved")
+        recorded = progress.record()
+        if progress.view.fingerprint() != weights:
+            raise RuntimeError("The weights changed between saving and recording.")
+    finally:
+        saving.stop(algorithm)
+    checkpoint = checkpoint if checkpoint.is_dir() else checkpoint.parent
+    shutil.move(str(checkpoint), str(folder / "files"))
+    return recorded, folder / "files"
+
+
+def _recording_trainable(recipe: Recipe, notes: Path) -> Any:
+    """The algorithm as a trial that records itself, in the actor where Tune runs it."""
+    import ray
+
+    base = algorithm_class(recipe.scenario.algorithm)
+    progress: list[_Progress] = []
+
+    def train(self: Any) -> dict[str, Any]:
+        if not progress:
+            progress.append(_Progress(recipe, self))
+        result = base.train(self)
+        return {**result, "done": progress[0].enough(result)}
+
+    def save_checkpoint(self: Any, folder: str) -> Any:
+        notes.write_bytes(pickle.dumps(progress[0].record()))
+        # A checkpoint stores the algorithm's class. Give it the one that a plain trial has.
+        own, self.__class__ = type(self), ray.remote(base).__ray_metadata__.modified_class
+        try:
+            return base.save_checkpoint(self, folder)
+        finally:
+            self.__class__ = own
+
+    return type(base.__name__, (base,), {"train": train, "save_checkpoint": save_checkpoint})
+
+
+def _through_tune(recipe: Recipe, folder: Path) -> tuple[Any, Path]:
+    from ray import tune
+
+    notes, results = folder / "notes.pkl", folder / "ray_results"
+    tune.run(
+        _recording_trainable(recipe, notes),
+        name="trading",
+        config=revive(spell(recipe)),
+        checkpoint_at_end=True,
+        verbose=0,
+        **{"storage_path" if since("2.7") else "local_dir": str(results)},
+    )
+    (checkpoint,) = results.glob("trading/*/checkpoint_*/")
+    trial = folder / "files" / checkpoint.parent.name
+    shutil.move(str(checkpoint.parent), str(trial))
+    return pickle.loads(notes.read_bytes()), trial / checkpoint.name
+
+
+def _seed(seed: int) -> None:
+    """Seed the process, not the config: a restore that reused the seed would start an untrained
+    tensor at its saved value, and so could hide that it was never loaded."""
+    random.seed(seed)
+    np.random.seed(seed)
+    if "torch" in sys.modules:
+        sys.modules["torch"].manual_seed(seed)
+
+
+def train(recipe: Recipe, folder: Path) -> None:
+    """Fill `folder` with `files/`, `probe.npz` and `record.json`."""
+    algorithm_class(recipe.scenario.algorithm)
+    _seed(20_200_813)
+    run = _through_tune if recipe.scenario.through_tune else _directly
+    (recorded, facts), checkpoint = run(recipe, folder)
+    if recipe.scenario.target_return is not None:
+        facts["target_return"] = recipe.scenario.target_return
+    inside = checkpoint.relative_to(folder / "files").as_posix()
+    recording.write(recorded, checkpoint, folder, checkpoint=inside, training=facts)

@@ -1,0 +1,104 @@
+"""Every session builds what it needs. nox itself may run on any Python from 3.9 on."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+
+import nox
+
+ROOT = Path(__file__).resolve().parent
+sys.path.insert(0, str(ROOT))
+
+from compat import CompatError, stacks  # noqa: E402
+from compat.stacks import development  # noqa: E402
+
+nox.options.default_venv_backend = "none"
+
+
+def python(session: nox.Session, *arguments: str, stack: stacks.Stack | None = None) -> None:
+    """Run Python in the current stack's lock, with this checkout installed."""
+    try:
+        venv = development.development_env(ROOT, stack)
+    except CompatError as error:
+        session.error(str(error))
+    path = os.pathsep.join([str(venv.python.parent), *os.get_exec_path()])
+    session.run(str(venv.python), *arguments, env={"PATH": path, "RAY_USAGE_STATS_ENABLED": "0"})
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Run ruff on all code, and mypy and the import rules on the package."""
+    python(session, "-m", "ruff", "check", ".")
+    python(session, "-m", "ruff", "format", "--check", ".")
+    python(session, "-m", "mypy")
+    session.run(str(development.development_env(ROOT).folder / "bin" / "lint-imports"))
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the unit tests. Arguments go to pytest."""
+    python(session, "-m", "pytest", "--ignore=tests/matrix", *session.posargs)
+
+
+@nox.session(default=False)
+def make_checkpoints(session: nox.Session) -> None:
+    """Train fixtures in the historical stacks. Takes --stack V, --scenario S and -o DIR."""
+    python(session, "-m", "compat", "make", *session.posargs)
+
+
+@nox.session(default=False)
+def compat_tests(session: nox.Session) -> None:
+    """Grade every cell in the current stack, and write reports/. Arguments go to pytest."""
+    python(session, "-m", "pytest", "tests/matrix", *session.posargs)
+
+
+@nox.session(default=False)
+def compat_latest(session: nox.Session) -> None:
+    """Like compat_tests, in the newest Ray release with nothing pinned."""
+    latest = stacks.find_stack("latest")
+    python(session, "-m", "pytest", "tests/matrix", *session.posargs, stack=latest)
+
+
+@nox.session(default=False)
+def schedule(session: nox.Session) -> None:
+    """Run a step of the scheduled matrix: plan, merge or propose."""
+    python(session, "-m", "compat.matrix.schedule", *session.posargs)
+
+
+@nox.session(default=False)
+def real_envs(session: nox.Session) -> None:
+    """Adapt the environments of the real gym, Tianshou and ElegantRL packages."""
+    python(session, "-m", "tests.envs.real", *(session.posargs or ["-o", "reports/real-envs"]))
+
+
+@nox.session(default=False)
+def bench(session: nox.Session) -> None:
+    """Measure each figure beside its baseline. Name benchmarks to run only those."""
+    python(session, "-m", "benchmarks", *session.posargs)
+
+
+@nox.session(default=False)
+def defaults(session: nox.Session) -> None:
+    """Take each release's default configs from its stack, and write the key reference."""
+    python(session, "-m", "compat.configs.regenerate", *session.posargs)
+
+
+@nox.session(default=False)
+def lock(session: nox.Session) -> None:
+    """Write the locks again: of the named stacks, or of all. `tools` names the development lock."""
+    names = session.posargs or [*(stack.ray for stack in stacks.all_stacks()), "tools"]
+    try:
+        for name in (name for name in names if name != "tools"):
+            session.log(", ".join(it.name for it in stacks.write_locks(stacks.find_stack(name))))
+        if {"tools", stacks.current_stack().ray} & set(names):
+            session.log(development.lock_tools(ROOT).name)
+    except CompatError as error:
+        session.error(str(error))
+
+
+@nox.session(default=False)
+def clean(session: nox.Session) -> None:
+    """Free the disk that built stacks take."""
+    session.log(f"Removed {sum(stacks.clean().values()) / 1e9:.1f} GB.")
