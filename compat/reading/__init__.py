@@ -1,5 +1,7 @@
 """From files to a snapshot, running nothing that they hold. Imports neither Ray, torch nor gym."""
 
+from compat.reading.checkpoints import Checkpoint, find, latest, load_pickle, on_disk, read
+from compat.reading.files import safe_name
 from compat.reading.snapshot import (
     Filter,
     Location,
@@ -10,9 +12,11 @@ from compat.reading.snapshot import (
     Snapshot,
     Versions,
 )
+from compat.reading.source import config_dict
 from compat.reading.values import Code, Instance, Ref, Space
 
 __all__ = [
+    "Checkpoint",
     "Code",
     "Filter",
     "Instance",
@@ -25,4 +29,11 @@ __all__ = [
     "Snapshot",
     "Space",
     "Versions",
+    "config_dict",
+    "find",
+    "latest",
+    "load_pickle",
+    "on_disk",
+    "read",
+    "safe_name",
 ]

@@ -117,7 +117,8 @@ class Policy:
     optimizers: tuple[Optimizer, ...] = ()
     trainable: bool | None = None
     #: Whatever was saved of "kl_coeff", "entropy_coeff", "lr", "log_alpha", "global_timestep",
-    #: "num_grad_updates" and "exploration" (a dict).
+    #: "num_grad_updates" and "exploration" (a dict). "metrics" has the numbers that the learner
+    #: last logged, which may be one update behind.
     extra: dict[str, Any] = field(default_factory=dict)
     #: Old API: the policy's own config, which may be the whole merged dict or only overrides.
     config: dict[str, Any] = field(default_factory=dict)
@@ -143,6 +144,20 @@ class Location:
     name: str = "."
 
 
+@dataclass(frozen=True)
+class Needs:
+    """What Ray's own loader will meet in the checkpoint's files."""
+
+    references: tuple[Ref, ...] = ()  #: unlike the snapshot's, without those of `params.pkl`
+    by_value: tuple[Code, ...] = ()
+    bytecode: Versions = Versions()  #: the Pythons that can have compiled `by_value`
+    #: For each of Ray's classes, the attributes that its saved objects have.
+    attributes: dict[Ref, frozenset[str]] = field(default_factory=dict)
+    devices: tuple[str, ...] = ()  #: that torch tensors were saved on
+    files: tuple[str, ...] = ()  #: relative to the checkpoint's folder
+    missing: tuple[str, ...] = ()  #: files that the checkpoint lists or implies, and lacks
+
+
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     """Everything that was read from one checkpoint."""
@@ -152,6 +167,7 @@ class Snapshot:
     format: str  #: "0" before Ray 2.0; then "0.1", "1.0", "1.1", "1.2", "2.0", "2.1"
     encoding: str = "pickle"  #: or "msgpack"
     ray: Versions = Versions()
+    stated_ray: str | None = None  #: as the files have it; a nightly build says "3.0.0.dev0"
     python: Versions = Versions()
     numpy: Versions = Versions()
     algorithm: str | None = None  #: as Tune names it: "PPO", "IMPALA", "A2C", "APEX"
@@ -165,6 +181,9 @@ class Snapshot:
     config: dict[str, Any] | None = None
     config_source: str | None = None  #: the file that it came from
     policies: dict[str, Policy] = field(default_factory=dict)
+    #: The new API keeps a multi-agent filter by agent id. A policy has it as its own `filter`
+    #: only where the checkpoint shows which agent's it is.
+    agent_filters: dict[Any, Filter] = field(default_factory=dict)
     #: "iteration", "env_steps", "agent_steps", "env_steps_trained", "episodes", "seconds".
     counters: dict[str, int | float] = field(default_factory=dict)
     #: Every counter under its saved name, such as "last_target_update_ts".
@@ -175,6 +194,7 @@ class Snapshot:
     references: tuple[Ref, ...] = ()  #: all the code that it names
     by_value: tuple[Code, ...] = ()  #: all the code that it embeds
     notes: tuple[str, ...] = ()  #: oddities met on the way, as sentences
+    needs: Needs = Needs()
 
     @property
     def path(self) -> str:

@@ -2,7 +2,8 @@
 
 Everything else comes back as itself: None, bool, int, float, complex, str, bytes, tuple, list, set,
 frozenset, dict (for OrderedDict and defaultdict too), list for a deque, and NumPy arrays, scalars
-and dtypes. A torch tensor comes back as a NumPy array. Arrays may be read-only.
+and dtypes. A torch tensor comes back as a NumPy array. Large arrays may be read-only views of the
+file's bytes, and bytes beyond 1 MiB are a memoryview.
 """
 
 from __future__ import annotations
@@ -18,10 +19,10 @@ class Ref:
     """A class or function that a pickle names, and that Ray's loader would import."""
 
     module: str
-    name: str
+    name: str  #: empty for the module itself
 
     def __str__(self) -> str:
-        return f"{self.module}.{self.name}"
+        return f"{self.module}.{self.name}" if self.name else self.module
 
 
 @dataclass(frozen=True)
