@@ -1,0 +1,135 @@
+name: Matrix
+
+on:
+  schedule:
+    - cron: "23 3 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+concurrency: matrix
+
+jobs:
+  plan:
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    outputs:
+      stacks: ${{ steps.plan.outputs.stacks }}
+      targets: ${{ steps.plan.outputs.targets }}
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/nox
+      - id: plan
+        run: nox -s schedule -- plan
+
+  stack:
+    needs: plan
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        stack: ${{ fromJSON(needs.plan.outputs.stacks) }}
+    env:
+      STACK: ${{ matrix.stack }}
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/nox
+      - run: nox -s make_checkpoints -- --stack "$STACK" -o reports/remade
+      - run: nox -s compat_tests -- --rllib-fixtures=reports/remade --rllib-output=reports/shard
+      - uses: actions/upload-artifact@v6
+        if: ${{ !cancelled() }}
+        with:
+          name: stack-${{ matrix.stack }}
+          path: reports/shard
+
+  target:
+    needs: plan
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        target: ${{ fromJSON(needs.plan.outputs.targets) }}
+    env:
+      TARGET: ${{ matrix.target }}
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/nox
+      - run: nox -s compat_tests -- --rllib-target="$TARGET" --rllib-output=reports/shard
+      - uses: actions/upload-artifact@v6
+        if: ${{ !cancelled() }}
+        with:
+          name: target-${{ matrix.target }}
+          path: reports/shard
+
+  latest:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/nox
+      - run: nox -s compat_latest -- --rllib-output=reports/shard
+      - uses: actions/upload-artifact@v6
+        if: ${{ !cancelled() }}
+        with:
+          name: latest
+          path: reports/shard
+
+  new-release:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/nox
+      - run: nox -s schedule -- propose -o reports/proposal
+      - uses: actions/upload-artifact@v6
+        if: ${{ !cancelled() }}
+        with:
+          name: proposal
+          path: reports/proposal
+          if-no-files-found: ignore
+
+  merge:
+    needs: [stack, target, latest]
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/nox
+      - uses: actions/download-artifact@v7
+        with:
+          path: reports/shards
+      - name: Fetch the last run's results
+        uses: actions/cache/restore@v5
+        with:
+          path: reports/results.json
+          key: results-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: results-
+      - run: nox -s schedule -- merge reports/shards --previous reports/results.json -o reports
+      - uses: actions/cache/save@v5
+        if: ${{ !cancelled() }}
+        with:
+          path: reports/results.json
+          key: results-${{ github.run_id }}-${{ github.run_attempt }}
+      - uses: actions/upload-artifact@v6
+        if: ${{ !cancelled() }}
+        with:
+          name: matrix
+          path: |
+            reports/results.json
+            reports/matrix.*

@@ -1,0 +1,147 @@
+"""`rllib-compat check`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from compat.cli import options
+from compat.cli.terminal import emit_json, plain, progress
+from compat.errors import InputError
+
+if TYPE_CHECKING:
+    from compat.matrix.cells import Cell
+    from compat.matrix.expectations import Expectations
+    from compat.matrix.results import Result
+    from compat.matrix.running import Runner
+
+Paths = Annotated[
+    list[str], Argument(metavar="PATH...", help="Fixtures, checkpoints, or folders of them.")
+]
+Targets = Annotated[
+    list[str] | None,
+    Option("--target", metavar="V", help="Grade the stock route in this Ray, or in `latest`."),
+]
+Routes = Annotated[
+    list[str] | None, Option("--route", metavar="ROUTE", help="Only `stock`, or only `migrated`.")
+]
+Output = Annotated[
+    Path | None,
+    Option("-o", "--output", metavar="DIR", help="Write the reports here, and resume from here."),
+]
+Expect = Annotated[
+    Path | None,
+    Option("--expect", metavar="FILE", help="Known failures. Exit 1 on any other result."),
+]
+Update = Annotated[bool, Option("--update", help="Write the results into the --expect file.")]
+Jobs = Annotated[
+    int | None, Option("-j", "--jobs", min=1, metavar="N", help="Workers. Default: one a core.")
+]
+Isolate = Annotated[bool, Option("--isolate", help="Give each cell a fresh process. Slow.")]
+Timeout = Annotated[
+    float, Option("--timeout", min=1, metavar="SECONDS", help="The most that a stage may take.")
+]
+NoTensorflow = Annotated[
+    bool, Option("--no-tensorflow", help="Install no TensorFlow. Cells that need it are not run.")
+]
+
+
+def run(
+    paths: Paths,
+    trust: options.Trust = False,
+    targets: Targets = None,
+    routes: Routes = None,
+    output: Output = None,
+    expect: Expect = None,
+    update: Update = False,
+    algorithm: options.Algorithm = None,
+    env: options.Env = None,
+    spaces: options.Spaces = None,
+    config: options.Config = None,
+    imports: options.Imports = None,
+    replacements: options.Replacements = None,
+    drop: options.Drops = None,
+    jobs: Jobs = None,
+    isolate: Isolate = False,
+    timeout: Timeout = 300,
+    no_tensorflow: NoTensorflow = False,
+    as_json: options.Json = False,
+) -> None:
+    """Grade checkpoints: do they load, hold their weights, act the same, resume and save again?"""
+    from compat.matrix.expectations import load_expectations, update_file
+    from compat.matrix.planning import Request, plan
+    from compat.matrix.pool import Pool
+
+    if update and expect is None:
+        raise InputError("--update needs --expect FILE, the file to write.")
+    expectations = load_expectations(expect, missing_ok=update) if expect else None
+    keywords = {
+        "algorithm": algorithm,
+        "env": env,
+        "spaces": _existing(spaces),
+        "config": _existing(config),
+        "imports": imports,
+        "replacements": options.parse_replacements(replacements),
+        "drop": drop,
+    }
+    given = {name: value for name, value in keywords.items() if value}
+    request = Request(paths, trust, targets or (), routes or (), given, timeout, not no_tensorflow)
+    planned = plan(request)
+    for note in planned.notes:
+        print(f"note: {plain(note)}", file=sys.stderr)
+    with Pool(jobs, isolate=isolate) as pool:
+        results = _grade(planned.cells, pool.run, output)
+    if expect and update:
+        expectations = update_file(expect, results)
+    _show(results, output, as_json)
+    raise Exit(_status(results, expectations))
+
+
+def _existing(path: Path | None) -> str | None:
+    if path is not None and not path.is_file():
+        raise InputError(f"Expected a file at {path}, but found none.")
+    return None if path is None else str(path)
+
+
+def _grade(cells: Sequence[Cell], runner: Runner, output: Path | None) -> list[Result]:
+    from compat.matrix.running import run_cells
+
+    with progress("Grading", len(cells)) as advance:
+
+        def listener(result: Result, is_recalled: bool) -> None:
+            advance(f"{result.key}: {result.summary}{' (from the last run)' * is_recalled}")
+
+        try:
+            return run_cells(cells, runner, output, listener)
+        except KeyboardInterrupt:
+            if output is not None:
+                print("Interrupted. Run the same command again to go on.", file=sys.stderr)
+            raise
+
+
+def _show(results: Sequence[Result], output: Path | None, as_json: bool) -> None:
+    from compat.matrix.reports import matrix_text
+    from compat.matrix.results import to_document
+
+    if as_json:
+        emit_json(to_document(results))
+        return
+    print(matrix_text(results))
+    if output is None:
+        print("Add -o DIR to keep the logs, and the matrix as a page.")
+    else:
+        print(f"Wrote results.json, matrix.md and matrix.html in {plain(output)}")
+
+
+def _status(results: Sequence[Result], expectations: Expectations | None) -> int:
+    if expectations is None:
+        return int(any(result.is_no for result in results))
+    surprises = [(each.key, text) for each in results if (text := expectations.surprise(each))]
+    for key, text in surprises:
+        print(plain(f"{key}: {text}"), file=sys.stderr)
+    print(f"{len(results) - len(surprises)} of {len(results)} cells as expected", file=sys.stderr)
+    return int(bool(surprises))

@@ -1,0 +1,98 @@
+"""Why a cell did not pass, as one of a short list of causes that a person can act on.
+
+To add a cause, add it to `ADVICE` and give it a row in `_RULES`. The first row that matches the
+error wins. A failed comparison of the harness has its stage's cause instead.
+"""
+
+from __future__ import annotations
+
+import re
+
+CRASHED, TIMED_OUT = "crashed", "timed out"
+DAMAGED_FILE, DAMAGED_FIXTURE = "damaged file", "checksum mismatch"
+
+#: Every cause, with what it means and what to do.
+ADVICE = {
+    "format dropped": "This Ray does not read that layout of checkpoint. Migrate it.",
+    "class moved": "The pickle names a Ray module or class that is not there. Migrate it.",
+    "old gym": "The pickle holds objects of another gym or Gymnasium. Migrate it.",
+    "other NumPy": "The pickle holds objects of another NumPy. Migrate it.",
+    "other Python": "The pickle holds another Python's bytecode. Migrate it, with --set for code.",
+    "config key refused": "This Ray rejects a key or value of the saved config. Migrate it.",
+    "state changed": "A saved object lacks something that this Ray's code expects. Migrate it.",
+    "env retired": "Gymnasium has dropped or does not know the env id. Migrate it, or give --env.",
+    "code missing": "A module or a registered name of yours is not there. Give it with --import.",
+    "framework dropped": "This Ray cannot run that TensorFlow setup. Migration converts to torch.",
+    "does not build": "This Ray cannot build that algorithm on that API, even afresh. Migrate it.",
+    "weights differ": "The restore left a tensor out, or changed one. Do not use the result.",
+    "acts differently": "The restored agent answers the probe differently. Do not use it.",
+    "state lost": "Training goes on, but without the saved optimizer, filter or counters.",
+    "setting ignored": "A config value is accepted and has no effect. Use convert-config.",
+    "env refused": "RLlib cannot run an env of that convention. Use compat.with_env.",
+    "wrong episodes": "RLlib runs the env, and reports false returns. Use compat.with_env.",
+    "refused": "Migration or conversion declined. Its message says what to give it.",
+    "never saved": "The release that wrote it left weights out. Nothing can bring them back.",
+    "migration fault": "Migration or conversion broke down. Please report it, with the log.",
+    DAMAGED_FILE: "A file is cut short or corrupt. Fetch another copy.",
+    CRASHED: "The worker process died. The log has its last words.",
+    TIMED_OUT: "A stage took longer than --timeout. The log shows where it was.",
+    "other error": "None of the known causes. Read the error and the log.",
+    # The rest are causes of `not run`, which is never Ray's fault.
+    "no probe": "Nothing recorded what the agent did. Make a fixture with `rllib-compat record`.",
+    "no TensorFlow": "The target has no TensorFlow, and a variant with it was not available.",
+    DAMAGED_FIXTURE: "A fixture's files differ from its manifest. Make or fetch it again.",
+    "could not try": "The harness lacked something that it needs. The reason says what.",
+}
+
+_RULES = (
+    (DAMAGED_FILE, r"^EOFError|pickle data was truncated|invalid load key|PytorchStreamReader"),
+    ("format dropped", r"Cannot restore a v0|checkpoint version|module_state\.p"),
+    ("other Python", r"code\(\) argument|code expected|unknown opcode|an integer is required"),
+    ("other NumPy", r"No module named 'numpy|is not a known BitGenerator|__\w+_ctor\(\)"),
+    ("old gym", r"No module named 'gym(nasium)?[.']|on <module 'gym"),
+    ("class moved", r"No module named 'ray\.|on <module 'ray\.|cannot import name .* from 'ray"),
+    (
+        "env retired",
+        r"DeprecatedEnv|VersionNotFound|NameNotFound|is deprecated\. Please use `\w+-v",
+    ),
+    ("code missing", r"No module named|on <module |Registry value for|not a known gym|^EnvError"),
+    ("framework dropped", r"(?i)tensorflow|keras|framework.{0,12}\btf2?\b"),
+    ("does not build", r"argument of type 'ABCMeta' is not iterable"),
+    ("config key refused", r"has been deprecated|Unknown config|gym_env_vectorize_mode"),
+    ("state changed", r"^AttributeError: .* has no attribute|^KeyError"),
+)
+#: An error raised in one of these places has that cause, whatever its words.
+_PLACES = (("config key refused", r"in (validate|_value_error|update_from_dict)\n"),)
+#: Matches a traceback that ends in the guest, where a stage's own comparison has failed.
+_OUR_CHECK = re.compile(r'File "[^"]*rllib_compat_guest[^"]*", line(?!.*File ")', re.DOTALL)
+_BY_STAGE = {
+    "resume": "state lost",
+    "resave": "state lost",
+    "train": "setting ignored",
+    "weights": "weights differ",
+    "behaviour": "acts differently",
+    "values": "setting ignored",
+}
+_OF_ENVS = {"build": "env refused", "episodes": "wrong episodes", "trajectory": "wrong episodes"}
+
+
+def of_failure(kind: str, stage: str, error: str, traceback: str = "") -> str:
+    """The cause of a failed cell."""
+    if kind == "env":
+        return _OF_ENVS.get(stage, "other error")
+    if error.startswith("AssertionError") and stage in _BY_STAGE and _OUR_CHECK.search(traceback):
+        return _BY_STAGE[stage]
+    for cause, pattern in _RULES:
+        if re.search(pattern, error):
+            return cause
+    for cause, pattern in _PLACES:
+        if re.search(pattern, traceback):
+            return cause
+    return "other error"
+
+
+def of_not_run(reason: str) -> str:
+    """The cause of a cell that did not fail and did not finish."""
+    if "TensorFlow" in reason:
+        return "no TensorFlow"
+    return "no probe" if "probe" in reason else "could not try"

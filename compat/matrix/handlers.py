@@ -1,0 +1,130 @@
+"""What a worker calls for the cells that need this package: the migrated route, and envs."""
+
+from __future__ import annotations
+
+import copy
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import compat
+from compat.errors import CompatError
+from compat.matrix.cells import STAGES
+from rllib_compat_guest import config_cells, grading, isolation, tagged, worker
+
+Enter = Callable[[str], None]
+
+#: What makes a release's default dict quick to train, for whichever of these keys it sets.
+_SMALL = {
+    **dict.fromkeys(("num_workers", "num_rollout_workers", "num_env_runners", "num_gpus"), 0),
+    **dict.fromkeys(("min_iter_time_s", "min_time_s_per_reporting", "min_time_s_per_iteration"), 0),
+    **dict.fromkeys(("timesteps_per_iteration", "min_sample_timesteps_per_reporting"), 32),
+    **dict.fromkeys(("learning_starts", "num_steps_sampled_before_learning_starts"), 24),
+    **dict.fromkeys(("sgd_minibatch_size", "minibatch_size"), 50),
+    **dict.fromkeys(("num_sgd_iter", "num_epochs"), 1),
+    **dict.fromkeys(("buffer_size", "capacity"), 1000),
+    "min_sample_timesteps_per_iteration": 32,
+    "train_batch_size": 100,
+    "rollout_fragment_length": 50,
+    "log_sys_usage": False,
+}
+
+
+def _our_failure(error: Exception) -> dict[str, Any]:
+    """Migration and conversion are the first part of `load`, and their errors are not Ray's."""
+    from compat.migration import UnsavedWeightsError
+
+    causes = {UnsavedWeightsError: "never saved", CompatError: "refused"}
+    cause = next((causes[kind] for kind in causes if isinstance(error, kind)), "migration fault")
+    failure = {"status": "failed", "stage": STAGES[0], "cause": cause}
+    return {**failure, "error": worker.describe(error), "traceback": traceback.format_exc()}
+
+
+@contextmanager
+def package_hidden() -> Iterator[None]:
+    """Make `compat` unimportable, as it is for someone who has only the migrated checkpoint."""
+    hidden = {
+        name: sys.modules[name] for name in list(sys.modules) if name.split(".")[0] == "compat"
+    }
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        sys.modules.update(hidden)
+
+
+def checkpoint(
+    checkpoint: Path, fixture: Path | None, scratch: Path, enter: Enter, given: Mapping[str, Any]
+) -> Any:
+    """Migrate, undo whatever that did to the process, and let Ray's own loader restore."""
+    enter(STAGES[0])
+    migrated = scratch / "migrated"
+    try:
+        report = compat.migrate(checkpoint, migrated, **given).as_json()
+    except Exception as error:
+        return _our_failure(error)
+    isolation.restore()
+    # An env in an old convention runs through our adapter, and the report says so.
+    may_adapt = "env" in given or "env" in given.get("replacements", {})
+    with nullcontext() if may_adapt else package_hidden():
+        return grading.grade(migrated, fixture, scratch=scratch, enter=enter, migration=report)
+
+
+def _convert_and_grade(
+    old: dict[str, Any], algorithm: str, from_ray: str | None, widths: list[int], enter: Enter
+) -> Any:
+    try:
+        conversion = compat.convert_config(
+            copy.deepcopy(old), algorithm=algorithm, from_ray=from_ray
+        )
+        converted = conversion.config
+    except Exception as error:
+        return _our_failure(error)
+    return config_cells.grade_built(old, converted, widths, enter)
+
+
+def config(
+    config: dict[str, Any],
+    algorithm: str,
+    from_ray: str | None,
+    widths: list[int],
+    scratch: Path,
+    enter: Enter,
+) -> Any:
+    old = tagged.revive(config)
+    enter(STAGES[0])
+    return _convert_and_grade(old, algorithm, from_ray, widths, enter)
+
+
+def _shrunk(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Only a positive number is a setting: the rest mean `auto`, or that the key is deprecated."""
+    small: dict[str, Any] = {
+        k: v for k, v in _SMALL.items() if isinstance(config.get(k), int | float) and config[k] > 0
+    }
+    if isinstance(config.get("replay_buffer_config"), dict):
+        small["replay_buffer_config"] = _shrunk(config["replay_buffer_config"])
+    return {**config, **small}
+
+
+def defaults(algorithm: str, from_ray: str, scratch: Path, enter: Enter) -> Any:
+    """A release's whole default dict must convert as it is. A smaller copy is then trained."""
+    from compat.configs import default_dicts
+
+    task = "Pendulum-v1" if algorithm == "SAC" else "CartPole-v1"
+    old = {**default_dicts(from_ray)[algorithm], "env": task}
+    enter(STAGES[0])
+    try:
+        compat.convert_config(copy.deepcopy(old), algorithm=algorithm, from_ray=from_ray)
+    except Exception as error:
+        return _our_failure(error)
+    widths = list(old["model"]["fcnet_hiddens"])
+    return _convert_and_grade(_shrunk(old), algorithm, from_ray, widths, enter)
+
+
+def env(name: str, route: str, scratch: Path, enter: Enter) -> None:
+    from compat.envs.cells import run_case
+
+    run_case(name, route, enter)

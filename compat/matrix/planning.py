@@ -1,0 +1,290 @@
+"""From the paths and options that a user gave to the checkpoint cells to run."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from compat.errors import InputError
+from compat.fixtures import Fixture, find_fixtures
+from compat.matrix.cells import DEFAULT_TIMEOUT, ROUTES, Cell, Source, Target
+from compat.matrix.interpreters import find_target, has_tensorflow, installed_target
+
+if TYPE_CHECKING:
+    from compat.reading import Checkpoint
+
+STOCK_HANDLER = "rllib_compat_guest.grading:grade"
+MIGRATED_HANDLER = "compat.matrix.handlers:checkpoint"
+#: The keywords of `compat.migrate`, as the command line spells them.
+_FLAGS = {"imports": "--import", "replacements": "--set"}
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to grade."""
+
+    paths: Sequence[str]
+    trust: bool = False
+    #: Versions for the stock route. With none, it is graded in the installed Ray.
+    targets: Sequence[str] = ()
+    #: With none, every route that `trust` and `targets` allow.
+    routes: Sequence[str] = ()
+    #: The keyword arguments for `compat.migrate` that the user set, as JSON values.
+    given: Mapping[str, Any] = field(default_factory=dict)
+    timeout: float = DEFAULT_TIMEOUT
+    #: Whether a variant of the target with TensorFlow may be installed.
+    tensorflow: bool = True
+
+
+@dataclass(frozen=True)
+class Plan:
+    cells: list[Cell]
+    #: What the user should know about what is not graded.
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class _Subject:
+    """A fixture, or a checkpoint with no probe."""
+
+    source: Source
+    stack: str
+    scenario: str
+    framework: str = "torch"
+    algorithm: str | None = None
+    written_by: Mapping[str, str] = field(default_factory=dict)
+    #: What its manifest asks for, which counts only with trust.
+    asks: Mapping[str, Any] = field(default_factory=dict)
+    requirements: tuple[str, ...] = ()
+    #: Why Ray's own loader cannot be tried on it.
+    obstacle: str | None = None
+
+
+def _entry(fixture: Fixture, holder: Mapping[str, Any], name: str, kind: type) -> Any:
+    """An optional list or table of texts in a manifest."""
+    value = holder.get(name) or kind()
+    items = value.values() if isinstance(value, dict) else value
+    if not isinstance(value, kind) or not all(isinstance(each, str) for each in items):
+        raise InputError(
+            f"The manifest in {fixture.folder} needs {name!r} as a {kind.__name__} of texts."
+        )
+    return value
+
+
+def _asks(fixture: Fixture) -> dict[str, Any]:
+    """A manifest's `--import` and `--set` values, as keywords for `compat.migrate`."""
+    entry = fixture.manifest.get("migrate") or {}
+    if not isinstance(entry, dict):
+        raise InputError(f"The manifest in {fixture.folder} needs 'migrate' as a dict.")
+    imports, replacements = (
+        _entry(fixture, entry, "import", list),
+        _entry(fixture, entry, "set", dict),
+    )
+    return {"imports": imports, "replacements": replacements} if imports or replacements else {}
+
+
+def _of_fixture(fixture: Fixture) -> _Subject:
+    manifest = fixture.manifest
+    return _Subject(
+        Source(str(fixture.folder)),
+        fixture.stack,
+        fixture.scenario,
+        framework=manifest["framework"],
+        algorithm=manifest["algorithm"],
+        written_by=_entry(fixture, manifest, "versions", dict),
+        asks=_asks(fixture),
+        requirements=tuple(_entry(fixture, manifest, "requirements", list)),
+    )
+
+
+def _of_checkpoint(path: str, checkpoint: Checkpoint) -> _Subject:
+    location = checkpoint.location
+    local = location.restore_path
+    source = Source(local or path, is_fixture=False, member=None if local else location.name)
+    name = (Path(Path(path).absolute().name) / location.name).as_posix()
+    try:
+        snapshot = checkpoint.read()
+    except InputError:  # each route will say what it makes of the files
+        return _Subject(source, "unknown", name)
+    versions = {"ray": snapshot.ray, "python": snapshot.python, "numpy": snapshot.numpy}
+    is_whole = snapshot.kind == "algorithm"
+    return _Subject(
+        source,
+        snapshot.ray.exact or "unknown",
+        name,
+        framework=snapshot.framework or "torch",
+        algorithm=snapshot.algorithm,
+        written_by={library: str(version) for library, version in versions.items()},
+        obstacle=None if is_whole else f"It holds a {snapshot.kind} alone, not an algorithm.",
+    )
+
+
+def _loose(path: str, fixtures: Sequence[Fixture]) -> Iterator[_Subject]:
+    """The checkpoints under a path that belong to no fixture."""
+    folders = {fixture.folder.resolve() for fixture in fixtures}
+    if fixtures and all(
+        not folders.isdisjoint(file.parents)
+        for file in Path(path).resolve().rglob("*")
+        if file.is_file() and file.suffix not in (".md", ".toml")
+    ):
+        return
+    from compat import reading
+
+    try:
+        found = reading.find(path)
+    except InputError:
+        if fixtures:
+            return
+        raise
+    for checkpoint in found:
+        if folders.isdisjoint(Path(checkpoint.location.path).resolve().parents):
+            yield _of_checkpoint(path, checkpoint)
+
+
+def _subjects(paths: Sequence[str]) -> list[_Subject]:
+    unique: dict[tuple[Path, str | None], _Subject] = {}
+    for path in paths:
+        fixtures = find_fixtures([Path(path)])
+        found = [*map(_of_fixture, fixtures), *_loose(path, fixtures)]
+        if not found:
+            raise InputError(f"Expected a fixture or a checkpoint in {path}, but found none.")
+        for subject in found:
+            unique.setdefault((Path(subject.source.path).resolve(), subject.source.member), subject)
+    names = Counter((each.stack, each.scenario) for each in unique.values())
+    return [
+        each
+        if names[each.stack, each.scenario] == 1
+        else replace(each, scenario=f"{each.source.path}/{each.source.member or ''}".rstrip("/"))
+        for each in unique.values()
+    ]
+
+
+def modules_named(given: Mapping[str, Any]) -> tuple[str, ...]:
+    """The modules that `--import`, `--set` and `--env` name."""
+    references = [*given.get("replacements", {}).values(), given.get("env", "")]
+    modules = [each.partition(":")[0] for each in references if ":" in each]
+    return tuple(dict.fromkeys([*given.get("imports", ()), *modules]))
+
+
+def _given(subject: _Subject, request: Request) -> dict[str, Any]:
+    asks, given = subject.asks if request.trust else {}, dict(request.given)
+    imports = [*asks.get("imports", ()), *given.get("imports", ())]
+    replacements = {**asks.get("replacements", {}), **given.get("replacements", {})}
+    if "env" in given:
+        replacements.pop("env", None)
+    given.update(imports=list(dict.fromkeys(imports)), replacements=replacements)
+    return {name: value for name, value in given.items() if value}
+
+
+def _command(subject: _Subject, request: Request, route: str, target: Target) -> str:
+    path = subject.source.path
+    words = ["rllib-compat", "check", f"./{path}" if path.startswith("-") else path]
+    words += ["--route", route, *["--trust"] * request.trust]
+    words += ["--target", target.stack] if target.stack else []
+    for name, value in request.given.items():
+        if isinstance(value, Mapping):
+            value = [f"{key}={reference}" for key, reference in value.items()]
+        for each in [value] if isinstance(value, str) else value:
+            words += [_FLAGS.get(name, f"--{name}"), each]
+    return shlex.join(words)
+
+
+def tensorflow_obstacle(framework: str, target: Target, request: Request) -> str | None:
+    is_at_hand = framework == "torch" or (target.stack is None and has_tensorflow())
+    if is_at_hand or request.tensorflow:
+        return None
+    return "It needs TensorFlow, and installing a variant of the target with it was turned off."
+
+
+def _cell(subject: _Subject, request: Request, route: str, target: Target) -> Cell:
+    given = _given(subject, request)
+    cell = Cell(
+        "checkpoint",
+        route,
+        subject.stack,
+        subject.scenario,
+        target,
+        MIGRATED_HANDLER,
+        {"given": given},
+        subject.source,
+        imports=modules_named(given),
+        timeout=request.timeout,
+        written_by=subject.written_by,
+        command=_command(subject, request, route, target),
+    )
+    if route == "migrated":
+        return cell
+    return replace(
+        cell,
+        target=replace(target, additions=subject.requirements),
+        handler=STOCK_HANDLER,
+        arguments={"algorithm": subject.algorithm or given.get("algorithm")},
+        framework=subject.framework,
+        obstacle=subject.obstacle or tensorflow_obstacle(subject.framework, target, request),
+    )
+
+
+def _routes(request: Request) -> list[str]:
+    for route in request.routes:
+        if route not in ROUTES:
+            raise InputError(f"A route is {' or '.join(ROUTES)}, but got {route!r}.")
+    usual = ["stock"] if request.targets else list(ROUTES) if request.trust else ["migrated"]
+    routes = list(dict.fromkeys(request.routes)) or usual
+    if "stock" in routes and not request.trust:
+        raise InputError(
+            "The stock route, which is also what --target grades, lets Ray run whatever code the "
+            "checkpoint names. Add --trust if you trust it."
+        )
+    if request.targets and "stock" not in routes:
+        raise InputError("--target applies to the stock route. Migration uses the installed Ray.")
+    return routes
+
+
+def _notes(subjects: Sequence[_Subject], request: Request) -> Iterator[str]:
+    if not request.trust:
+        yield (
+            "Grading the migrated route alone. The stock route runs whatever code a checkpoint "
+            "names, so it needs --trust."
+        )
+        if count := sum(bool(each.asks) for each in subjects):
+            yield (
+                f"{count} of the manifests ask for imports, which are not made without --trust. "
+                "Give what you allow with --import and --set."
+            )
+    if count := sum(not each.source.is_fixture for each in subjects):
+        yield (
+            f"{count} of the checkpoints have no probe, so their behaviour is not checked. To get "
+            "one, run `rllib-compat record PATH -o DIR --trust`, and check DIR."
+        )
+
+
+def _require_modules(request: Request) -> None:
+    """Find the user's modules without running them. A target stack may have more than we see."""
+    for module in () if request.targets else modules_named(request.given):
+        package = module.partition(".")[0]
+        if not package or not (find_spec(package) or PathFinder.find_spec(package, [os.getcwd()])):
+            raise InputError(
+                f"Cannot find the module {module!r}. "
+                "It must be importable from the working folder or through PYTHONPATH."
+            )
+
+
+def plan(request: Request) -> Plan:
+    """Every cell that the request asks for. Raises InputError if a path holds nothing to grade."""
+    _require_modules(request)
+    routes, subjects = _routes(request), _subjects(request.paths)
+    named = {each.ray: each for each in map(find_target, request.targets)}
+    cells = [
+        _cell(subject, request, route, target)
+        for route in routes
+        for target in (list(named.values()) if named and route == "stock" else [installed_target()])
+        for subject in subjects
+    ]
+    return Plan(sorted(cells, key=lambda cell: cell.key.order), list(_notes(subjects, request)))

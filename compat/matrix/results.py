@@ -1,0 +1,158 @@
+"""The result of a cell, and `results.json`."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from compat.errors import InputError
+from compat.matrix import causes
+from compat.matrix.cells import Cell, Key
+
+FORMAT = 1
+PASSED, FAILED, NOT_RUN = "passed", "failed", "not run"
+_ERROR_LIMIT, _LOG_LIMIT = 1500, 6000
+
+
+@dataclass(frozen=True)
+class Result:
+    """What came of one cell."""
+
+    kind: str
+    stack: str
+    scenario: str
+    target: str
+    route: str
+    status: str
+    stage: str | None = None  #: the one that failed
+    cause: str | None = None
+    error: str | None = None
+    reason: str | None = None  #: why the cell was not run, or not in full
+    passed: tuple[str, ...] = ()  #: the stages that passed
+    caveats: tuple[str, ...] = ()
+    path: str | None = None
+    #: The `--import` and `--set` values, and the like, that migration was given.
+    given: Mapping[str, Any] = field(default_factory=dict)
+    written_by: Mapping[str, str] = field(default_factory=dict)
+    versions: Mapping[str, str] = field(default_factory=dict)  #: of the worker that graded it
+    command: str = ""
+    seconds: float = 0.0
+    log: str = ""
+
+    @property
+    def key(self) -> Key:
+        return Key(self.kind, self.route, self.stack, self.scenario, self.target)
+
+    @property
+    def verdict(self) -> tuple[str, str | None, str | None]:
+        """What expectations and diffs compare."""
+        return self.status, self.stage, self.cause
+
+    @property
+    def summary(self) -> str:
+        return describe_verdict(*self.verdict)
+
+    @property
+    def is_no(self) -> bool:
+        """Whether it failed, or told nothing at all."""
+        return self.status == FAILED or (self.status == NOT_RUN and not self.passed)
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+
+def describe_verdict(status: str, stage: str | None, cause: str | None) -> str:
+    return status + (f" at {stage}" if stage else "") + (f": {cause}" if cause else "")
+
+
+def _shorten(text: str, limit: int) -> str:
+    """Keep both ends, and replace what UTF-8 cannot hold."""
+    if len(text) > limit:
+        text = f"{text[: limit // 3]}\n[...]\n{text[-(limit * 2 // 3) :]}"
+    return text.encode(errors="backslashreplace").decode()
+
+
+def result_of(cell: Cell, outcome: Mapping[str, Any]) -> Result:
+    """Join a cell with what its worker reported, and name the cause."""
+    status = outcome["status"]
+    error, reason = outcome.get("error") or None, outcome.get("reason") or None
+    log = "\n".join(filter(None, [outcome.get("output"), outcome.get("traceback")]))
+    cause = outcome.get("cause")
+    if cause is None and status == FAILED:
+        cause = causes.of_failure(
+            cell.kind, outcome["stage"], error or "", outcome.get("traceback") or ""
+        )
+    elif cause is None and status == NOT_RUN:
+        cause = causes.of_not_run(reason or "")
+    return Result(
+        **cell.key._asdict(),
+        status=status,
+        stage=outcome["stage"] if status == FAILED else None,
+        cause=cause,
+        error=error and _shorten(error, _ERROR_LIMIT),
+        reason=reason and _shorten(reason, _ERROR_LIMIT),
+        passed=tuple(outcome.get("passed") or ()),
+        caveats=tuple(outcome.get("caveats") or ()),
+        path=cell.source.path if cell.source else None,
+        given=cell.arguments.get("given", {}),
+        written_by=cell.written_by,
+        versions=outcome.get("versions", {}),
+        command=cell.command,
+        seconds=round(outcome.get("seconds", 0.0), 2),
+        log="" if status == PASSED else _shorten(log, _LOG_LIMIT),
+    )
+
+
+def in_order(results: Iterable[Result]) -> list[Result]:
+    return sorted(results, key=lambda result: result.key.order)
+
+
+def to_document(results: Iterable[Result]) -> dict[str, Any]:
+    """The content of `results.json`."""
+    return {"format": FORMAT, "cells": [result.to_json() for result in in_order(results)]}
+
+
+def from_json(entry: Any) -> Result:
+    """One entry of `cells`. Fields that this version does not know are left out."""
+    if not isinstance(entry, dict):
+        raise ValueError(f"a cell must be an object, but found {entry!r:.60}")
+    for name in (*Key._fields, "status"):
+        if not isinstance(entry.get(name), str):
+            raise ValueError(f"a cell must have the text {name!r}, but found {entry!r:.120}")
+    if entry["status"] not in (PASSED, FAILED, NOT_RUN):
+        raise ValueError(f"{entry['status']!r} is not a status")
+    names = {each.name for each in dataclasses.fields(Result)}
+    known = {name: value for name, value in entry.items() if name in names and value is not None}
+    return Result(**{k: tuple(v) if isinstance(v, list) else v for k, v in known.items()})
+
+
+def require_format(found: Any, supported: int, path: Path) -> None:
+    """Refuse a file that has no format version, or a newer one."""
+    if not isinstance(found, int) or isinstance(found, bool) or found < 1:
+        raise InputError(f"{path} should state format {supported}, but found {found!r:.40}.")
+    if found > supported:
+        raise InputError(
+            f"{path} has format {found}, and this version reads up to {supported}. "
+            "Upgrade rllib-compat."
+        )
+
+
+def load_results(path: Path) -> list[Result]:
+    """Read a `results.json`, or the one in a folder."""
+    path = path / "results.json" if path.is_dir() else path
+    try:
+        document = json.loads(path.read_bytes())
+        if not isinstance(document, dict):
+            raise ValueError("it must hold an object with 'format' and 'cells'")
+        require_format(document.get("format"), FORMAT, path)
+        if not isinstance(document.get("cells"), list):
+            raise ValueError("it has no list of 'cells'")
+        return [from_json(entry) for entry in document["cells"]]
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not a results file: {error}.") from error

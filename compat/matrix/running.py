@@ -1,0 +1,50 @@
+"""A whole run: every cell once, resumed if it was interrupted, and the reports at the end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from compat.errors import InputError
+from compat.matrix.cells import Cell
+from compat.matrix.journal import Journal
+from compat.matrix.reports import require_writable, write_reports
+from compat.matrix.results import Result, in_order
+
+#: Gives one result for each cell, in any order. `Pool.run` is one.
+Runner = Callable[[Sequence[Cell]], Iterable[Result]]
+#: Told of each result, and whether it comes from the run that was interrupted.
+Listener = Callable[[Result, bool], None]
+
+
+def require_outside_inputs(folder: Path, cells: Iterable[Cell]) -> None:
+    for source in {cell.source.path for cell in cells if cell.source}:
+        if folder.resolve().is_relative_to(Path(source).resolve()):
+            raise InputError(f"{folder} is inside the input {source}. Name a folder outside it.")
+
+
+def run_cells(
+    cells: Sequence[Cell], runner: Runner, folder: Path | None, listener: Listener
+) -> list[Result]:
+    """Grade the cells. With a folder, go on from its unfinished run, and write the reports."""
+    journal = None
+    if folder is not None:
+        require_outside_inputs(folder, cells)
+        require_writable(folder)
+        journal = Journal(folder)
+    results, pending = [], {}
+    for cell in cells:
+        if journal and (result := journal.recall(cell)):
+            results.append(result)
+            listener(result, True)
+        else:
+            pending[cell.key] = cell
+    for result in runner(list(pending.values())):
+        if journal:
+            journal.record(pending[result.key], result)
+        results.append(result)
+        listener(result, False)
+    if folder is not None and journal is not None:
+        write_reports(folder, results)
+        journal.discard()
+    return in_order(results)

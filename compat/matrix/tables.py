@@ -1,0 +1,250 @@
+"""The matrix as a list of tables, which the terminal, Markdown and the page each lay out."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from compat.matrix import causes, history
+from compat.matrix.cells import KINDS, ROUTES, release_order
+from compat.matrix.results import FAILED, NOT_RUN, PASSED, Result, in_order
+
+#: Up to this many cells read better as a list, with their errors, than as a grid.
+_LISTED = 24
+#: A failure is marked by its stage's first letter, but for these.
+_MARKS = {"resave": "S", "trajectory": "J"}
+_PLURALS = {"checkpoint": "Checkpoints", "config": "Old configs", "env": "Old environments"}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One box of a table. It may stand for cells, or for a share between 0 and 1."""
+
+    text: str
+    cells: tuple[Result, ...] = ()
+    share: float | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: tuple[str, ...]
+    rows: tuple[tuple[Entry, ...], ...]
+    note: str = ""
+    #: True if the boxes are marks under short column names.
+    is_grid: bool = False
+    #: True if only the page shows it, folded away.
+    is_detail: bool = False
+
+
+def mark(result: Result) -> str:
+    """A cell in one or two characters, so that nothing rests on colour."""
+    if result.status == PASSED:
+        return "+*" if result.caveats else "+"
+    stage = result.stage or "X"
+    return "?" if result.status == NOT_RUN else _MARKS.get(stage, stage[0].upper())
+
+
+def make_rows(rows: Iterable[Iterable[object]]) -> tuple[tuple[Entry, ...], ...]:
+    return tuple(
+        tuple(each if isinstance(each, Entry) else Entry(str(each)) for each in row) for row in rows
+    )
+
+
+def _releases(names: Iterable[str]) -> list[str]:
+    return sorted(set(names), key=release_order)
+
+
+def _grouped(results: Iterable[Result], *fields: str) -> dict[tuple[str, ...], list[Result]]:
+    groups = defaultdict(list)
+    for result in results:
+        groups[tuple(getattr(result, name) for name in fields)].append(result)
+    return groups
+
+
+def route_name(kind: str, route: str) -> str:
+    return "adapted" if (kind, route) == ("env", "migrated") else route
+
+
+@dataclass(frozen=True)
+class Total:
+    kind: str
+    target: str
+    route: str
+    counts: Counter[str]
+
+
+def totals(results: Iterable[Result]) -> list[Total]:
+    groups = _grouped(in_order(results), "kind", "target", "route")
+    return [
+        Total(kind, target, route_name(kind, route), Counter(each.status for each in cells))
+        for (kind, target, route), cells in groups.items()
+    ]
+
+
+def totals_table(results: Iterable[Result]) -> Table:
+    statuses = (PASSED, FAILED, NOT_RUN)
+    rows = [
+        (
+            each.kind,
+            each.target,
+            each.route,
+            each.counts.total(),
+            *map(each.counts.__getitem__, statuses),
+        )
+        for each in totals(results)
+    ]
+    return Table("Totals", ("kind", "target", "route", "cells", *statuses), make_rows(rows))
+
+
+def _legend(cells: Sequence[Result]) -> str:
+    meanings = {
+        mark(each): f"failed at {each.stage}" if each.status == FAILED else each.status
+        for each in sorted(
+            cells, key=lambda c: (c.status != PASSED, len(c.passed), bool(c.caveats))
+        )
+    }
+    if "+*" in meanings:
+        meanings["+*"] = "passed, with a caveat"
+    parts = [f"{sign} {meaning}" for sign, meaning in meanings.items()]
+    routes = [
+        route_name(cells[0].kind, name) for name in ROUTES if any(c.route == name for c in cells)
+    ]
+    return f"Each box: {', then '.join(routes)}. {'; '.join(parts)}."
+
+
+def _grid(title: str, cells: Sequence[Result], *, is_detail: bool) -> Table:
+    boxes = _grouped(cells, "scenario", "stack")
+    stacks = _releases(each.stack for each in cells)
+    rows = []
+    for scenario in sorted({each.scenario for each in cells}):
+        row = [tuple(boxes.get((scenario, stack), ())) for stack in stacks]
+        rows.append([scenario, *(Entry(" ".join(map(mark, box)), box) for box in row)])
+    header = ("written by Ray", *stacks)
+    return Table(title, header, make_rows(rows), _legend(cells), True, is_detail)
+
+
+def explanation(result: Result) -> str:
+    """The first line of what went wrong, or the caveats."""
+    text = result.error or result.reason or "; ".join(result.caveats)
+    line = text.strip().partition("\n")[0]
+    return line if len(line) <= 300 else f"{line[:297]}..."
+
+
+def _outcome(result: Result) -> str:
+    if result.status == NOT_RUN and result.passed:
+        return f"{result.summary} (passed {', '.join(result.passed)})"
+    return result.summary
+
+
+def _list(title: str, cells: Sequence[Result], *, is_detail: bool) -> Table:
+    order = sorted(cells, key=lambda each: (release_order(each.stack), each.scenario))
+    rows = [
+        (c.scenario, c.stack, route_name(c.kind, c.route), Entry(_outcome(c), (c,)), explanation(c))
+        for c in order
+    ]
+    header = (cells[0].kind, "written by Ray", "route", "result", "detail")
+    return Table(title, header, make_rows(rows), is_detail=is_detail)
+
+
+def _cell_tables(results: Sequence[Result]) -> Iterator[Table]:
+    groups = _grouped(results, "kind", "target")
+    for kind in dict.fromkeys([*KINDS, *(each.kind for each in results)]):
+        targets = _releases(target for other, target in groups if other == kind)
+        for target in reversed(targets):
+            cells = groups[kind, target]
+            is_few = len(cells) <= _LISTED
+            is_dense = len({each.scenario for each in cells}) < len(
+                _grouped(cells, "scenario", "stack")
+            )
+            is_main = is_few or target == targets[-1] or any(c.route != "stock" for c in cells)
+            layout = _grid if is_dense and not is_few else _list
+            title = f"{_PLURALS.get(kind, kind)} in Ray {target}"
+            yield layout(title, cells, is_detail=not is_main)
+
+
+def _causes(results: Sequence[Result]) -> Iterator[Table]:
+    counts = Counter(each.cause for each in results if each.cause)
+    rows = [(cause, count, causes.ADVICE.get(cause, "")) for cause, count in counts.most_common()]
+    if rows:
+        yield Table("Causes", ("cause", "cells", "what it means"), make_rows(rows))
+
+
+def _share(cells: Sequence[Result]) -> Entry:
+    if not cells:
+        return Entry("")
+    count = sum(each.status == PASSED for each in cells)
+    return Entry(f"{count}/{len(cells)}", share=count / len(cells))
+
+
+def _writer_by_reader(cells: Sequence[Result]) -> Table:
+    boxes, stacks = _grouped(cells, "target", "stack"), _releases(each.stack for each in cells)
+    rows = [
+        (f"read by {target}", *(_share(boxes.get((target, stack), [])) for stack in stacks))
+        for target in _releases(each.target for each in cells)
+    ]
+    note = "Checkpoints that pass every stage on the stock route, out of those graded."
+    return Table("Writer by reader", ("written by Ray", *stacks), make_rows(rows), note, True)
+
+
+def _newest_reader(career: history.Career) -> str:
+    result = career.newest_reader
+    return "none" if result is None else result.target + "?" * (result.status != PASSED)
+
+
+def _newest_readers(careers: Sequence[history.Career]) -> Table:
+    title = "The newest Ray that restores each checkpoint"
+    note = "Among the targets graded. A ? means that some stage could not be tried."
+    if len({each.scenario for each in careers}) == len(careers):
+        rows = [(each.scenario, each.stack, _newest_reader(each)) for each in careers]
+        return Table(title, ("checkpoint", "written by Ray", "newest"), make_rows(rows), note)
+    newest = {(each.scenario, each.stack): _newest_reader(each) for each in careers}
+    stacks = _releases(each.stack for each in careers)
+    grid = [
+        (scenario, *(newest.get((scenario, stack), "") for stack in stacks))
+        for scenario in sorted({each.scenario for each in careers})
+    ]
+    return Table(title, ("written by Ray", *stacks), make_rows(grid), note, True)
+
+
+def _names(cells: Sequence[Result]) -> str:
+    if len(cells) <= 2:
+        return ", ".join(f"{each.scenario} ({each.stack})" for each in cells)
+    return "written by " + ", ".join(_releases(each.stack for each in cells))
+
+
+def _breaks(careers: Sequence[history.Career]) -> Iterator[Table]:
+    failures = in_order(result for career in careers for result in career.breaks)
+    rows = [
+        (*group, len(cells), _names(cells))
+        for group, cells in _grouped(failures, "target", "stage", "cause").items()
+    ]
+    note = "Each failure at the first graded target that shows it. It may have begun earlier."
+    if rows:
+        header = ("first target", "stage", "cause", "checkpoints", "which")
+        yield Table("Where each break appears", header, make_rows(rows), note)
+
+
+def _promise(results: Sequence[Result]) -> Iterator[Table]:
+    rows = [
+        (each.target, each.tried, each.loaded, each.passed) for each in history.promises(results)
+    ]
+    note = (
+        f"Ray documents that checkpoints from {history.PROMISED_FROM} on stay loadable. "
+        "These are the ones written since then by a release older than the target."
+    )
+    if rows:
+        header = ("target", "tried", "load", "pass every stage")
+        yield Table("Ray's promise", header, make_rows(rows), note)
+
+
+def matrix_tables(results: Iterable[Result]) -> list[Table]:
+    """Everything that the reports show, but for the totals."""
+    ordered = in_order(results)
+    tables = list(_cell_tables(ordered))
+    stock = history.stock_checkpoints(ordered)
+    if len({each.target for each in stock}) > 1:
+        careers = history.careers(stock)
+        tables += [_writer_by_reader(stock), _newest_readers(careers), *_breaks(careers)]
+    return [*tables, *_promise(stock), *_causes(ordered)]
