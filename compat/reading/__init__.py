@@ -1,7 +1,10 @@
 """From files to a snapshot, running nothing that they hold. Imports neither Ray, torch nor gym."""
 
+from compat.reading.blockers import Blocker, find_blockers, verdict
 from compat.reading.checkpoints import Checkpoint, find, latest, load_pickle, on_disk, read
+from compat.reading.describe import inspect_all
 from compat.reading.files import safe_name
+from compat.reading.installed import Installed
 from compat.reading.snapshot import (
     Filter,
     Location,
@@ -16,9 +19,11 @@ from compat.reading.source import config_dict
 from compat.reading.values import Code, Instance, Ref, Space
 
 __all__ = [
+    "Blocker",
     "Checkpoint",
     "Code",
     "Filter",
+    "Installed",
     "Instance",
     "Location",
     "Optimizer",
@@ -31,9 +36,12 @@ __all__ = [
     "Versions",
     "config_dict",
     "find",
+    "find_blockers",
+    "inspect_all",
     "latest",
     "load_pickle",
     "on_disk",
     "read",
     "safe_name",
+    "verdict",
 ]

@@ -42,7 +42,7 @@ def _stats(saved: Any) -> RunningStats:
     mean, squares = (arrays.from_text(_field(saved, names)) for names in (_MEAN, _SQUARES))
     if mean.shape != squares.shape:
         raise Damaged("it holds a filter whose statistics differ in shape")
-    return RunningStats(int(_field(saved, _COUNT)), mean, squares)
+    return RunningStats(int(_field(saved, _COUNT)), mean, squares, tuple(map(str, saved)))
 
 
 def _filter(kind: str, saved: dict[str, Any], leaves: dict[tuple[Any, ...], Any]) -> Filter:

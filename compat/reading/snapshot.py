@@ -57,6 +57,7 @@ class RunningStats:
     count: int
     mean: np.ndarray
     squares: np.ndarray  #: the summed squared differences from the mean
+    saved_as: tuple[str, ...] = ()  #: the names of the fields that the release wrote
 
     @property
     def variance(self) -> np.ndarray:

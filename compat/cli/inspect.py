@@ -1,0 +1,160 @@
+"""`rllib-compat inspect`: what is in a checkpoint, and what blocks its restore."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import typer
+
+from compat.cli import options
+from compat.cli.terminal import emit_json, plain
+
+_LABEL = 14
+_MOST_LAYERS = 12
+_VERDICTS = {"clear": "nothing stands in the way", "unknown": "unknown", "blocked": "blocked"}
+_PROGRESS = {
+    "iteration": "iteration {:,}",
+    "env_steps": "{:,} env steps",
+    "episodes": "{:,} episode(s)",
+}
+
+Entry = dict[str, Any]
+
+
+def run(
+    paths: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="PATH...",
+            help="A checkpoint or any file in it, a Tune folder, a zip or tar, or a URI.",
+        ),
+    ],
+    as_json: options.Json = False,
+) -> None:
+    """Show what is in each checkpoint, and what blocks its restore. Nothing in it is run."""
+    from compat.reading import Installed, inspect_all
+
+    installed = Installed()
+    entries: list[Entry] = []
+    shown: list[str] = []
+    for entry in inspect_all(paths, installed):
+        entries.append(entry)
+        if entry["error"]:
+            sys.stdout.flush()
+            print(f"error: {_line(entry['error'])}", file=sys.stderr)
+        elif not as_json:
+            shown = _show(entry, installed.ray, shown)
+    if as_json:
+        emit_json({"installed_ray": installed.ray, "checkpoints": entries})
+    elif len(entries) > 1:
+        print(_totals(entries))
+    if any(entry["error"] for entry in entries):
+        raise typer.Exit(2)
+
+
+def _line(text: object) -> str:
+    """A line break in a checkpoint's text could pass for a line of the report."""
+    text = plain(text).replace("\n", "\\n").replace("\t", "\\t")
+    encoding = sys.stdout.encoding or "ascii"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def _row(label: str, text: object, indent: int = 2) -> str:
+    start = f"{' ' * indent}{label} ".ljust(_LABEL + 2)
+    return textwrap.fill(
+        _line("unknown" if text is None else text)[:4000] or "none",
+        max(shutil.get_terminal_size((100, 24)).columns, 60),
+        initial_indent=start,
+        subsequent_indent=" " * (_LABEL + 2),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _show(entry: Entry, ray: str | None, previous: list[str]) -> list[str]:
+    """Print one checkpoint. One that differs from the last only in progress gets just that."""
+    rows = [*_overview(entry), *_policies(entry), *_blockers(entry, ray)]
+    counts = entry["progress"]
+    progress = ", ".join(
+        form.format(counts[key]) for key, form in _PROGRESS.items() if key in counts
+    )
+    print(_line(entry["path"]))
+    print(_row("progress", progress or None))
+    print(_row("the rest", "as above") if rows == previous else "\n".join(rows), end="\n\n")
+    return rows
+
+
+def _overview(entry: Entry) -> Iterator[str]:
+    nightly = entry["ray"]["inferred"] and entry["ray_version"]
+    built = f", built as {entry['ray_version']}" if nightly else ""
+    yield _row("written by", f"Ray {entry['ray']['text']}{built}, Python {entry['python']['text']}")
+    yield _row("format", f"{entry['format']}, {entry['kind']} checkpoint, {entry['encoding']}")
+    inferred = " (inferred)" if entry["algorithm_inferred"] else ""
+    yield _row("algorithm", entry["algorithm"] and entry["algorithm"] + inferred)
+    yield _row("framework", entry["framework"])
+    yield _row("API", "hybrid (an RLModule under a Policy)" if entry["hybrid"] else entry["api"])
+    yield _row("env", entry["env"])
+    if entry["also_saved"]:
+        yield _row("also saved", ", ".join(entry["also_saved"]))
+    if embedded := entry["embedded_code"]:
+        own = [name for name in embedded if not name.startswith("ray.")]
+        rays = [f"{len(embedded) - len(own)} of Ray's own"] if own != embedded else []
+        yield _row("embedded code", ", ".join([*own, *rays]))
+    for agent, found in entry["agent_filters"].items():
+        yield _row("filter", f"of agent {agent}: {_filter(found)}")
+    for note in entry["notes"]:
+        yield _row("note", note)
+
+
+def _policies(entry: Entry) -> Iterator[str]:
+    for name, policy in entry["policies"].items():
+        yield _row("policy", name + (" (not trained)" if policy["trainable"] is False else ""))
+        outer, inner = policy["observation_space"], policy["network_observation_space"]
+        seen = f"; the network sees {inner}" if inner and inner != outer else ""
+        yield _row("observes", (outer or "not saved") + seen, 4)
+        yield _row("acts in", policy["action_space"] or "not saved", 4)
+        yield _row("network", _network(policy["network"]), 4)
+        if layers := policy["network"]["layers"]:
+            sizes = [f"{inputs}->{outputs}" for inputs, outputs in layers[:_MOST_LAYERS]]
+            yield _row("layers", ", ".join(sizes) + (", ..." if layers[_MOST_LAYERS:] else ""), 4)
+        by_agent = "by agent, see above" if entry["agent_filters"] else "none saved"
+        yield _row("filter", _filter(policy["filter"]) if policy["filter"] else by_agent, 4)
+        saved = any(optimizer["slots"] for optimizer in policy["optimizers"])
+        yield _row("optimizer", "state saved" if saved else "no state saved", 4)
+
+
+def _network(network: Entry) -> str:
+    held = f"{len(network['tensors'])} tensors"
+    parts = [
+        *([f"{network['inputs']} inputs"] if network["inputs"] else []),
+        *network["kinds"],
+        f"{network['size']:,} weights in "
+        + ("one unnamed vector" if network["layout"] == "flat" else held),
+        *(f"{key}={value}" for key, value in network["settings"].items()),
+        *([network["class"].rpartition(".")[2]] if network["class"] else []),
+    ]
+    return ", ".join(parts)
+
+
+def _filter(found: Entry) -> str:
+    count = max((leaf["count"] for leaf in found["leaves"].values()), default=0)
+    clip = f", clipped at {found['clip']:g}" if found["clip"] else ""
+    return f"{found['kind']} over {count:,} observations{clip}"
+
+
+def _blockers(entry: Entry, ray: str | None) -> Iterator[str]:
+    yield _row("stock restore", f"in Ray {ray or '(not installed)'}: {_VERDICTS[entry['verdict']]}")
+    for blocker in entry["blockers"]:
+        label = "blocker" if blocker["certain"] else "doubt"
+        yield _row(label, f"{blocker['cause']}: {blocker['detail']}", 4)
+        yield _row("to do", blocker["remedy"], 6)
+
+
+def _totals(entries: list[Entry]) -> str:
+    verdicts = ["unreadable" if entry["error"] else entry["verdict"] for entry in entries]
+    kinds = [kind for kind in (*_VERDICTS, "unreadable") if kind in verdicts]
+    return f"{len(entries)} checkpoints: " + ", ".join(f"{verdicts.count(k)} {k}" for k in kinds)

@@ -1,0 +1,291 @@
+"""What stands between a checkpoint and a stock restore in the installed Ray.
+
+Each check sets evidence from the files against the installed sources. It yields a certain blocker,
+or a doubt where only running the restore would tell. A checkpoint with neither is clear.
+To add a check, write a function of a snapshot and an `Installed`, and list it in `_CHECKS`.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from compat.reading import arrays, refusals
+from compat.reading.installed import Installed
+from compat.reading.snapshot import Snapshot
+from compat.reading.source import as_dict
+from compat.reading.values import Ref
+
+_MIGRATE = "Run `rllib-compat migrate`."
+_UNMIGRATABLE = "Stay with the Ray that wrote it: weights without names cannot be migrated."
+_STATE_FILES = {"algorithm": "algorithm_state.", "policy": "policy_state."}
+#: Packages whose own pickling helpers a checkpoint names. They keep those for old pickles.
+_MACHINERY = {"numpy", "torch", "packaging", "cloudpickle", "pyarrow", "pandas", "tensorflow"}
+_PLAIN_MODULES = {"builtins", "collections", "copyreg", "_codecs", "functools", "typing", "types"}
+_PLAIN_MODULES |= {"abc", "enum", "dataclasses", "datetime", "logging"}
+#: What Gymnasium's families of envs need beyond Gymnasium.
+_ENV_PACKAGES = {"box2d": "Box2D", "mujoco": "mujoco", "phys2d": "jax", "tabular": "jax"}
+_REGISTRATION = re.compile(r'register\(\s*id="([^"]+)",\s*entry_point=(?:"gymnasium\.envs\.(\w+))?')
+_RUNNING_STAT = Ref("ray.rllib.utils.filter", "RunningStat")
+_RESOURCE_KEYS = ("num_gpus", "custom_resources")
+_WORKER_KEYS = ("num_env_runners", "num_workers", "evaluation_num_env_runners", "num_learners")
+
+
+@dataclass(frozen=True)
+class Blocker:
+    """One thing that stops a stock restore, or, if it is not `certain`, that may."""
+
+    cause: str
+    detail: str
+    remedy: str = _MIGRATE
+    certain: bool = True
+
+
+def find_blockers(snapshot: Snapshot, installed: Installed | None = None) -> list[Blocker]:
+    """Every blocker, the certain ones first."""
+    installed = installed or Installed()
+    if installed.ray is None:
+        return [Blocker("no Ray", "Ray is not installed.", "Install ray[rllib].", certain=False)]
+    found = [blocker for check in _CHECKS for blocker in check(snapshot, installed)]
+    if not any(blocker.certain for blocker in found):
+        found += _other_release(snapshot, installed)
+    if any(policy.layout == "flat" for policy in snapshot.policies.values()):
+        found = [replace(b, remedy=_UNMIGRATABLE) if "migrate" in b.remedy else b for b in found]
+    return sorted(dict.fromkeys(found), key=lambda blocker: not blocker.certain)
+
+
+def verdict(blockers: Iterable[Blocker]) -> str:
+    """One word for them all: blocked, unknown or clear."""
+    certainties = {blocker.certain for blocker in blockers}
+    return "blocked" if True in certainties else "unknown" if certainties else "clear"
+
+
+def _listed(items: Iterable[Any], most: int = 12) -> str:
+    names = sorted({str(item)[:200] for item in items})
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def _other_release(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
+    if snapshot.stated_ray != installed.ray or snapshot.ray.inferred:
+        yield Blocker(
+            "other release",
+            f"Its Ray is {snapshot.ray}, not {installed.ray}. No certain blocker was found, but "
+            "code that changed in between can still fail.",
+            "Run `rllib-compat check --trust` to find out.",
+            certain=False,
+        )
+
+
+def _format(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
+    files, loader = snapshot.needs.files, installed.source("ray.rllib.utils.checkpoints") or ""
+    if snapshot.format in ("0", "0.1"):
+        yield Blocker("format dropped", "`Algorithm.from_checkpoint` refuses one-file checkpoints.")
+    elif (stem := _STATE_FILES.get(snapshot.kind)) and not any(f.startswith(stem) for f in files):
+        yield Blocker("file renamed", f"Ray looks for {stem}pkl.", "Give the file that name.")
+    if any(name.endswith("module_state.pt") for name in files) and '".pt"' not in loader:
+        yield Blocker("format dropped", "The weights are in module_state.pt, which Ray ignores.")
+    if snapshot.hybrid and "hybrid API stack" in (installed.source(refusals.CONFIG) or ""):
+        yield Blocker("format dropped", "It uses the hybrid API: an RLModule under a Policy.")
+    if snapshot.needs.missing:
+        detail = f"It lacks {_listed(snapshot.needs.missing)}."
+        yield Blocker("file missing", detail, "Fetch the whole folder, or migrate what is there.")
+
+
+def _encoding(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
+    if snapshot.encoding != "msgpack":
+        return
+    if not installed.has("msgpack_numpy"):
+        remedy = "Install msgpack-numpy."
+        yield Blocker("package missing", "Ray reads msgpack with msgpack_numpy.", remedy)
+    detail = "msgpack holds no functions, and turns classes and tuples into text and lists."
+    remedy = "Pass `policy_mapping_fn` to `from_checkpoint` if there are several policies."
+    yield Blocker("msgpack", detail, remedy, certain=False)
+
+
+def _bytecode(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
+    compiled = snapshot.needs.bytecode
+    if compiled.lowest is None or compiled.exact == installed.python:
+        return
+    names = _listed((_short(code.name) for code in snapshot.needs.by_value), most=4)
+    yield Blocker(
+        "other Python",
+        f"It embeds bytecode of Python {replace(compiled, inferred=False)}, which fails or crashes in {installed.python}: "
+        f"{names}.",
+        "Run `rllib-compat migrate`, with `--set KEY=MODULE:NAME` for code of your own.",
+        certain=not compiled.allows(installed.python),
+    )
+
+
+def _short(name: str) -> str:
+    """A local function goes by the function that made it."""
+    outer, local, _ = name.partition(".<locals>.")
+    return f"code in {outer}" if local else name
+
+
+def _names(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
+    groups: dict[str, list[Ref]] = defaultdict(list)
+    for reference in snapshot.needs.references:
+        groups[_standing(reference, installed)].append(reference)
+    by_value = [code for code in snapshot.needs.by_value if not str(code).startswith("ray.")]
+    import_it = "Make it importable, or run `rllib-compat migrate`, which needs no env."
+    for standing, cause, detail, remedy in (
+        ("ray", "class moved", f"Ray {installed.ray} does not have", _MIGRATE),
+        ("gym", "old gym", "It holds objects of a gym or Gymnasium that is not here:", _MIGRATE),
+        ("library", "package missing", "It needs packages that are not here, for", "Install them."),
+        ("absent", "code missing", "It names code that cannot be imported here:", import_it),
+    ):
+        if standing in groups:
+            yield Blocker(cause, f"{detail} {_listed(groups[standing])}.", remedy)
+    if own := [*groups["own"], *by_value]:
+        detail = f"The restore runs code that is not Ray's, and was not tried: {_listed(own)}."
+        yield Blocker("your code", detail, "Run `rllib-compat check --trust`.", certain=False)
+
+
+def _standing(reference: Ref, installed: Installed) -> str:
+    package = reference.module.partition(".")[0]
+    if package in _MACHINERY:
+        return "fine" if installed.has(package) else "library"
+    if package == "__main__":
+        return "absent"
+    defined = installed.defines(reference)
+    if package in ("ray", "gym", "gymnasium"):
+        return "fine" if defined is not False else package[:3]
+    if package in _PLAIN_MODULES:
+        return "fine"
+    return "absent" if defined is False else "own"
+
+
+def _libraries(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
+    if snapshot.numpy.lowest == "2" and (installed.version("numpy") or "").startswith("1."):
+        detail = "It was written with NumPy 2, and NumPy 1 is installed."
+        yield Blocker("other NumPy", detail, "Upgrade NumPy, or migrate.", certain=False)
+    if snapshot.framework in ("tf", "tf2"):
+        remedy = "Run `rllib-compat migrate`, which converts it to torch."
+        if snapshot.api == "new" and not installed.has("ray.rllib.core.learner.tf.tf_learner"):
+            yield Blocker("framework dropped", "The new API no longer runs TensorFlow.", remedy)
+        here = installed.has("tensorflow")
+        detail = "Ray needs a TensorFlow with Keras 2." if here else "TensorFlow is not installed."
+        yield Blocker("no TensorFlow", detail, remedy, certain=not here)
+    elif not installed.has("torch"):
+        yield Blocker("package missing", "torch is not installed.", "Install it.")
+
+
+def _algorithm(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
+    registry = installed.source("ray.rllib.algorithms.registry")
+    if snapshot.algorithm and registry and f'"{snapshot.algorithm}":' not in registry:
+        remedy = "Run `rllib-compat migrate --algorithm NAME` with its successor."
+        yield Blocker("class moved", f"Ray has dropped {snapshot.algorithm}.", remedy)
+    if snapshot.kind != "algorithm":
+        return
+    if snapshot.config is None and snapshot.format in ("0", "0.1"):
+        remedy = "Give `rllib-compat migrate` --config FILE, or --algorithm and --env."
+        yield Blocker("config missing", "Neither it nor a params file holds the config.", remedy)
+    for reason, keys in refusals.refused_settings(snapshot, installed).items():
+        yield Blocker("config key refused", f"Ray refuses {reason}: {_listed(keys, 30)}.")
+    if refusals.buffer_class_breaks(snapshot, installed):
+        detail = "Ray's loader turns the replay buffer's type into a class, then needs it as text."
+        yield Blocker("does not build", detail)
+
+
+def _state(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
+    objects = dict(snapshot.needs.attributes)
+    for found in (
+        *snapshot.agent_filters.values(),
+        *(p.filter for p in snapshot.policies.values()),
+    ):
+        for stats in found.leaves.values() if found else ():
+            objects.setdefault(_RUNNING_STAT, frozenset(stats.saved_as))
+    for kind, saved in objects.items():
+        # A config's missing keys take their defaults.
+        if not kind.module.startswith("ray.rllib.") or "framework_str" in saved:
+            continue
+        if lacking := installed.required_attributes(kind) - saved:
+            detail = f"Its saved {kind.name} lacks what Ray now reads: {_listed(lacking)}."
+            yield Blocker("state changed", detail)
+
+
+def _env(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
+    env, config = snapshot.env, snapshot.config or {}
+    if snapshot.kind != "algorithm" or not config or not isinstance(env, str | None):
+        return
+    if env is None:
+        if config.get("observation_space") is None:
+            remedy = "Run `rllib-compat migrate --env ID`."
+            yield Blocker("env unknown", "Its config names no env.", remedy, certain=False)
+        return
+    known = dict(_REGISTRATION.findall(installed.source("gymnasium.envs") or ""))
+    family = re.sub(r"-v\d+$", "", env)
+    successors = [name for name in known if name.rpartition("-v")[0] == family and known[name]]
+    if known.get(env):
+        if (package := _ENV_PACKAGES.get(known[env])) and not installed.has(package):
+            yield Blocker("package missing", f"{env} needs {package}.", f"Install {package}.")
+    elif successors and env != family:
+        detail = f"Gymnasium has dropped {env}; it has {successors[-1]}."
+        yield Blocker("env retired", detail, "Run `rllib-compat migrate`, which moves it on.")
+    elif re.fullmatch(r"\w+(\.\w+)+", env) and _standing(_dotted(env), installed) == "absent":
+        detail = f"Its env cannot be imported here: {env[:200]}."
+        yield Blocker("code missing", detail, "Make it importable, or run `rllib-compat migrate`.")
+    else:
+        yield Blocker(
+            "your code",
+            f"Its env, {env[:200]}, is not one of Gymnasium's own.",
+            "Install or register it before the restore. `rllib-compat migrate` does not need it.",
+            certain=False,
+        )
+
+
+def _dotted(name: str) -> Ref:
+    return Ref(*name.rsplit(".", 1))
+
+
+def _registered(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
+    """Settings that name something outside the checkpoint, which Ray looks up as it builds."""
+    named = refusals.outside_names(snapshot)
+    if named:
+        yield Blocker(
+            "your code",
+            f"Its config names what must be registered or present first: {_listed(named)}.",
+            "Provide that before the restore, or give `rllib-compat migrate` --import MODULE.",
+            certain=False,
+        )
+
+
+def _resources(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
+    config = snapshot.config or {}
+    wanted = [
+        f"{key}={amount or 'set'}"
+        for key, value in config.items()
+        if str(key).startswith(_RESOURCE_KEYS)
+        and ((amount := arrays.number(value) or 0) > 0 or as_dict(value))
+    ]
+    wanted += [f"tensors on {device}" for device in snapshot.needs.devices if device != "cpu"]
+    workers = sum(max(arrays.number(config.get(key)) or 0, 0) for key in _WORKER_KEYS)
+    each = max(arrays.number(config.get("num_cpus_per_env_runner")) or 1, 1)
+    if snapshot.kind == "algorithm" and workers * each > (os.cpu_count() or 1):
+        wanted.append(f"{workers} workers")
+    if wanted:
+        yield Blocker(
+            "resources",
+            f"The restore fails or waits on a cluster without: {_listed(wanted)}.",
+            "Restore it on such a cluster, or run `rllib-compat migrate`, which needs none of it.",
+            certain=False,
+        )
+
+
+_CHECKS = (
+    _format,
+    _encoding,
+    _bytecode,
+    _names,
+    _libraries,
+    _algorithm,
+    _state,
+    _env,
+    _registered,
+    _resources,
+)
