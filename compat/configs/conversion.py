@@ -1,0 +1,81 @@
+"""The result of converting one config."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any
+
+from compat.configs.building import build_config
+from compat.configs.plan import Plan
+from compat.configs.report import Key, Pin
+from compat.errors import RefusedError
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """A config for today's Ray, and an account of every key of the old one."""
+
+    algorithm: str
+    source_algorithm: str  #: the same, unless it was removed
+    from_ray: str  #: as stated, or the range that the keys allow
+    source_api: str  #: "old", "hybrid" or "new"
+    api: str
+    api_reason: str
+    keys: tuple[Key, ...]
+    pinned: tuple[Pin, ...]
+    assumed: tuple[str, ...]
+    differences: tuple[str, ...]  #: where it will not train as the old one did
+    plan: Plan = field(repr=False)
+    #: What the old run used, defaults included, under one dotted name for each setting.
+    settings: Mapping[str, Any] = field(repr=False)
+    policy_settings: Mapping[str, Mapping[str, Any]] = field(repr=False)
+    first_trial: Plan | None = field(default=None, repr=False)  #: of a search
+    name: str | None = None  #: the experiment's
+    stop: Mapping[str, Any] = field(default_factory=dict)  #: for `tune.RunConfig`
+
+    @cached_property
+    def config(self) -> Any:
+        """The AlgorithmConfig, ready to build. With a search in it, it is Tune's `param_space`."""
+        return build_config(self.plan)
+
+    @property
+    def blockers(self) -> tuple[Key, ...]:
+        """The keys without which training would change."""
+        return tuple(key for key in self.keys if key.blocks)
+
+    def for_policy(self, policy_id: str) -> Mapping[str, Any]:
+        """`settings` under one policy's overrides."""
+        return self.policy_settings.get(policy_id, self.settings)
+
+    def validate(self) -> None:
+        """Raise RefusedError if Ray's own checks refuse the config."""
+        build_config(self.first_trial or self.plan, validate=True)
+
+    def as_json(self) -> dict[str, Any]:
+        """The report as plain data."""
+        plain = ("name", "algorithm", "source_algorithm", "from_ray", "source_api", "api")
+        return {
+            **{name: getattr(self, name) for name in (*plain, "api_reason")},
+            "keys": [asdict(key) | {"fate": key.fate.value} for key in self.keys],
+            "pinned": [asdict(pin) for pin in self.pinned],
+            "assumed": list(self.assumed),
+            "differences": list(self.differences),
+            "stop": dict(self.stop),
+        }
+
+
+class BlockedError(RefusedError):
+    """Some keys cannot be carried over. `conversion` has the whole report, made without them."""
+
+    def __init__(self, conversion: Conversion) -> None:
+        lines = [f"  {key.key} ({key.fate}): {key.note}" for key in conversion.blockers]
+        super().__init__(
+            "Without these keys the config would not train as it did. Fix each, or name it in "
+            "`drop` (--drop KEY):\n" + "\n".join(lines)
+        )
+        self.conversion = conversion
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RefusedError, self.args

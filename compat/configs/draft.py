@@ -1,0 +1,129 @@
+"""A conversion in progress: what the old run used, what the result sets, and what to say of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from compat.configs import releases
+from compat.configs.releases import Release
+from compat.configs.rules import Fate
+from compat.configs.trust import Trust
+
+
+@dataclass(frozen=True)
+class Observations:
+    """What a checkpoint tells about its observations, and a config alone does not."""
+
+    shape: tuple[int, ...] | None = None  #: of a raw observation, if it is one array
+    flatten: bool | None = None  #: None: wherever the space needs it
+    key_order: list[tuple[Any, ...]] | None = None  #: the path to each leaf; None: sorted
+    filter: bool | None = None  #: None: as `observation_filter` says
+    clip: float = float("inf")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What holds for the whole of one conversion."""
+
+    algorithm: str
+    source_algorithm: str  #: the same, unless it was removed
+    release: Release
+    source_api: str  #: "old", "hybrid" (an RLModule under a Policy) or "new"
+    trust: Trust
+    replacements: Mapping[str, Any]  #: by setting, and already allowed
+    drop: frozenset[str]
+    observations: Observations | None = None
+    env_factory: Any = None  #: to be run through `compat.with_env`
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A fate, with what the report says about it."""
+
+    fate: Fate
+    to: str | None = None
+    note: str = ""
+    blocks: bool = False
+
+
+@dataclass(eq=False)
+class Entry:
+    """One key as it was given. Without a verdict of its own, it shares that of its setting."""
+
+    key: str
+    name: str
+    value: Any
+    default: bool = False
+    verdict: Verdict | None = None
+    dropped: bool = False
+
+
+@dataclass
+class Draft:
+    """One config: the main one, or the main one under evaluation's or a policy's overrides."""
+
+    request: Request
+    settings: dict[str, Any]  #: what the old run used
+    changed: set[str] = field(default_factory=set)  #: the settings that are not at their default
+    entries: list[Entry] = field(default_factory=list)
+    api: str = "new"
+    out: dict[str, Any] = field(default_factory=dict)  #: what the result sets
+    origins: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    assumed: list[str] = field(default_factory=list)
+    differences: list[str] = field(default_factory=list)
+
+    @property
+    def algorithm(self) -> str:
+        return self.request.algorithm
+
+    @property
+    def today(self) -> dict[str, Any]:
+        """Today's default for each setting."""
+        return releases.todays_defaults(self.algorithm)
+
+    @property
+    def changes_api(self) -> bool:
+        """Whether the old run had Policies, and the result has none."""
+        return self.api == "new" and self.request.source_api != "new"
+
+    def get(self, name: str, fallback: Any = None) -> Any:
+        """What the old run used, or `fallback` if its release had no such setting."""
+        return self.settings.get(name, fallback)
+
+    def under(self, section: str) -> dict[str, Any]:
+        """The settings inside a dict, by their own keys."""
+        prefix = f"{section}."
+        return {
+            name.removeprefix(prefix): value
+            for name, value in self.settings.items()
+            if name.startswith(prefix)
+        }
+
+    def put(self, name: str, value: Any, *origins: str) -> None:
+        """Set something in the result, on account of the old settings `origins`."""
+        self.out[name], self.origins[name] = value, origins
+
+    def keep(self, name: str) -> None:
+        """Say that a setting is in the result as it was."""
+        self.verdicts[name] = Verdict(Fate.KEPT)
+
+    def translate(self, name: str, to: str, note: str = "") -> None:
+        """Say that a setting became something else."""
+        self.verdicts[name] = Verdict(Fate.TRANSLATED, to, note)
+
+    def ignore(self, names: str, why: str) -> None:
+        """Leave out settings, given as words, that change nothing."""
+        for name in names.split():
+            self.out.pop(name, None)
+            self.verdicts[name] = Verdict(Fate.NO_EFFECT, note=why)
+
+    def refuse(self, name: str, advice: str) -> None:
+        """Leave out a setting that matters. It blocks, unless it is a default that nobody chose."""
+        self.out.pop(name, None)
+        blocks = name in self.changed
+        self.verdicts[name] = Verdict(Fate.UNSUPPORTED, note=advice, blocks=blocks)
+        if not blocks:
+            self.differences.append(f"The old default of `{name}` is not carried over. {advice}")

@@ -1,0 +1,66 @@
+"""Values that a converted config holds beside plain data.
+
+The same expression is evaluated to build the config, and written out to make the Python file.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Named:
+    """Something importable that may be imported: Ray's, Gymnasium's, or named by the user."""
+
+    module: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Helper:
+    """A function or class of `portable.py`."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Call:
+    """The result of calling `function`."""
+
+    function: Named | Helper
+    args: tuple[Any, ...] = ()
+    kwargs: dict[str, Any] = field(default_factory=dict)
+
+
+def same(left: Any, right: Any) -> bool:
+    """Equality for config values, in which a list equals a tuple and arrays may occur."""
+    if isinstance(left, Call) and isinstance(right, Call):
+        return same(vars(left), vars(right))
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(same(left[key], right[key]) for key in left)
+    if isinstance(left, list | tuple) and isinstance(right, list | tuple):
+        return len(left) == len(right) and all(map(same, left, right))
+    if isinstance(left, np.ndarray) or isinstance(right, np.ndarray):
+        return np.array_equal(left, right)
+    return left is right or (left == right) is True
+
+
+def merged(base: Any, overrides: Any) -> Any:
+    """`overrides` laid over `base`, dict by dict."""
+    if not (isinstance(base, dict) and isinstance(overrides, dict)):
+        return overrides
+    return base | {key: merged(base.get(key), value) for key, value in overrides.items()}
+
+
+def brief(value: Any, width: int = 60) -> str:
+    """A value as a report shows it."""
+    if isinstance(value, Call):
+        text = f"{value.function.name}(...)"
+    elif isinstance(value, Named | Helper):
+        text = value.name
+    else:
+        text = " ".join(repr(value).split())
+    return text if len(text) <= width else text[: width - 3] + "..."

@@ -1,0 +1,241 @@
+"""What a converted config needs beyond Ray's own classes.
+
+This file is never imported. The definitions in use are copied into the generated Python file, or
+run under a module name that cannot be imported, so that a checkpoint saves them by value and
+restores where this package is absent. It may therefore use only Ray and what Ray requires.
+"""
+
+import dataclasses
+import inspect
+from typing import Any
+
+import gymnasium
+import numpy as np
+import torch
+import tree
+from ray.rllib.algorithms.dqn.torch.dqn_torch_learner import DQNTorchLearner
+from ray.rllib.algorithms.sac.sac_catalog import SACCatalog
+from ray.rllib.connectors.connector_v2 import ConnectorV2
+from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilter
+from ray.rllib.core.models.configs import MLPEncoderConfig
+from ray.rllib.core.models.torch.encoder import TorchMLPEncoder
+from ray.rllib.env.multi_agent_env import MultiAgentEnv
+from ray.rllib.env.wrappers.atari_wrappers import wrap_deepmind
+from ray.tune.registry import ENV_CREATOR, _global_registry
+
+
+class PrepareObservations(ConnectorV2):
+    """Images become floats, unscaled. The rest is flattened, with leaves in `key_order` if given."""
+
+    def __init__(self, *, multi_agent: bool = False, key_order: Any = None, **kwargs: Any) -> None:
+        self.multi_agent, self.key_order = multi_agent, key_order
+        super().__init__(**kwargs)
+
+    def prepare(self, space: Any, observation: Any) -> Any:
+        if isinstance(space, gymnasium.spaces.Box) and len(space.shape) == 3:
+            return np.asarray(observation, np.float32)
+        parts = []
+        for path in self.key_order or [path for path, _ in tree.flatten_with_path(observation)]:
+            leaf_space, leaf = space, observation
+            for key in path:
+                leaf_space, leaf = leaf_space[key], leaf[key]
+            parts.append(gymnasium.spaces.flatten(leaf_space, leaf))
+        return np.concatenate(parts).astype(np.float32)
+
+    def recompute_output_observation_space(self, observations: Any, actions: Any) -> Any:
+        def prepared(space: Any) -> Any:
+            return gymnasium.spaces.Box(-np.inf, np.inf, self.prepare(space, space.sample()).shape)
+
+        if self.multi_agent:
+            return gymnasium.spaces.Dict({agent: prepared(s) for agent, s in observations.items()})
+        return prepared(observations)
+
+    def __call__(self, *, batch: Any, episodes: Any, **kwargs: Any) -> Any:
+        for episode in self.single_agent_episode_iterator(episodes):
+            space = self.input_observation_space
+            space = space[episode.agent_id] if self.multi_agent else space
+            prepared = self.prepare(space, episode.get_observations(-1))
+            episode.set_observations(at_indices=-1, new_data=prepared)
+            episode.observation_space = self.observation_space
+        return batch
+
+
+def observation_connectors(
+    env: Any = None,
+    spaces: Any = None,
+    device: Any = None,
+    *,
+    multi_agent: bool = False,
+    flatten: bool | None = None,
+    key_order: Any = None,
+    normalize: bool = False,
+    clip: float = float("inf"),
+) -> list[Any]:
+    """What old RLlib did between env and network: flatten where needed, then filter."""
+    space = (spaces or {}).get("__env_single__", [None])[0]
+    if env is not None:
+        space = getattr(env, "single_observation_space", env.observation_space)
+    if space is None and env is not None:
+        agents = env.envs[0].unwrapped
+        space = {agent: agents.get_observation_space(agent) for agent in agents.possible_agents}
+    each = [] if space is None else list(space.values()) if multi_agent else [space]
+    boxes = [part for part in each if isinstance(part, gymnasium.spaces.Box)]
+    images = [box for box in boxes if len(box.shape) == 3]
+    ready = [box for box in boxes if len(box.shape) in (1, 3) and box.dtype == np.float32]
+    connectors: list[Any] = []
+    if key_order or (images and len(ready) < len(each)):
+        connectors.append(PrepareObservations(multi_agent=multi_agent, key_order=key_order))
+    elif flatten or (flatten is None and len(ready) < len(each)):
+        connectors.append(FlattenObservations(multi_agent=multi_agent))
+    if normalize:
+        connectors.append(MeanStdFilter(multi_agent=multi_agent, clip_by_value=clip))
+    return connectors
+
+
+class ClipRewards(ConnectorV2):
+    """Train on rewards within `limit`, or on their signs. Reported returns stay unclipped."""
+
+    def __init__(self, *spaces: Any, limit: float | None = None, **kwargs: Any) -> None:
+        super().__init__(*spaces, **kwargs)
+        self.limit = limit
+
+    def clipped(self, rewards: Any) -> Any:
+        return np.sign(rewards) if self.limit is None else np.clip(rewards, -self.limit, self.limit)
+
+    def __call__(self, *, batch: Any, episodes: Any, **kwargs: Any) -> Any:
+        for episode in self.single_agent_episode_iterator(episodes, agents_that_stepped_only=False):
+            rewards = self.clipped(np.asarray(episode.get_rewards(), np.float32))
+            self.add_n_batch_items(batch, "rewards", rewards, len(episode), episode)
+        return batch
+
+
+class ClipEachReward(ClipRewards):
+    """Clip while sampling, before an n-step buffer adds rewards up."""
+
+    def __call__(self, *, batch: Any, episodes: Any, **kwargs: Any) -> Any:
+        for episode in self.single_agent_episode_iterator(episodes):
+            if len(episode):
+                episode.set_rewards(at_indices=-1, new_data=self.clipped(episode.get_rewards(-1)))
+        return batch
+
+
+def clipping_each_reward(*args: Any, limit: float | None, **options: Any) -> list[Any]:
+    """The observation connectors, and one that clips rewards."""
+    return [*observation_connectors(*args, **options), ClipEachReward(limit=limit)]
+
+
+class EndEpisodes(gymnasium.Wrapper):
+    """Truncate after `horizon` steps. With `never_terminate`, every end counts as a truncation."""
+
+    def __init__(self, env: Any, horizon: int | None, never_terminate: bool) -> None:
+        super().__init__(env)
+        self.horizon, self.never_terminate, self.steps = horizon, never_terminate, 0
+        self.inner_reset, self.inner_step = env.reset, env.step
+
+    def reset(self, **kwargs: Any) -> Any:
+        self.steps = 0
+        return self.inner_reset(**kwargs)
+
+    def ends(self, terminated: bool, truncated: bool) -> tuple[bool, bool]:
+        if terminated and not self.never_terminate:
+            return terminated, truncated
+        return False, bool(terminated or truncated or self.steps == self.horizon)
+
+    def step(self, action: Any) -> Any:
+        outcome: Any = self.inner_step(action)
+        observation, reward, terminated, truncated, info = outcome
+        self.steps += 1
+        if not isinstance(terminated, dict):
+            return observation, reward, *self.ends(terminated, truncated), info
+        agents = {"__all__", *observation, *terminated, *truncated}
+        ends = {a: self.ends(terminated.get(a, False), truncated.get(a, False)) for a in agents}
+        terminated, truncated = ({a: end[side] for a, end in ends.items()} for side in (0, 1))
+        return observation, reward, terminated, truncated, info
+
+
+def wrapped_env(source: Any, horizon: int | None = None, never_terminate: bool = False) -> type:
+    """A class for `config.env` that makes `source` (a name, class or function) and ends episodes."""
+
+    class WrappedEnv:
+        def __new__(cls, env_config: Any) -> Any:
+            if callable(source):
+                env = source(env_config)
+            elif _global_registry.contains(ENV_CREATOR, source):
+                env = _global_registry.get(ENV_CREATOR, source)(env_config)
+            else:
+                env = gymnasium.make(source, **env_config)
+            wrapper = EndEpisodes(env, horizon, never_terminate)
+            if not isinstance(env, MultiAgentEnv):
+                return wrapper
+            env.reset, env.step = wrapper.reset, wrapper.step  # RLlib looks for the class itself
+            return env
+
+    return WrappedEnv
+
+
+def atari_env(name: str, dim: int = 84, framestack: bool = True) -> type:
+    """A class for `config.env`: the game in the DeepMind wrappers. It needs ale-py and OpenCV."""
+
+    class AtariEnv:
+        def __new__(cls, env_config: Any) -> Any:
+            env = gymnasium.make(f"ale_py:{name}", **env_config)
+            skips = "NoFrameskip" not in name and env_config.get("frameskip") != 1
+            return wrap_deepmind(env, dim=dim, framestack=framestack, noframeskip=not skips)
+
+    return AtariEnv
+
+
+def adapt_mapping(function: Any) -> Any:
+    """A policy mapping function of any release, callable in each of the ways that RLlib has today."""
+    parameters = inspect.signature(function).parameters.values()
+    positional = sum(
+        it.kind in (it.POSITIONAL_ONLY, it.POSITIONAL_OR_KEYWORD)
+        and (it.default is it.empty or it.name in ("agent_id", "episode", "worker"))
+        for it in parameters
+    )
+    by_name = [it.name for it in parameters if it.kind == it.KEYWORD_ONLY]
+
+    def policy_mapping_fn(agent_id: Any, episode: Any = None, worker: Any = None, **_: Any) -> Any:
+        extra = {"episode": episode, "worker": worker}
+        named = {name: extra[name] for name in by_name if name in extra}
+        return function(*(agent_id, episode, worker)[: positional or 1], **named)
+
+    return policy_mapping_fn
+
+
+class AdamEpsilonLearner(DQNTorchLearner):
+    """DQN's learner, but it reads `adam_epsilon`."""
+
+    def configure_optimizers_for_module(self, module_id: Any, config: Any = None) -> None:
+        super().configure_optimizers_for_module(module_id, config)
+        for _, optimizer in self.get_optimizers_for_module(module_id):
+            for group in optimizer.param_groups:
+                group["eps"] = config.adam_epsilon
+
+
+class ObservationAndActionEncoder(TorchMLPEncoder):
+    """One network over the observation and the action side by side."""
+
+    def _forward(self, inputs: Any, **kwargs: Any) -> Any:
+        return super()._forward({"obs": torch.cat([inputs["obs"], inputs["actions"]], dim=-1)})
+
+
+class PlainCriticCatalog(SACCatalog):
+    """SAC's critics as they used to be: plain networks, with `critic_hiddens` of their own."""
+
+    def build_qf_encoder(self, framework: str) -> Any:
+        if len(self.observation_space.shape) != 1:
+            return super().build_qf_encoder(framework)
+        *hiddens, last = self._model_config_dict["critic_hiddens"]
+        activation = self._model_config_dict["critic_activation"]
+        continuous = isinstance(self.action_space, gymnasium.spaces.Box)
+        width = self.observation_space.shape[0] + (self.action_space.shape[0] if continuous else 0)
+        self.qf_head_config: Any = dataclasses.replace(self.qf_head_config, input_dims=(last,))
+        config = MLPEncoderConfig(
+            input_dims=(width,),
+            hidden_layer_dims=hiddens,
+            hidden_layer_activation=activation,
+            output_layer_dim=last,
+            output_layer_activation=activation,
+        )
+        return (ObservationAndActionEncoder if continuous else TorchMLPEncoder)(config)

@@ -1,0 +1,82 @@
+"""Replay settings, in each of their spellings, as one `replay_buffer_config`."""
+
+from __future__ import annotations
+
+from compat.configs.draft import Draft
+from compat.configs.translate.agents import is_multi_agent
+from compat.configs.trust import is_rays, name_of
+
+_TYPE, _CAPACITY, _ALPHA, _BETA, _FLOOR = (
+    f"replay_buffer_config.{key}"
+    for key in ("type", "capacity", "alpha", "beta", "prioritized_replay_eps")
+)
+_ANNEALING = (
+    "final_prioritized_replay_beta prioritized_replay_beta_annealing_timesteps "
+    "beta_annealing_fraction"
+)
+_PLAIN = {
+    f"{agents}{order}{unit}ReplayBuffer"
+    for agents in ("", "MultiAgent", "Local")
+    for order in ("", "Prioritized")
+    for unit in ("", "Episode")
+}
+
+
+def _own_buffer(draft: Draft) -> str | None:
+    """The class name, if the buffer is one of Ray's uniform or prioritized ones."""
+    kind = draft.get(_TYPE) or "ReplayBuffer"
+    name = name_of(kind) or ""
+    short = name.rpartition(".")[2]
+    return short if short in _PLAIN and (short == name or is_rays(kind)) else None
+
+
+def _annealing(draft: Draft, prioritized: bool) -> None:
+    final = "final_prioritized_replay_beta"
+    moves = prioritized and draft.get(final, draft.get(_BETA)) != draft.get(_BETA)
+    release = draft.request.release
+    draft.ignore(_ANNEALING, "Beta did not move in the old run.")
+    if moves and final in draft.changed:
+        if not (release.stated and release.has("beta is never annealed")):
+            draft.refuse(final, "No buffer anneals beta today. Drop it, or set a constant beta.")
+
+
+def translate(draft: Draft) -> None:
+    """A buffer of the same size and kind, for the API in use and the number of policies."""
+    if draft.algorithm not in ("DQN", "SAC", "CQL"):
+        return
+    own = _own_buffer(draft)
+    by_type = "Prioritized" in (own or "")
+    by_flag = "prioritized_replay" in draft.settings and (
+        "prioritized_replay" in draft.changed or _TYPE not in draft.changed
+    )
+    prioritized = bool(draft.get("prioritized_replay")) if by_flag else by_type
+    new = draft.api == "new"
+    parts = ("MultiAgent" * (is_multi_agent(draft) or not new), "Prioritized" * prioritized)
+    draft.put(_TYPE, "".join(parts) + "Episode" * new + "ReplayBuffer", _TYPE, "prioritized_replay")
+    draft.put(_CAPACITY, draft.get(_CAPACITY) or draft.today[_CAPACITY], _CAPACITY)
+    for name in (_TYPE, "prioritized_replay"):
+        draft.translate(name, _TYPE, f"It is a {draft.out[_TYPE]}.")
+    draft.keep(_CAPACITY)
+    draft.ignore(f"{_ALPHA} {_BETA} {_FLOOR}", "The buffer is not prioritized.")
+    if prioritized:
+        _priorities(draft)
+    _annealing(draft, prioritized)
+    if own is None:
+        standard = draft.out[_TYPE]
+        draft.refuse(_TYPE, f"It is none of Ray's plain buffers. Drop it to use a {standard}.")
+        draft.put(_TYPE, standard)
+
+
+def _priorities(draft: Draft) -> None:
+    for name, usual in ((_ALPHA, 0.6), (_BETA, 0.4)):
+        old = name.replace(".", ".prioritized_replay_")
+        draft.put(name if draft.api == "new" else old, draft.get(name, usual), name)
+        draft.keep(name)
+    if draft.api == "old":
+        draft.put(_FLOOR, draft.get(_FLOOR, 1e-6), _FLOOR)
+        draft.keep(_FLOOR)
+        return
+    note = "Priorities have a floor of 1e-12, in place of the added `prioritized_replay_eps`."
+    draft.translate(_FLOOR, "replay_buffer_config", note)
+    if _FLOOR in draft.changed:
+        draft.differences.append(note)

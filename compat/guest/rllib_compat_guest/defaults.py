@@ -1,0 +1,108 @@
+"""Write down the default config of every algorithm in this stack. Ray is imported, not started.
+
+Usage: python -m rllib_compat_guest.defaults FILE
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import importlib
+import json
+import sys
+from typing import Any
+
+#: Tune's name for an algorithm: the modules that have held it, and the names of its class there.
+HOMES = {
+    "PPO": ("ppo", "PPO PPOTrainer"),
+    "DQN": ("dqn", "DQN DQNTrainer"),
+    "SAC": ("sac", "SAC SACTrainer"),
+    "IMPALA": ("impala", "IMPALA Impala ImpalaTrainer"),
+    "APPO": ("appo ppo", "APPO APPOTrainer"),
+    "A2C": ("a2c a3c", "A2C A2CTrainer"),
+    "A3C": ("a3c", "A3C A3CTrainer"),
+    "PG": ("pg", "PG PGTrainer"),
+    "DDPPO": ("ddppo ppo", "DDPPO DDPPOTrainer"),
+    "APEX": ("apex_dqn dqn", "ApexDQN ApexTrainer"),
+    "SimpleQ": ("simple_q dqn", "SimpleQ SimpleQTrainer"),
+    "R2D2": ("r2d2 dqn", "R2D2 R2D2Trainer"),
+    "DDPG": ("ddpg", "DDPG DDPGTrainer"),
+    "TD3": ("td3 ddpg", "TD3 TD3Trainer"),
+    "APEX_DDPG": ("apex_ddpg ddpg", "ApexDDPG ApexDDPGTrainer"),
+    "CQL": ("cql", "CQL CQLTrainer"),
+    "MARWIL": ("marwil", "MARWIL MARWILTrainer"),
+    "BC": ("bc marwil", "BC BCTrainer"),
+}
+
+
+def _find_class(modules: str, names: str) -> Any:
+    """The algorithm's class, or None in a release that does not have it."""
+    for package in ("algorithms", "agents"):
+        for module_name in modules.split():
+            try:
+                module = importlib.import_module(f"ray.rllib.{package}.{module_name}")
+            except (ImportError, AttributeError):  # absent, or in need of TensorFlow
+                continue
+            for name in names.split():
+                if hasattr(module, name):
+                    return getattr(module, name)
+    return None
+
+
+def _default_config(algorithm: Any) -> Any:
+    config = getattr(algorithm, "_default_config", None) or None
+    if hasattr(algorithm, "get_default_config") and (
+        config is None or "get_default_config" in vars(algorithm)
+    ):
+        config = algorithm.get_default_config()
+    return config if isinstance(config, dict) else config.to_dict()  # type: ignore[union-attr]
+
+
+def _plain(value: Any) -> Any:
+    """JSON data. Classes, functions and other objects become `{"$ref": "module:name"}`."""
+    if isinstance(value, enum.Enum):
+        return _plain(value.value)
+    if value is None or isinstance(value, (bool, int, float, str)):
+        return value
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_plain(item) for item in value]
+    if type(value).__name__ == "PolicySpec":
+        parts = ("policy_class", "observation_space", "action_space", "config")
+        return [_plain(getattr(value, part)) for part in parts]
+    if dataclasses.is_dataclass(value) or not hasattr(value, "__qualname__"):
+        value = value if isinstance(value, type) else type(value)
+    return {"$ref": f"{value.__module__}:{value.__qualname__}"}
+
+
+def _module_defaults() -> dict[str, Any]:
+    """The default RLModules' own defaults, which no config shows, where the release has them."""
+    try:
+        from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
+    except ImportError:
+        return {}
+    return {"module": _plain(dataclasses.asdict(DefaultModelConfig()))}
+
+
+def collect() -> dict[str, Any]:
+    """The defaults that all algorithms share, and for each algorithm the rest of its own."""
+    import ray
+
+    classes = {name: _find_class(*home) for name, home in HOMES.items()}
+    configs = {name: _plain(_default_config(cls)) for name, cls in classes.items() if cls}
+    shared = {
+        key: value
+        for key, value in configs["PPO"].items()
+        if all(key in other and other[key] == value for other in configs.values())
+    }
+    own = {
+        name: {key: value for key, value in config.items() if key not in shared}
+        for name, config in configs.items()
+    }
+    return {"ray": ray.__version__, "shared": shared, "algorithms": own, **_module_defaults()}
+
+
+if __name__ == "__main__":
+    with open(sys.argv[1], "w", encoding="utf-8") as file:
+        json.dump(collect(), file)
