@@ -114,8 +114,8 @@ def _bytecode(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
     names = _listed((_short(code.name) for code in snapshot.needs.by_value), most=4)
     yield Blocker(
         "other Python",
-        f"It embeds bytecode of Python {replace(compiled, inferred=False)}, which fails or crashes in {installed.python}: "
-        f"{names}.",
+        f"It embeds bytecode of Python {replace(compiled, inferred=False)}, which fails or crashes "
+        f"in {installed.python}: {names}.",
         "Run `rllib-compat migrate`, with `--set KEY=MODULE:NAME` for code of your own.",
         certain=not compiled.allows(installed.python),
     )

@@ -22,6 +22,7 @@ _CODE_MAKERS = {"CodeType", "_create_code"}
 _CLASS_MAKERS = {"_make_skeleton_class": (1, 2), "_create_type": (1, 2)}
 _CLASS_MAKERS |= {"_make_skeleton_enum": (1, 0), "type": (0, 1), "ClassType": (0, 1)}
 
+#: In this order, since the later numbers mean something else in the earlier Pythons.
 _RESUME = {151: {"3.11", "3.12"}, 149: {"3.13"}, 128: {"3.14"}}
 #: The empty cache slots after an opcode, in 3.11 and in 3.12.
 _CACHES = {25: (4, 1), 93: (0, 1), 106: (4, 9), 107: (2, 1), 116: (5, 4), 171: (4, 3)}
@@ -142,7 +143,7 @@ def _by_instructions(code: _Compiled) -> set[str]:
         if sum(code.lines[::2]) == len(code.instructions):  # from 3.10, the table covers it all
             return {"3.10"}
         return _narrowed({"3.8", "3.9"}, opcodes)
-    fitting = next((_RESUME[opcode] for opcode in opcodes if opcode in _RESUME), set(PYTHONS[7:]))
+    fitting = next((fit for opcode, fit in _RESUME.items() if opcode in opcodes), set(PYTHONS[7:]))
     if fitting == _RESUME[151]:
         if opcodes == bytes([151, 100, 83]):  # 3.12 returns a constant in one instruction
             return {"3.11"}

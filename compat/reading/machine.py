@@ -26,6 +26,8 @@ SKIPPED = Ref("pickle", "skipped")
 _PYTHON_2_MODULES = {"__builtin__": "builtins", "copy_reg": "copyreg"}
 #: cloudpickle makes an empty function or class, and then has one of these fill it in.
 _FILLERS = {"_function_setstate", "_class_setstate", "_fill_function", "_rehydrate_skeleton_class"}
+_MEMOIZE, _SHORT_TEXT, _SHORT_GET, _LONG_GET, _STACK_GLOBAL, _STOP = b"\x94\x8chj\x93."
+_CONSTANTS = dict(zip(b"N\x88\x89)", (None, True, False, ()), strict=True))
 _BUFFER = "local_replay_buffer"
 _TRUNCATED = "it ends in the middle of a pickle, so it is truncated or damaged"
 
@@ -70,18 +72,40 @@ class Machine:
 
     def run(self) -> Any:
         """The pickle's value, made of plain values, `Ref`s and `Call`s."""
-        data, size = self.data, len(self.data)
         try:
-            for self.steps in range(self.steps + 1, limits.PICKLE_STEPS):  # noqa: B020
-                if self.position >= size:
-                    raise Damaged(_TRUNCATED)
-                opcode = data[self.position]
-                self.position += 1
-                if opcode == 0x2E:
-                    return self._stack.pop()
-                _ACTIONS[opcode](self)
+            return self._run()
         except (LookupError, ValueError, TypeError, AttributeError) as error:
+            if self.position >= len(self.data):
+                raise Damaged(_TRUNCATED) from error
             raise Damaged(f"it is damaged near byte {self.position:,} of a pickle") from error
+
+    def _run(self) -> Any:
+        """Three quarters of all opcodes are the first four here, which are inline for speed."""
+        data, at, memo, stack = self.data, self.position, self._memo, self._stack
+        steps = self.steps
+        try:
+            for steps in range(self.steps + 1, limits.PICKLE_STEPS):  # noqa: B007
+                opcode = data[at]
+                at += 1
+                if opcode == _MEMOIZE:
+                    memo[self._memo_size] = stack[-1]
+                    self._memo_size += 1
+                elif opcode == _SHORT_TEXT:
+                    start, at = at + 1, at + 1 + data[at]
+                    stack.append(str(data[start:at], "utf-8", "surrogatepass"))
+                elif opcode == _SHORT_GET and data[at] in memo:
+                    stack.append(memo[data[at]])
+                    at += 1
+                elif opcode in _CONSTANTS:
+                    stack.append(_CONSTANTS[opcode])
+                elif opcode == _STOP:
+                    return stack.pop()
+                else:
+                    self.position = at
+                    _ACTIONS[opcode](self)
+                    at, stack = self.position, self._stack
+        finally:
+            self.position, self.steps = max(at, self.position), steps
         raise OverLimit(f"it takes more than the limit of {limits.PICKLE_STEPS:,} pickle steps")
 
     def _take(self, count: int) -> memoryview:
@@ -140,23 +164,24 @@ class Machine:
         data, position, depth, memo = self.data, self.position, 1, self._memo
         before = last = None
         self._skipped = True
+        self.position = len(data)  # so that running off the end counts as truncation
         while depth:
             opcode = data[position]
             width = _WIDTHS[opcode]
             position += 1
-            if opcode == 0x94:
+            if opcode == _MEMOIZE:
                 if type(last) is str:
                     memo[self._memo_size] = last
                 self._memo_size += 1
                 continue
             value = None
-            if opcode == 0x68:
+            if opcode == _SHORT_GET:
                 value = memo.get(data[position])
-            elif opcode == 0x6A:
+            elif opcode == _LONG_GET:
                 value = memo.get(int.from_bytes(data[position : position + 4], "little"))
-            elif opcode == 0x8C:
+            elif opcode == _SHORT_TEXT:
                 value = str(data[position + 1 : position + 1 + data[position]], "utf-8", "replace")
-            elif opcode == 0x93:
+            elif opcode == _STACK_GLOBAL:
                 self._name(before, last)
             elif width is None:
                 self.position = position
@@ -225,10 +250,6 @@ class Machine:
     def _put(self, index: int) -> None:
         self._memo[index] = self._stack[-1]
 
-    def _memoize(self) -> None:
-        self._memo[self._memo_size] = self._stack[-1]
-        self._memo_size += 1
-
     def _get(self, index: int) -> Any:
         return Call(SKIPPED) if self._skipped and index not in self._memo else self._memo[index]
 
@@ -257,9 +278,6 @@ def _old_integer(line: bytes) -> int:
 
 
 _VALUES: dict[str, Callable[[Machine], Any]] = {
-    "NONE": lambda m: None,
-    "NEWTRUE": lambda m: True,
-    "NEWFALSE": lambda m: False,
     "INT": lambda m: _old_integer(m._line()),
     "LONG": lambda m: int(m._line().rstrip(b"L")),
     "BININT": lambda m: m._integer(4, signed=True),
@@ -273,14 +291,12 @@ _VALUES: dict[str, Callable[[Machine], Any]] = {
     "BINSTRING": lambda m: str(m._counted(4), "latin-1"),
     "SHORT_BINSTRING": lambda m: str(m._counted(1), "latin-1"),
     "UNICODE": lambda m: m._line().decode("raw-unicode-escape"),
-    "SHORT_BINUNICODE": partial(_text, 1),
     "BINUNICODE": partial(_text, 4),
     "BINUNICODE8": partial(_text, 8),
     "SHORT_BINBYTES": lambda m: m._counted(1),
     "BINBYTES": lambda m: m._counted(4),
     "BINBYTES8": lambda m: m._counted(8),
     "BYTEARRAY8": lambda m: m._counted(8),
-    "EMPTY_TUPLE": lambda m: (),
     "TUPLE": lambda m: tuple(m._marked()),
     "TUPLE1": lambda m: (m._stack.pop(),),
     "TUPLE2": lambda m: tuple(m._last(2)),
@@ -321,7 +337,6 @@ _EFFECTS: dict[str, Callable[[Machine], Any]] = {
     "PUT": lambda m: m._put(int(m._line())),
     "BINPUT": lambda m: m._put(m._integer(1)),
     "LONG_BINPUT": lambda m: m._put(m._integer(4)),
-    "MEMOIZE": Machine._memoize,
 }
 
 _ACTIONS: list[Callable[[Machine], Any]] = [Machine._unknown] * 256

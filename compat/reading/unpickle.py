@@ -8,6 +8,7 @@ its depth and its written-out size are bounded, so callers may walk it with plai
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,10 +28,12 @@ _IMPORTERS = ("subimport", "_import_module")
 _SCALARS = {type(None), bool, int, float, Ref}
 #: Arrays are copied, to be aligned and writable, until this much is used; the rest stay views.
 _COPY_BYTES = 16 * limits.MIB
-#: An object this deep belongs to a user's object graph. It keeps its type and loses its state.
-_OBJECT_DEPTH = limits.DEPTH // 2
 
 Storages = Callable[[str], memoryview]
+
+
+class _TooMany(OverLimit):
+    """A value is too large once its shared parts are written out."""
 
 
 @dataclass
@@ -139,9 +142,7 @@ class Unpickler:
             self._depth -= 1
         self._weight += 1 + getattr(value, "nbytes", 0) // 256
         if self._weight - before > self._allowed:
-            if not isinstance(value, Instance):
-                raise self._too_many()
-            value, self._weight = Instance(value.type), before + 1
+            raise self._too_many()
         height = self._deepest - self._depth
         self._done[id(notes)] = (value, self._weight - before, height, notes)
         self._deepest = max(deepest, self._deepest)
@@ -153,10 +154,16 @@ class Unpickler:
         self._deepest = max(self._deepest, depth)
 
     def _too_many(self) -> OverLimit:
-        return OverLimit(f"it repeats its parts past the limit of {self._allowed:,} values")
+        return _TooMany(f"it repeats its parts past the limit of {self._allowed:,} values")
 
     def _all(self, notes: Iterable[Any]) -> list[Any]:
-        return [self._value(item) for item in notes]
+        # Most values are scalars, and are not worth a call.
+        values = [
+            n if type(n) in _SCALARS or (type(n) is str and len(n) < 256) else self._value(n)
+            for n in notes
+        ]
+        self._weight += len(values)
+        return values
 
     def _convert(self, notes: Any) -> Any:
         if isinstance(notes, list | tuple):
@@ -193,8 +200,19 @@ class Unpickler:
             return _tf_variable(callee) or Instance(callee.type, (callee, *self._all(args)))
         if not isinstance(callee, Ref | Code):
             raise TypeError("not callable")
-        if self._depth > _OBJECT_DEPTH:
-            return Instance(callee)
+        if (callee.module or "").startswith(("ray.", "gym")):
+            return self._instance(callee, args, call)
+        # A user's object may be the way into a vast graph. Then it keeps only its type.
+        before = self._weight
+        with suppress(_TooMany):
+            if self._depth <= limits.DEPTH // 2:
+                instance = self._instance(callee, args, call)
+                if self._weight - before <= self._allowed // 16:
+                    return instance
+        self._weight = before
+        return Instance(callee)
+
+    def _instance(self, callee: Ref | Code, args: tuple[Any, ...], call: Call) -> Any:
         state = _merged(self._value(call.state))
         if isinstance(state, dict) and isinstance(callee, Ref):
             if spaces.is_space_class(callee):
