@@ -1,0 +1,82 @@
+"""`compat.adapt`."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from compat.envs.dialect import Hints
+from compat.envs.examination import Examination, examine
+from compat.envs.findings import EnvFault, EnvWarning
+from compat.envs.layers import Adapter, is_env, name_of
+from compat.envs.native import Native
+from compat.envs.single import EnvAdapter
+from compat.envs.vector import VectorAdapter
+from compat.envs.watching import Budget
+from compat.envs.wrappers import apply_repairs
+from compat.errors import InputError
+
+
+def adapt(
+    env: Any,
+    *,
+    options: Mapping[str, Any] | None = None,
+    observation_space: Any = None,
+    action_space: Any = None,
+) -> Any:
+    """Give an env in an old convention Gymnasium's interface.
+
+    The result is a `gymnasium.Env`, a `gymnasium.vector.VectorEnv` with next-step autoreset, or
+    RLlib's `MultiAgentEnv`. A sound env is returned as it is. `options` go to every reset. The
+    spaces, of one env or row, are for an env that does not tell its own.
+
+    Raises a CompatError if the env cannot be run, or if its episodes would be wrong. Warns of
+    whatever else is wrong that no adapter can mend.
+    """
+    if not is_env(env):
+        hint = " Call the factory first." if callable(env) else ""
+        raise InputError(f"Expected an env with reset() and step(), but got {name_of(env)}.{hint}")
+    hints = Hints(dict(options or {}), observation_space, action_space)
+    if isinstance(env, Adapter) and hints.is_empty:
+        return env
+    examination = examine(env, hints, Budget())
+    refuse_faults(env, examination)
+    warn_of_findings(examination)
+    return adapter_for(env, examination)
+
+
+def refuse_faults(env: Any, examination: Examination, *, staggered_ok: bool = False) -> None:
+    if (fault := examination.fault) is not None:
+        finding = replace(fault.finding, layer=fault.finding.layer or name_of(env))
+        raise EnvFault(finding) from fault.__cause__
+    for finding in examination.findings:
+        if finding.code == "no-row-reset" and not staggered_ok:
+            raise EnvFault(finding)
+
+
+def warn_of_findings(examination: Examination) -> None:
+    for finding in examination.findings:
+        if not finding.adaptable:
+            warnings.warn(str(finding), EnvWarning, stacklevel=3)
+
+
+def needs_adapter(examination: Examination) -> bool:
+    has_options = examination.dialect is not None and bool(examination.dialect.options)
+    return has_options or any(finding.adaptable for finding in examination.findings)
+
+
+def adapter_for(env: Any, examination: Examination) -> Any:
+    """The env with its wrappers mended, and behind an adapter if it still needs one."""
+    env = apply_repairs(env, examination.inspection.repairs)
+    if examination.dialect is None or not needs_adapter(examination):
+        return env
+    native = Native(env, examination.dialect)
+    if examination.plan is not None:
+        return VectorAdapter(native, examination.plan)
+    if examination.dialect.agents is not None:
+        from compat.envs.multi_agent import MultiAgentAdapter
+
+        return MultiAgentAdapter(native)
+    return EnvAdapter(native)

@@ -1,0 +1,241 @@
+"""`compat.with_env`: an RLlib config that trains on a user's env, whatever its convention.
+
+The config gets a class as its env, and nothing goes into Tune's registry. So it works on remote
+runners, and a checkpoint restores in a new process with no registering first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from gymnasium.wrappers import TimeLimit
+
+from compat.envs.adapting import adapter_for, needs_adapter, refuse_faults, warn_of_findings
+from compat.envs.batch import Mode
+from compat.envs.dialect import Hints
+from compat.envs.examination import Examination, examine
+from compat.envs.factories import call_factory, first_env, keyword_settings, own_copy, takes_config
+from compat.envs.findings import EnvFault
+from compat.envs.layers import close_quietly, name_of
+from compat.envs.native import Native
+from compat.envs.vector import Episodes, VectorAdapter
+from compat.envs.watching import Budget
+from compat.envs.wrappers import apply_repairs
+from compat.errors import InputError, RefusedError
+
+#: Of the recipe that `make_env` takes, which checkpoints store.
+FORMAT = 1
+SHARED_POLICY = "shared_policy"
+
+
+def make_env(recipe: Mapping[str, Any], env_config: Mapping[str, Any]) -> Any:
+    """Make and adapt one env inside RLlib. Checkpoints store this name, so it never moves."""
+    if recipe["format"] > FORMAT:
+        raise InputError(
+            f"This config's env was set up in format {recipe['format']}, and this rllib-compat "
+            f"reads up to {FORMAT}. Upgrade rllib-compat."
+        )
+    if recipe["rows"] and not recipe["passes_num_envs"]:
+        # RLlib adds this key for a vector env, and a factory need not expect it.
+        env_config = _without(env_config, "num_envs")
+    env = call_factory(recipe["factory"], env_config)
+    env = own_copy(env) if recipe["shared"] else env
+    examination = examine(env, Hints(**recipe["hints"]), Budget())
+    if recipe["rows"] and recipe["old_api"]:
+        return _for_old_api(env, examination)
+    refuse_faults(env, examination)
+    env = adapter_for(env, examination)
+    return TimeLimit(env, recipe["time_limit"]) if recipe["time_limit"] else env
+
+
+def _without(env_config: Any, key: str) -> Any:
+    return {k: v for k, v in env_config.items() if k != key} if key in env_config else env_config
+
+
+def _for_old_api(env: Any, examination: Examination) -> Any:
+    from compat.envs.old_api import OldApiVectorEnv
+
+    refuse_faults(env, examination, staggered_ok=True)
+    if isinstance(env, VectorAdapter):
+        return OldApiVectorEnv(env.episodes)
+    assert examination.dialect is not None and examination.plan is not None
+    native = Native(apply_repairs(env, examination.inspection.repairs), examination.dialect)
+    return OldApiVectorEnv(Episodes(native, examination.plan))
+
+
+def map_to_shared_policy(*_: Any, **__: Any) -> str:
+    """Checkpoints store this name too."""
+    return SHARED_POLICY
+
+
+def _as_class(name: str, make: Callable[[Any], Any]) -> type:
+    """RLlib takes a class but no function. This one has no code, so it pickles with no bytecode."""
+    metaclass = type("EnvFactory", (type,), {"__call__": staticmethod(make), "__module__": "abc"})
+    return metaclass(name, (), {"__module__": "abc"})
+
+
+def _plain_maker(factory: Any) -> Callable[[Any], Any]:
+    """Call the factory as RLlib does, with one argument, using the standard library alone."""
+    # next() calls the factory each time, and ignores its second argument, which is a default.
+    return factory if takes_config(factory) else partial(next, iter(factory, None))
+
+
+@dataclass(frozen=True)
+class BoundEnv:
+    """A factory whose env has been run, ready to go into configs."""
+
+    observation_space: Any  # of one env or row; with several agents, of the first
+    action_space: Any
+    agent_spaces: Mapping[Any, tuple[Any, Any]] | None
+    rows: int | None
+    needs_package: bool  # whether the config, and so its checkpoints, need rllib-compat
+    notes: list[str]
+    _name: str
+    _is_adapter: bool
+    _recipe: Mapping[str, Any]
+    _examination: Examination
+
+    def apply(self, config: Any) -> Any:
+        """A copy of the config that trains on this env."""
+        config = config.copy(copy_frozen=False)
+        old_api = not config.enable_env_runner_and_connector_v2
+        self._require_exact(old_api)
+        if self.needs_package:
+            make: Any = partial(make_env, {**self._recipe, "old_api": old_api})
+        else:
+            make = _plain_maker(self._recipe["factory"])
+        config.environment(_as_class(self._name, make))
+        if self.rows:
+            _set_batch(config, self.rows, old_api)
+        elif _vector_mode(config) == "vector_entry_point":
+            config.env_runners(gym_env_vectorize_mode="sync", num_envs_per_env_runner=1)
+        if self.agent_spaces and not old_api and not config.is_multi_agent:
+            self._share_one_policy(config)
+        return config
+
+    def _require_exact(self, old_api: bool) -> None:
+        plan = self._examination.plan
+        resets_itself = plan is not None and plan.observed and plan.mode is Mode.SAME_STEP
+        for finding in self._examination.findings:
+            if finding.code == "no-row-reset" and not (old_api and resets_itself):
+                raise EnvFault(finding)
+        waits = plan is not None and plan.mode is Mode.NEXT_STEP and plan.row_reset is None
+        if old_api and waits and not self._is_adapter:
+            raise RefusedError(
+                f"RLlib's old API resets rows itself, and {self._name} has no way to reset "
+                "one. Use the new API, or a factory that makes a single env."
+            )
+
+    def _share_one_policy(self, config: Any) -> None:
+        """The old API gave all agents the default policy; the new one needs to be told."""
+        pair = self.observation_space, self.action_space
+        if any(spaces != pair for spaces in (self.agent_spaces or {}).values()):
+            raise InputError(
+                f"The agents of {self._name} have different spaces, so they cannot share a policy. "
+                "Call config.multi_agent(policies=..., policy_mapping_fn=...) first."
+            )
+        config.multi_agent(policies={SHARED_POLICY}, policy_mapping_fn=map_to_shared_policy)
+
+
+def _vector_mode(config: Any) -> str:
+    mode = config.gym_env_vectorize_mode
+    return str(getattr(mode, "value", mode)).lower()
+
+
+def _set_batch(config: Any, rows: int, old_api: bool) -> None:
+    settings: dict[str, Any] = {"num_envs_per_env_runner": rows}
+    if not old_api:
+        settings["gym_env_vectorize_mode"] = "vector_entry_point"
+    config.env_runners(**settings)
+    if isinstance(config.evaluation_config, dict):
+        overrides = _without(config.evaluation_config, "num_envs_per_worker")
+        config.evaluation_config = overrides | settings
+
+
+def _driver_context(env_config: Mapping[str, Any]) -> Any:
+    """Factories may read `worker_index` and the like from the config."""
+    from ray.rllib.env.env_context import EnvContext
+
+    return EnvContext(dict(env_config), worker_index=0, num_workers=0)
+
+
+def bind_env(
+    factory: Any,
+    env_config: Mapping[str, Any] | None = None,
+    *,
+    max_episode_steps: int | None = None,
+    hints: Hints | None = None,
+) -> BoundEnv:
+    """Build the factory's env and run it briefly, to learn how RLlib must be set up for it."""
+    env_config, hints = env_config or {}, hints or Hints()
+    env, shared = first_env(factory, _driver_context(env_config))
+    env = own_copy(env) if shared else env
+    try:
+        examination = examine(env, hints, Budget())
+    finally:
+        if not shared:
+            close_quietly(env)
+    refuse_faults(env, examination, staggered_ok=True)
+    warn_of_findings(examination)
+    dialect = examination.dialect
+    assert dialect is not None
+    rows = dialect.rows if dialect.vector else None
+    if max_episode_steps and (rows or dialect.agents):
+        raise RefusedError(
+            f"A time limit of {max_episode_steps} steps can be added only to a single env, and "
+            f"{name_of(env)} is batched or has several agents. End its episodes in the env."
+        )
+    spaces = dialect.observation_space, dialect.action_space
+    agents = {agent: (spaces[0][agent], spaces[1][agent]) for agent in dialect.agents or ()}
+    recipe = {
+        "format": FORMAT,
+        "factory": factory,
+        "shared": shared,
+        "hints": dict(vars(hints)),
+        "rows": rows,
+        "passes_num_envs": "num_envs" in env_config,
+        "time_limit": max_episode_steps,
+    }
+    takes_keywords = not (shared or takes_config(factory)) and keyword_settings(factory, env_config)
+    changed = needs_adapter(examination) or examination.inspection.repairs or not hints.is_empty
+    needs_package = bool(changed or shared or rows or max_episode_steps or takes_keywords)
+    notes = [str(finding) for finding in examination.findings if not finding.adaptable]
+    if changed:
+        notes.insert(0, f"{name_of(env)} is adapted from its convention: {examination.convention}.")
+    first = next(iter(agents.values()), spaces)
+    return BoundEnv(
+        *first,
+        agents or None,
+        rows,
+        needs_package,
+        notes,
+        name_of(env),
+        isinstance(env, VectorAdapter),
+        recipe,
+        examination,
+    )
+
+
+def with_env(
+    config: Any,
+    factory: Any,
+    *,
+    options: Mapping[str, Any] | None = None,
+    observation_space: Any = None,
+    action_space: Any = None,
+) -> Any:
+    """A copy of an AlgorithmConfig that trains on the factory's env, adapted if it needs to be.
+
+    The factory takes nothing, or the env config. Choose the API and the policies before this call.
+    The keyword arguments are those of `adapt`.
+    """
+    if not hasattr(config, "env_runners"):
+        raise InputError(
+            f"Expected an AlgorithmConfig, but got {name_of(config)}. "
+            "For an old config dict, call compat.convert_config first."
+        )
+    hints = Hints(dict(options or {}), observation_space, action_space)
+    return bind_env(factory, config.env_config, hints=hints).apply(config)

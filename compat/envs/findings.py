@@ -1,0 +1,59 @@
+"""What can be wrong with an env: as a finding to list, or as an error that ends a run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from compat.errors import RefusedError
+
+_LONGEST_MESSAGE = 160
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One fault. `adaptable` says that `adapt` mends it; `layer` is the class at fault."""
+
+    code: str
+    problem: str
+    fix: str
+    adaptable: bool = False
+    layer: str = ""
+
+    def __str__(self) -> str:
+        where = f"{self.layer}: " if self.layer else ""
+        return f"{where}{self.problem} Fix: {self.fix}"
+
+
+class EnvFault(RefusedError):
+    """The env cannot be run, or cannot be run exactly."""
+
+    def __init__(self, finding: Finding) -> None:
+        super().__init__(finding)
+        self.finding = finding
+        self.reset: str | None = None  # the structure that reset returned, if it got that far
+
+
+class EnvWarning(UserWarning):
+    """The env runs, but something about it is wrong or inexact, and no adapter can mend that."""
+
+
+def summarise(error: BaseException) -> str:
+    """An error on one short line. Messages about observations often hold whole arrays."""
+    message = " ".join(str(error).split())
+    if len(message) > _LONGEST_MESSAGE:
+        message = message[:_LONGEST_MESSAGE] + " ..."
+    return f"{type(error).__name__}: {message}" if message else type(error).__name__
+
+
+@contextmanager
+def running(what: str, fix: str = "Mend that error in the env.") -> Iterator[None]:
+    """Turn whatever the user's code raises into a fault that names the call."""
+    try:
+        yield
+    except EnvFault:
+        raise
+    except (Exception, SystemExit) as error:
+        problem = f"{what} raised {summarise(error).rstrip('.')}."
+        raise EnvFault(Finding("raises", problem, fix)) from error

@@ -1,0 +1,199 @@
+"""Finding the wrapper that disagrees with the env inside it, and mending the pair.
+
+A wrapper that fails is tried again over each convention in turn. If it then turns out to do nothing
+but convert, it is dropped. If it does any work of its own, it stays.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from compat.envs.dialect import Actions, Contact, Hints, learn_dialect
+from compat.envs.findings import EnvFault, Finding
+from compat.envs.layers import layers, name_of, private_copy, rewrap
+from compat.envs.native import CUT_OFF, Dialect, Native, Step, as_info, ending
+from compat.envs.randomness import fresh_seed, global_names
+from compat.envs.values import conform, same
+
+_COMPARED_STEPS = 200
+
+#: What a wrapper may expect below it: whether reset gives an info, and how many values step gives.
+_EXPECTATIONS = ((False, 4), (True, 5), (False, 5), (True, 4))
+
+
+class Translation:
+    """An env, speaking the convention that the wrapper above it expects."""
+
+    def __init__(self, env: Any, dialect: Dialect, with_info: bool, step_size: int) -> None:
+        self.env = env
+        self._native = Native(env, replace(dialect, action_axis=False, options={}))
+        self._with_info, self._step_size = with_info, step_size
+        self._seed: int | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "env" or name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self.env, name)
+
+    def seed(self, seed: int | None = None) -> None:
+        self._seed = seed
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        seed, self._seed = self._seed if seed is None else seed, None
+        observation, info = self._native.reset(seed, options)
+        return (observation, info) if self._with_info else observation
+
+    def step(self, action: Any) -> tuple[Any, ...]:
+        step = self._native.step(action)
+        if isinstance(step.done, Mapping):
+            return self._agents_step(step)
+        terminated, truncated = ending(step.done, step.truncated, step.info)
+        info = as_info(step.info)
+        if self._step_size == 5:
+            return step.observation, step.reward, terminated, truncated, info
+        info |= {CUT_OFF: True} if truncated else {}
+        return step.observation, step.reward, terminated or truncated, info
+
+    def _agents_step(self, step: Step) -> tuple[Any, ...]:
+        cut = step.truncated or {}
+        if self._step_size == 5:
+            return *step[:3], {key: cut.get(key, False) for key in {**step.done, **cut}}, step.info
+        done = {key: step.done.get(key) or cut.get(key, False) for key in {**step.done, **cut}}
+        return step.observation, step.reward, done, step.info
+
+
+@dataclass(frozen=True)
+class Repair:
+    """What to do with the wrapper at one depth, counted from the outside."""
+
+    depth: int
+    finding: Finding
+    translate: Callable[[Any], Translation] | None  # None: drop the wrapper
+
+
+def apply_repairs(env: Any, repairs: tuple[Repair, ...]) -> Any:
+    """A mended stack of wrappers around the same innermost env."""
+    if not repairs:
+        return env
+    stack, by_depth = layers(env), {repair.depth: repair for repair in repairs}
+    mended = stack[max(by_depth) + 1]
+    for depth in range(max(by_depth), -1, -1):
+        repair = by_depth.get(depth)
+        if repair is None:
+            mended = rewrap(stack[depth], mended)
+        elif repair.translate is not None:
+            mended = rewrap(stack[depth], repair.translate(mended))
+    return mended
+
+
+def _contact(env: Any, hints: Hints) -> Contact | EnvFault:
+    try:
+        return learn_dialect(env, hints)
+    except EnvFault as fault:
+        return fault
+
+
+def _runs_well(outcome: Contact | EnvFault) -> bool:
+    return isinstance(outcome, Contact) and outcome.dialect.info_depth < 2
+
+
+def _episode(env: Any, dialect: Dialect, seed: int) -> list[Any]:
+    """What a seeded episode looks like from outside, in any convention."""
+    native = Native(env, replace(dialect, global_generators=global_names(), own_generators=True))
+    actions = Actions(dialect)
+    observation, _ = native.reset(seed)
+    seen = [observation if dialect.agents else conform(observation, dialect.observation_space)]
+    for _ in range(_COMPARED_STEPS):
+        step = native.step(actions(observation))
+        observation, flags = step.observation, (step.done, step.truncated)
+        if dialect.agents:
+            ended = any(flag and flag.get("__all__") for flag in flags)
+            seen.append((observation, step.reward, ended))
+        else:
+            ended = any(ending(*flags, step.info))
+            shown = conform(observation, dialect.observation_space)
+            seen.append((shown, step.reward, ended, sorted(set(as_info(step.info)) - {CUT_OFF})))
+        if ended:
+            break
+    return seen
+
+
+def _only_converts(wrapped: Any, outer: Dialect, inner: Any, dialect: Dialect) -> bool:
+    """Whether the wrapper passes everything through as it is."""
+    pair = private_copy(wrapped), private_copy(inner)
+    if None not in pair:
+        wrapped, inner = pair
+    with suppress(Exception):
+        seed = fresh_seed()
+        return same(_episode(wrapped, outer, seed), _episode(inner, dialect, seed))
+    return False
+
+
+def _disagreement(inside: str, failure: Contact | EnvFault, *, twice: bool) -> tuple[str, str]:
+    """The code and the problem of the finding."""
+    if twice:
+        result = f", and this nests it: {failure.reset}" if failure.reset else ""
+        return (
+            "wrapped-twice",
+            f"Wrapped twice: {inside} already gives (observation, info){result}.",
+        )
+    detail = f" {failure.finding.problem}" if isinstance(failure, EnvFault) else ""
+    return "wrapper", f"It expects another convention than {inside} has.{detail}"
+
+
+def _repair(
+    depth: int, wrapper: Any, inner: Any, below: Contact, failure: Contact | EnvFault, hints: Hints
+) -> Repair | None:
+    dialect, name, inside = below.dialect, name_of(wrapper), name_of(inner)
+    for with_info, step_size in _EXPECTATIONS:
+        if (with_info, step_size) == (dialect.info_depth == 1, dialect.step_size):
+            continue
+
+        def translate(env: Any, form: tuple[bool, int] = (with_info, step_size)) -> Translation:
+            return Translation(env, dialect, *form)
+
+        wrapped = rewrap(wrapper, translate(inner))
+        outcome = _contact(wrapped, hints)
+        if isinstance(outcome, EnvFault) or not _runs_well(outcome):
+            continue
+        converts = outcome.dialect.info_depth == 1 and not with_info
+        code, problem = _disagreement(inside, failure, twice=converts and dialect.info_depth == 1)
+        if converts and _only_converts(wrapped, outcome.dialect, inner, dialect):
+            return Repair(depth, Finding(code, problem, f"Remove {name}.", True, name), None)
+        fix = f"Port {name} to the convention of {inside}; it does work of its own."
+        return Repair(depth, Finding(code, problem, fix, True, name), translate)
+    return None
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """How each layer behaves, outermost first, and the repairs that the stack needs."""
+
+    outcomes: tuple[tuple[str, Contact | EnvFault], ...]
+    repairs: tuple[Repair, ...]
+
+
+def inspect_layers(env: Any, hints: Hints, *, always: bool) -> Inspection:
+    """Run the layers from the inside out; unless `always`, only if the outermost one fails."""
+    top = _contact(env, hints)
+    stack = layers(env)
+    if len(stack) == 1 or (_runs_well(top) and not always):
+        return Inspection(((name_of(env), top),), ())
+    outcomes = [(name_of(layer), _contact(layer, hints)) for layer in stack[1:]]
+    outcomes.insert(0, (name_of(env), top))
+    repairs: list[Repair] = []
+    inner, below = stack[-1], outcomes[-1][1]
+    for depth in range(len(stack) - 2, -1, -1) if not _runs_well(top) else ():
+        wrapper = rewrap(stack[depth], inner) if repairs else stack[depth]
+        outcome = _contact(wrapper, hints) if repairs else outcomes[depth][1]
+        if not _runs_well(outcome) and isinstance(below, Contact) and not below.dialect.vector:
+            repair = _repair(depth, wrapper, inner, below, outcome, hints)
+            if repair is not None:
+                repairs.append(repair)
+                wrapper = rewrap(wrapper, repair.translate(inner)) if repair.translate else inner
+                outcome = _contact(wrapper, hints)
+        inner, below = wrapper, outcome
+    return Inspection(tuple(outcomes), tuple(repairs))
