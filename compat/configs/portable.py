@@ -12,8 +12,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 import torch
-import tree
 from ray.rllib.algorithms.dqn.torch.dqn_torch_learner import DQNTorchLearner
+from ray.rllib.algorithms.ppo.ppo_catalog import PPOCatalog
 from ray.rllib.algorithms.sac.sac_catalog import SACCatalog
 from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilter
@@ -24,39 +24,32 @@ from ray.rllib.env.wrappers.atari_wrappers import wrap_deepmind
 from ray.tune.registry import ENV_CREATOR, _global_registry
 
 
-class PrepareObservations(ConnectorV2):
-    """Images become floats, unscaled. The rest is flattened, with leaves in `key_order` if given."""
+def is_image(space: Any) -> bool:
+    return isinstance(space, gymnasium.spaces.Box) and len(space.shape) == 3
 
-    def __init__(self, *, multi_agent: bool = False, key_order: Any = None, **kwargs: Any) -> None:
-        self.multi_agent, self.key_order = multi_agent, key_order
+
+class ImagesToFloats(ConnectorV2):
+    """Cast images to 32-bit floats without scaling them, as the old networks did."""
+
+    def __init__(self, *, multi_agent: bool = False, **kwargs: Any) -> None:
+        self.multi_agent = multi_agent
         super().__init__(**kwargs)
 
-    def prepare(self, space: Any, observation: Any) -> Any:
-        if isinstance(space, gymnasium.spaces.Box) and len(space.shape) == 3:
-            return np.asarray(observation, np.float32)
-        parts = []
-        for path in self.key_order or [path for path, _ in tree.flatten_with_path(observation)]:
-            leaf_space, leaf = space, observation
-            for key in path:
-                leaf_space, leaf = leaf_space[key], leaf[key]
-            parts.append(gymnasium.spaces.flatten(leaf_space, leaf))
-        return np.concatenate(parts).astype(np.float32)
-
     def recompute_output_observation_space(self, observations: Any, actions: Any) -> Any:
-        def prepared(space: Any) -> Any:
-            return gymnasium.spaces.Box(-np.inf, np.inf, self.prepare(space, space.sample()).shape)
+        def cast(space: Any) -> Any:
+            return gymnasium.spaces.Box(-np.inf, np.inf, space.shape) if is_image(space) else space
 
         if self.multi_agent:
-            return gymnasium.spaces.Dict({agent: prepared(s) for agent, s in observations.items()})
-        return prepared(observations)
+            return gymnasium.spaces.Dict({agent: cast(it) for agent, it in observations.items()})
+        return cast(observations)
 
     def __call__(self, *, batch: Any, episodes: Any, **kwargs: Any) -> Any:
         for episode in self.single_agent_episode_iterator(episodes):
             space = self.input_observation_space
-            space = space[episode.agent_id] if self.multi_agent else space
-            prepared = self.prepare(space, episode.get_observations(-1))
-            episode.set_observations(at_indices=-1, new_data=prepared)
-            episode.observation_space = self.observation_space
+            if is_image(space[episode.agent_id] if self.multi_agent else space):
+                image = np.asarray(episode.get_observations(-1), np.float32)
+                episode.set_observations(at_indices=-1, new_data=image)
+                episode.observation_space = self.observation_space
         return batch
 
 
@@ -67,7 +60,6 @@ def observation_connectors(
     *,
     multi_agent: bool = False,
     flatten: bool | None = None,
-    key_order: Any = None,
     normalize: bool = False,
     clip: float = float("inf"),
 ) -> list[Any]:
@@ -78,15 +70,20 @@ def observation_connectors(
     if space is None and env is not None:
         agents = env.envs[0].unwrapped
         space = {agent: agents.get_observation_space(agent) for agent in agents.possible_agents}
-    each = [] if space is None else list(space.values()) if multi_agent else [space]
-    boxes = [part for part in each if isinstance(part, gymnasium.spaces.Box)]
-    images = [box for box in boxes if len(box.shape) == 3]
-    ready = [box for box in boxes if len(box.shape) in (1, 3) and box.dtype == np.float32]
+    each = {} if space is None else dict(space) if multi_agent else {None: space}
+    unready = [
+        agent
+        for agent, it in each.items()
+        if not (isinstance(it, gymnasium.spaces.Box) and it.dtype == np.float32)
+        or len(it.shape) not in (1, 3)
+    ]
+    nested = [agent for agent in unready if not is_image(each[agent])]
     connectors: list[Any] = []
-    if key_order or (images and len(ready) < len(each)):
-        connectors.append(PrepareObservations(multi_agent=multi_agent, key_order=key_order))
-    elif flatten or (flatten is None and len(ready) < len(each)):
-        connectors.append(FlattenObservations(multi_agent=multi_agent))
+    if not flatten and len(nested) < len(unready):
+        connectors.append(ImagesToFloats(multi_agent=multi_agent))
+    if flatten or (flatten is None and nested):
+        some = nested if multi_agent and not flatten else None
+        connectors.append(FlattenObservations(multi_agent=multi_agent, agent_ids=some))
     if normalize:
         connectors.append(MeanStdFilter(multi_agent=multi_agent, clip_by_value=clip))
     return connectors
@@ -239,3 +236,11 @@ class PlainCriticCatalog(SACCatalog):
             output_layer_activation=activation,
         )
         return (ObservationAndActionEncoder if continuous else TorchMLPEncoder)(config)
+
+
+class RectifiedValueCatalog(PPOCatalog):
+    """The image network of Ray 0.8 on torch, whose separate value head ended in a ReLU."""
+
+    def build_vf_head(self, framework: str) -> Any:
+        head = dataclasses.replace(self.vf_head_config, output_layer_activation="relu")
+        return head.build(framework=framework)

@@ -1,0 +1,74 @@
+"""`rllib-compat migrate`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from compat.cli import options
+from compat.cli.terminal import emit_json, guarded_stdout, plain, progress
+
+
+def run(
+    path: Annotated[
+        str, Argument(metavar="PATH", help="A checkpoint, a fixture, or a folder of them.")
+    ],
+    out: Annotated[
+        Path, Option("--output", "-o", metavar="DIR", help="A new or empty folder for the result.")
+    ],
+    api: Annotated[
+        str | None,
+        Option("--api", metavar="new|old", help="Insist on one API. Default: new, if it is exact."),
+    ] = None,
+    algorithm: options.Algorithm = None,
+    env: options.Env = None,
+    spaces: options.Spaces = None,
+    config: options.Config = None,
+    imports: options.Imports = None,
+    replacements: options.Replacements = None,
+    drop: options.Drops = None,
+    dict_order: Annotated[
+        str | None,
+        Option(
+            "--dict-order",
+            metavar="space|sorted",
+            help="For Dict observations: space if the env gave an OrderedDict, else sorted.",
+        ),
+    ] = None,
+    local: Annotated[
+        bool, Option("--local", help="Have the result ask for no remote runners and no GPU.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Write a checkpoint that the installed Ray restores, and that acts as the old one did."""
+    from compat.migration import Batch, Report, batch, sources
+    from compat.migration.hints import Hints
+
+    hints = Hints.of(
+        algorithm=algorithm,
+        api=api,
+        env=env,
+        spaces=spaces,
+        config=config,
+        imports=imports,
+        replacements=options.parse_replacements(replacements),
+        drop=drop,
+        dict_order=dict_order,
+        local=local,
+    )
+    jobs, out = sources.find_jobs(path), out.expanduser()
+    result: Report | Batch
+    with guarded_stdout():
+        if len(jobs) == 1:
+            result = batch.migrate_one(jobs[0], out, hints)
+        else:
+            with progress("Migrating", len(jobs)) as advance:
+                result = batch.migrate_many(jobs, out, hints, advance)
+    if as_json:
+        emit_json(result.as_json())
+    else:
+        print(plain(result))
+    if isinstance(result, Batch):
+        raise Exit(result.exit_status)

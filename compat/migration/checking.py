@@ -1,0 +1,80 @@
+"""Reloading a migrated checkpoint with Ray's own loader, and comparing it with what was meant."""
+
+from __future__ import annotations
+
+import copy
+import pickle
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.utils.checkpoints import get_checkpoint_info
+
+from compat.errors import RefusedError
+from compat.migration import sandbox
+from compat.migration.networks.tensors import Tensors, listing
+from compat.migration.plan import DEFAULT_POLICY, Plan
+from rllib_compat_guest import live, probe
+
+
+def reload(folder: Path, plan: Plan, changes: Mapping[str, Any]) -> Any:
+    """`Algorithm.from_checkpoint`, with the stored config cut down to this process."""
+    if plan.api == "new":
+        with (folder / Algorithm.CLASS_AND_CTOR_ARGS_FILE_NAME).open("rb") as file:
+            (state,), _ = pickle.load(file)["ctor_args_and_kwargs"]
+        config = sandbox.changed(AlgorithmConfig.from_state(state), changes)
+        return Algorithm.from_checkpoint(str(folder), config=config)
+    state = Algorithm._checkpoint_info_to_algorithm_state(get_checkpoint_info(str(folder)))
+    return Algorithm.from_state(state | {"config": sandbox.changed(state["config"], changes)})
+
+
+def require_same_state(
+    view: live.View, written: dict[str, Any], placed: Mapping[str, Tensors]
+) -> None:
+    """Refuse unless the reloaded algorithm holds what was put into the one that was saved."""
+    problems = list(_differences(view, written, placed))
+    if problems:
+        raise RefusedError(f"Ray did not restore what was written: {listing(problems)}.")
+
+
+def _differences(
+    view: live.View, written: dict[str, Any], placed: Mapping[str, Tensors]
+) -> Iterator[str]:
+    state = view.state()
+    if state["counters"] != written["counters"]:
+        yield "the counters"
+    for policy_id, tensors in placed.items():
+        found = view.tensors(policy_id)
+        for name, tensor in tensors.items():
+            if not np.array_equal(found[name], tensor.value.astype(found[name].dtype), True):
+                yield f"{name} of {policy_id}"
+        for part in ("filter", "optimizer"):
+            before, after = (repr(it["policies"][policy_id][part]) for it in (written, state))
+            if before != after:
+                yield f"the {part} of {policy_id}"
+
+
+def require_same_answers(view: live.View, plan: Plan, probes: Mapping[str, probe.Probe]) -> str:
+    """Refuse unless each policy answers as it did. Without a probe, it must at least answer."""
+    if not probes:
+        for agent, (space, _) in plan.env_spaces.items():
+            actor = view.actor(plan.agents.get(agent, DEFAULT_POLICY), agent)
+            actor.step(copy.deepcopy(space).sample(), 0.0)
+        return (
+            "there is no probe of the old release's answers; `rllib-compat record` makes one. "
+            "Ray reloaded the result, which holds the state above and acts."
+        )
+    for policy_id in plan.policies:
+        if policy_id not in probes:
+            raise RefusedError(f"The probe has no answers of the policy {policy_id!r}.")
+        recorded = probes[policy_id]
+        if problems := probe.compare(recorded.answers, view.answer(policy_id, recorded)):
+            raise RefusedError(
+                f"The migrated policy {policy_id!r} does not answer the probe as the old one did: "
+                f"{'; '.join(problems)}. Nothing was written."
+            )
+    total = sum(len(probes[policy_id].observations) for policy_id in plan.policies)
+    return f"Ray reloaded the result, which gives the probe's answers on {total} observations."

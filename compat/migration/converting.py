@@ -1,0 +1,160 @@
+"""A snapshot's config, through `compat.configs`, completed from what else the checkpoint holds."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from compat.configs import BlockedError, Conversion, Observations, convert_config, read_config_file
+from compat.configs.expressions import merged
+from compat.configs.flattening import as_dict
+from compat.configs.trust import NotAllowed, Trust, is_rays, load
+from compat.errors import InputError, RefusedError
+from compat.migration.hints import Hints
+from compat.reading import Code, Policy, Snapshot
+from compat.user_code import resolve
+
+ALGORITHMS = ("PPO", "APPO", "IMPALA", "DQN", "SAC")
+_CLASSES = ("module_class", "catalog_class")
+_SPECS = ("_rl_module_spec", "rl_module_spec")
+_MODEL_CONFIGS = ("_model_config", "_model_config_dict")
+_NEW_API = ("enable_rl_module_and_learner", "enable_env_runner_and_connector_v2")
+_AGENT_KEYS = (
+    *("multiagent", "policies", "policy_mapping_fn", "policies_to_train", "evaluation_config"),
+    "algorithm_config_overrides_per_module",
+)
+#: The keys without which a policy would act otherwise. The rest bear only on training.
+_ACTING = re.compile(r"model|noisy|_module_connector|_env_connector|observation_f|preprocessor")
+#: The module of the classes that an earlier migration saved by value.
+_PORTABLE = "converted_config"
+
+
+@dataclass(frozen=True, eq=False)
+class Converter:
+    """Converts one checkpoint's config, first to learn its settings and then for an API."""
+
+    snapshot: Snapshot
+    hints: Hints
+    #: A policy that is to stand alone, as if the run had had no other.
+    alone: Policy | None = None
+    acting: bool = False  #: whether it is only to act, so that training's keys do not matter
+
+    @cached_property
+    def given(self) -> Mapping[str, Any] | None:
+        """The user's config, else the checkpoint's."""
+        config = self.hints.config
+        if isinstance(config, str | os.PathLike):
+            return read_config_file(os.path.expanduser(config)).config
+        if config is not None and as_dict(config) is None:
+            raise InputError(f"config takes a file or a dict, not a {type(config).__name__}.")
+        return self.snapshot.config if config is None else as_dict(config)
+
+    @cached_property
+    def old(self) -> dict[str, Any]:
+        """The dict to convert. Module specs are left out: they are made from the saved modules."""
+        snapshot, config = self.snapshot, dict(self.given or {})
+        if self.alone:
+            config = _without(merged(config, self.alone.config), _AGENT_KEYS)
+        elif not config and list(snapshot.policies) != ["default_policy"]:
+            config["policies"] = set(snapshot.policies)
+        if self.given is None and snapshot.api == "new":
+            config |= dict.fromkeys(_NEW_API[: 1 if snapshot.hybrid else 2], True)
+        filters = [it.filter for it in self.policies if it.filter]
+        if filters and snapshot.api != "new" and self.given is None:
+            config["observation_filter"] = filters[0].kind
+        for spec in (as_dict(config.get(key)) or {} for key in _SPECS):
+            _require_default_container(spec)
+        custom = any(self.classes(policy) for policy in self.policies)
+        return _without(config, _SPECS + _MODEL_CONFIGS * custom)
+
+    @property
+    def policies(self) -> list[Policy]:
+        """Those that are being migrated."""
+        return [self.alone] if self.alone else list(self.snapshot.policies.values())
+
+    @cached_property
+    def release(self) -> str | None:
+        """The Ray that wrote it, or the latest that both the files and the config allow."""
+        allowed = self.snapshot.ray
+        if allowed.exact:
+            return allowed.exact
+        fitting = re.findall(r"\d+(?:\.\d+)+", self._convert(None).from_ray) if self.given else []
+        best = [version for version in fitting if allowed.allows(version)]
+        return best[-1] if best else allowed.highest or allowed.lowest
+
+    @cached_property
+    def survey(self) -> Conversion:
+        """A first conversion, for the old run's settings and the API that its keys allow."""
+        return self._convert(self.release)
+
+    def final(self, api: str, observations: Observations | None) -> Conversion:
+        """The conversion to build from."""
+        conversion = self._convert(self.release, api=api, observations=observations)
+        self.require_unblocked(conversion)
+        return conversion
+
+    def require_unblocked(self, conversion: Conversion, *, network_only: bool = False) -> None:
+        """Refuse if a key that matters cannot be carried over. The env need not be at hand."""
+        blockers = [key for key in conversion.blockers if key.key != "env"]
+        if self.acting or network_only:
+            blockers = [key for key in blockers if _ACTING.search(key.key)]
+        if network_only:
+            blockers = [key for key in blockers if "connector" not in key.key]
+        if blockers:
+            raise BlockedError(replace(conversion, keys=tuple(blockers)))
+
+    def classes(self, policy: Policy) -> dict[str, Any]:
+        """The module's classes that are the user's own, if they said that those may be imported."""
+        found = {}
+        for name in _CLASSES:
+            saved, given = getattr(policy, name), self.hints.replacements.get(name)
+            ours = isinstance(saved, Code) and saved.module == _PORTABLE
+            is_own = saved is not None and not is_rays(saved) and not ours
+            others_are = any(not is_rays(getattr(it, name) or "ray.rllib.") for it in self.policies)
+            if given and (is_own or not others_are):
+                found[name] = resolve(given) if isinstance(given, str) else given
+            elif is_own:
+                found[name] = load(self._trusted("code", saved, name))
+        return found
+
+    def model_config(self, policy: Policy) -> dict[str, Any]:
+        """What the user's own module was built with."""
+        return dict(self._trusted("data", policy.model_config, "model_config"))
+
+    def _trusted(self, kind: str, value: Any, key: str) -> Any:
+        try:
+            return getattr(Trust(self.hints.imports), kind)(value, key)
+        except NotAllowed as error:
+            raise RefusedError(f"The saved module needs its {key}. {error}") from error
+
+    def _convert(self, release: str | None, **more: Any) -> Conversion:
+        hints, saved = self.hints, self.snapshot.algorithm
+        # A guess from the config's keys gives way to what the user says, unless it was removed.
+        overruled = hints.algorithm and self.snapshot.algorithm_inferred and saved in ALGORITHMS
+        ignored = _CLASSES + _AGENT_KEYS * bool(self.alone)
+        return convert_config(
+            self.old,
+            algorithm=hints.algorithm,
+            source_algorithm=None if overruled else saved,
+            from_ray=release,
+            env=hints.env,
+            imports=hints.imports,
+            replacements=_without(hints.replacements, ignored),
+            drop=hints.drop,
+            strict=False,
+            **more,
+        )
+
+
+def _without(config: Mapping[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
+    return {key: value for key, value in config.items() if key not in keys}
+
+
+def _require_default_container(spec: Mapping[str, Any]) -> None:
+    kind = spec.get("multi_rl_module_class", spec.get("marl_module_class"))
+    if kind is not None and not is_rays(kind):
+        raise RefusedError(f"The modules were held by {kind}, which cannot be rebuilt.")

@@ -1,0 +1,112 @@
+"""Asking the env for what the checkpoint does not hold. It is made only if there is a question."""
+
+from __future__ import annotations
+
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import gymnasium as gym
+from ray.rllib.env.multi_agent_env import MultiAgentEnv
+from ray.tune.registry import ENV_CREATOR, _global_registry
+
+from compat.configs import Conversion
+from compat.configs.spaces import to_gymnasium
+from compat.configs.translate.environment import is_gymnasiums
+from compat.envs import bind_env
+from compat.errors import CompatError
+from compat.migration.hints import Hints
+from compat.migration.spaces import Pair
+from compat.user_code import resolve
+from rllib_compat_guest.live.base import policy_of
+from rllib_compat_guest.rollouts import make_env
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What an env showed. `spaces` is by agent, or has the one key None."""
+
+    spaces: dict[Any, Pair]
+    notes: tuple[str, ...] = ()
+    why_not: str = ""  #: why there are no spaces
+
+
+@dataclass(frozen=True, eq=False)
+class Environment:
+    """The env that the user or the config names."""
+
+    conversion: Conversion
+    hints: Hints
+
+    @property
+    def factory(self) -> Any:
+        """What `--env MODULE:FACTORY` names, if it was given."""
+        env = self.hints.env
+        if isinstance(env, str):
+            return resolve(env) if ":" in env else None
+        return env
+
+    @cached_property
+    def seen(self) -> Seen:
+        """Its spaces. An env that the user named must work; one that the config names need not."""
+        if self.factory is not None:
+            return self._bound()
+        try:
+            with closing(self._make()) as env:
+                return Seen(_spaces_of(env))
+        except Exception as error:
+            return Seen({}, why_not=str(error).strip().splitlines()[0] if str(error) else "")
+
+    def example(self, agent: Any) -> Any:
+        """One observation as the env gives it, or None."""
+        try:
+            with closing(self._make()) as env:
+                observation = env.reset()[0]
+            return observation if agent is None else observation[agent]
+        except Exception:  # The order is then assumed, and the report says so.
+            return None
+
+    def policy_of(self, agent: Any) -> str | None:
+        """The policy that acts for an agent, if there is a function that says."""
+        try:
+            return policy_of(self.conversion, agent)
+        except Exception:  # It may be absent, or need a running episode.
+            return None
+
+    def agents_of(self, policy_id: str) -> list[Any]:
+        """The env's agents that may use a policy."""
+        agents = list(self.seen.spaces)
+        mapped = [it for it in agents if it is not None and self.policy_of(it) == policy_id]
+        pairs = list(self.seen.spaces.values())
+        return mapped or (agents if all(pair == pairs[0] for pair in pairs) else [])
+
+    def _bound(self) -> Seen:
+        bound = bind_env(self.factory, self.conversion.settings.get("env_config"))
+        notes = list(bound.notes)
+        if bound.needs_package:
+            notes.append("This env is adapted as it is made, so restoring needs rllib-compat too.")
+        alone = {None: (bound.observation_space, bound.action_space)}
+        return Seen(dict(bound.agent_spaces or alone), tuple(notes))
+
+    def _make(self) -> Any:
+        config = self.conversion.config
+        env = config.env
+        if env is None:
+            raise CompatError("no env is named that may be imported")
+        users = self.hints.env or self.hints.imports
+        if isinstance(env, str) and not (
+            is_gymnasiums(env)
+            or _global_registry.contains(ENV_CREATOR, env)
+            or (users and env in gym.registry)
+        ):
+            raise CompatError(f"the env {env!r} is not registered")
+        return make_env(env, config.env_config)
+
+
+def _spaces_of(env: Any) -> dict[Any, Pair]:
+    core = getattr(env, "unwrapped", env)
+    if not isinstance(core, MultiAgentEnv):
+        return {None: (to_gymnasium(env.observation_space), to_gymnasium(env.action_space))}
+    agents = core.possible_agents or core.agents or sorted(core._agent_ids, key=str)
+    return {it: (core.get_observation_space(it), core.get_action_space(it)) for it in agents}

@@ -1,0 +1,80 @@
+"""What a checkpoint cannot tell, and its owner adds."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from compat.errors import InputError
+from compat.user_code import import_user_module
+
+_CHOICES = {"api": ("new", "old"), "dict_order": ("space", "sorted")}
+
+
+@dataclass(frozen=True)
+class Hints:
+    """The command's options, and the library's keyword arguments of the same names."""
+
+    algorithm: str | None = None
+    api: str | None = None
+    env: Any = None  #: a Gymnasium id, "MODULE:FACTORY", or the factory itself
+    spaces: Any = None  #: a file, a dict like its content, or an (observation, action) pair
+    config: Any = None  #: a file or a dict
+    imports: tuple[str, ...] = ()
+    #: By config key: "MODULE:NAME", or the function or class itself.
+    replacements: Mapping[str, Any] = field(default_factory=dict)
+    drop: tuple[str, ...] = ()
+    dict_order: str | None = None  #: how the old Ray flattened a Dict observation
+    local: bool = False  #: whether the result asks for no remote runners and no GPU
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            if getattr(self, name) not in (None, *choices):
+                raise InputError(
+                    f"--{name.replace('_', '-')} takes {' or '.join(choices)}, "
+                    f"but got {getattr(self, name)!r}."
+                )
+
+    @classmethod
+    def of(cls, **given: Any) -> Hints:
+        """From keyword arguments. One that is no option is a replacement for that config key."""
+        options = {name: given.pop(name, None) for name in cls.__dataclass_fields__}
+        options["replacements"] = {**(options["replacements"] or {}), **given}
+        for name in ("imports", "drop"):
+            options[name] = _names(options[name])
+        return cls(**{name: value for name, value in options.items() if value is not None})
+
+    def import_modules(self) -> None:
+        """Import what `--import` names, so that whatever it registers is known."""
+        for name in self.imports:
+            import_user_module(name)
+
+    def as_json(self) -> dict[str, Any]:
+        """What was given, under the names of the command's options."""
+        options = {
+            "algorithm": self.algorithm,
+            "api": self.api,
+            "env": self.env and _shown(self.env),
+            "spaces": self.spaces and _shown(self.spaces),
+            "config": self.config and _shown(self.config),
+            "import": list(self.imports),
+            "set": {key: _shown(value) for key, value in self.replacements.items()},
+            "drop": list(self.drop),
+            "dict-order": self.dict_order,
+            "local": self.local,
+        }
+        return {name: value for name, value in options.items() if value}
+
+
+def _names(value: str | Iterable[str] | None) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else tuple(value or ())
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, str | os.PathLike):
+        return str(value)
+    if hasattr(value, "__qualname__"):
+        return f"{value.__module__}:{value.__qualname__}"
+    return f"a {type(value).__name__}"

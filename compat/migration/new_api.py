@@ -1,0 +1,167 @@
+"""Building the new API's objects from a plan: module specs, then the state of a live Algorithm."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.connectors.env_to_module import MeanStdFilter
+from ray.rllib.core import ALL_MODULES, COMPONENT_EVAL_ENV_RUNNER, COMPONENT_RL_MODULE
+from ray.rllib.core.rl_module.apis import TargetNetworkAPI
+from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.rllib.policy.policy import PolicySpec
+from ray.rllib.utils import metrics as keys
+from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
+
+from compat.errors import RefusedError
+from compat.migration import observations, optimizers, progress, weights
+from compat.migration.networks.tensors import Network, Tensors, derived, is_under
+from compat.migration.plan import Plan, PolicyPlan
+from compat.migration.report import Ledger
+from compat.reading import Filter
+
+#: Keys of a module's config that the algorithm's config has too, and that its loss reads there.
+_MIRRORED = ("dueling", "num_atoms", "v_min", "v_max", "twin_q")
+
+
+def module_spec(config: AlgorithmConfig, policy: PolicyPlan) -> RLModuleSpec:
+    """The converted config's spec for a policy, with all that its weights settle."""
+    spec = config.rl_module_spec
+    if isinstance(spec, MultiRLModuleSpec):
+        spec = spec.rl_module_specs.get(policy.source.policy.id, RLModuleSpec())
+    default, network = config.get_default_rl_module_spec(), policy.network
+    return RLModuleSpec(
+        module_class=network.module_class or default.module_class,
+        catalog_class=network.catalog_class or default.catalog_class,
+        observation_space=policy.inputs.space,
+        action_space=policy.source.action_space,
+        model_config={**spec._get_model_config(), **network.config},
+    )
+
+
+def configure(plan: Plan, config: AlgorithmConfig, ledger: Ledger) -> None:
+    """Complete the converted config. Ray saves no adaptive coefficient, so those go in here."""
+    specs = {name: module_spec(config, policy) for name, policy in plan.policies.items()}
+    values = {
+        name: progress.coefficients(policy.source, ledger)
+        | progress.target_entropy(policy.source)
+        | {key: policy.network.config[key] for key in _MIRRORED if key in policy.network.config}
+        for name, policy in plan.policies.items()
+    }
+    config.create_local_env_runner = True  # It holds the filter's state in a checkpoint.
+    if not plan.multi_agent:
+        ((name, spec),) = specs.items()
+        config._model_config = {**config.model_config, **spec.model_config}
+        config._rl_module_spec, spec.model_config = spec, None
+        vars(config).update(values[name])
+        return
+    config._rl_module_spec = MultiRLModuleSpec(rl_module_specs=specs)
+    config.policies = {
+        name: PolicySpec(None, spec.observation_space, spec.action_space)
+        for name, spec in specs.items()
+    }
+    given = config.algorithm_config_overrides_per_module
+    config.algorithm_config_overrides_per_module = {
+        name: {**given.get(name, {}), **values[name]} for name in specs
+    }
+
+
+def load_module(module: Any, policy: PolicyPlan) -> Tensors:
+    """Fill a module that has its target networks, if its algorithm uses any."""
+    return weights.load(module, policy.source, _with_targets(module, policy.network))
+
+
+def _with_targets(module: Any, network: Network) -> Network:
+    """A target network that was not saved starts as a copy of the one that it trails."""
+    if not isinstance(module, TargetNetworkAPI):
+        return network
+    names = {submodule: name for name, submodule in module.named_modules()}
+    why = "no target network was saved, so it starts as a copy of the trained one"
+    for pair in module.get_target_network_pairs():
+        online, target = (names[submodule] for submodule in pair)
+        if not any(is_under(name, target) for name in network.parts):
+            copies = {
+                target + name.removeprefix(online): [derived(t.value, [t], why) for t in stack]
+                for name, stack in network.parts.items()
+                if is_under(name, online)
+            }
+            network = network.with_parts(copies)
+    return network
+
+
+def load(plan: Plan, algorithm: Any, ledger: Ledger) -> dict[str, Tensors]:
+    """Put the snapshot's state into a new Algorithm, and return each module's tensors."""
+    learner, steps = algorithm.learner_group._learner, progress.count(plan, "env_steps")
+    placed = {}
+    for name, policy in plan.policies.items():
+        module = learner.module[name].unwrapped()
+        placed[name] = load_module(module, policy)
+        named = dict(learner.get_optimizers_for_module(name))
+        ordered = optimizers.sac_order(policy.source, named)
+        optimizers.carry(policy.source, placed[name], module, ordered, ledger)
+    for optimizer, schedule in learner._optimizer_lr_schedules.items():
+        learner._set_optimizer_lr(optimizer, schedule.update(steps))
+    for runner in _runners(algorithm):
+        install_filters(runner._env_to_module, plan.filters)
+        runner.set_state({keys.NUM_ENV_STEPS_SAMPLED_LIFETIME: steps})
+    for group in filter(None, (algorithm.env_runner_group, algorithm.eval_env_runner_group)):
+        group.sync_weights(
+            from_worker_or_learner_group=algorithm.learner_group, inference_only=True
+        )
+    _set_counters(plan, algorithm)
+    return placed
+
+
+def _runners(algorithm: Any) -> list[Any]:
+    evaluation = algorithm.eval_env_runner_group
+    return [algorithm.env_runner] + ([evaluation.local_env_runner] if evaluation else [])
+
+
+def install_filters(pipeline: Any, filters: dict[Any, Filter]) -> None:
+    """Give an env-to-module pipeline its statistics, by agent id or under the key None."""
+    connectors = [it for it in pipeline.connectors if isinstance(it, MeanStdFilter)]
+    if filters and len(connectors) != 1:
+        raise RefusedError(
+            f"The checkpoint has one MeanStdFilter, but the new pipeline has {len(connectors)}."
+        )
+    for agent, statistics in filters.items():
+        connectors[0].get_state()  # It makes its filters on first use.
+        live = connectors[0]._filters[agent]
+        observations.install(statistics, live)
+        live.clip = statistics.clip or np.inf
+
+
+def _set_counters(plan: Plan, algorithm: Any) -> None:
+    """The algorithm's logger only merges what others logged, so log them as a runner would."""
+    sampled, learned = (keys.ENV_RUNNER_RESULTS,), (keys.LEARNER_RESULTS, ALL_MODULES)
+    rows = [
+        ((*sampled, keys.NUM_ENV_STEPS_SAMPLED_LIFETIME), "env_steps", True),
+        ((*sampled, keys.NUM_EPISODES_LIFETIME), "episodes", False),
+        ((*learned, keys.NUM_ENV_STEPS_TRAINED_LIFETIME), "env_steps_trained", True),
+    ]
+    if not plan.multi_agent:
+        by_agent = (*sampled, keys.NUM_AGENT_STEPS_SAMPLED_LIFETIME, "default_agent")
+        rows.append((by_agent, "env_steps", False))
+    logger = MetricsLogger(stats_cls_lookup=algorithm.config.stats_cls_lookup)
+    for key, name, timed in rows:
+        value = progress.count(plan, name)
+        logger.log_value(key, value, reduce="lifetime_sum", with_throughput=timed)
+    algorithm.metrics.aggregate([logger.reduce()])
+    algorithm._iteration = progress.count(plan, "iteration")
+
+
+def save(algorithm: Any, config: AlgorithmConfig, folder: Path) -> None:
+    """Save the algorithm as if it had been built from `config`."""
+    learners = [algorithm.learner_group, algorithm.learner_group._learner]
+    for holder in (algorithm, algorithm.env_runner, *learners):
+        holder.config = config.copy(copy_frozen=False)
+    if algorithm.eval_env_runner_group:
+        algorithm.eval_env_runner.config = config.get_evaluation_config_object()
+    algorithm.save_to_path(folder)
+    if algorithm.eval_env_runner_group:
+        # Ray leaves this out, and the restored runner has random weights until it first evaluates.
+        place = folder / COMPONENT_EVAL_ENV_RUNNER / COMPONENT_RL_MODULE
+        algorithm.eval_env_runner.module.save_to_path(place)

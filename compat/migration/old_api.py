@@ -1,0 +1,103 @@
+"""Building the old API's objects from a plan: policy specs, then the state of a live Algorithm."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.connectors.agent.synced_filter import SyncedFilterAgentConnector
+from ray.rllib.policy.policy import PolicySpec
+from ray.rllib.utils import metrics as keys
+
+from compat.migration import observations, optimizers, progress, weights
+from compat.migration.networks.tensors import Tensors
+from compat.migration.plan import Plan, PolicyPlan
+from compat.migration.report import Ledger, Loss
+
+_KEPT = (keys.NUM_AGENT_STEPS_TRAINED, keys.LAST_TARGET_UPDATE_TS, keys.NUM_TARGET_UPDATES)
+_TARGET_NOTES = {
+    "APPO": "it was not saved, so it starts as a copy of the trained one",
+    "SAC": "Ray's old API neither saves nor restores it. After any restore it starts afresh, and "
+    "approaches the trained critics at the rate tau",
+}
+
+
+def merged(settings: Any, changes: dict[str, Any]) -> dict[str, Any]:
+    """The changes, with each nested dict completed from `settings`."""
+    return {
+        key: {**settings[key], **value} if isinstance(value, dict) and key in settings else value
+        for key, value in changes.items()
+    }
+
+
+def own_settings(config: AlgorithmConfig, name: str) -> dict[str, Any]:
+    """What the converted config overrides for one policy."""
+    spec = config.policies.get(name) if isinstance(config.policies, dict) else None
+    own = spec.config if isinstance(spec, PolicySpec) else spec and spec[3]
+    return dict(own or {})
+
+
+def configure(plan: Plan, config: AlgorithmConfig, ledger: Ledger) -> None:
+    """Complete the converted config with what the weights and the saved coefficients settle."""
+    changes = {
+        name: policy.network.config | progress.coefficients(policy.source, ledger)
+        for name, policy in plan.policies.items()
+    }
+    if not plan.multi_agent:
+        vars(config).update(merged(vars(config), *changes.values()))
+        return
+    specs = {}
+    for name, policy in plan.policies.items():
+        own = own_settings(config, name)
+        spaces = policy.source.observation_space, policy.source.action_space
+        specs[name] = PolicySpec(None, *spaces, own | merged(own, changes[name]))
+    config.policies = specs
+
+
+def load_policy(live: Any, policy: PolicyPlan) -> Tensors:
+    """Fill a Policy's model and its filter."""
+    if policy.inputs.filter:
+        (connector,) = live.agent_connectors[SyncedFilterAgentConnector]
+        observations.install(policy.inputs.filter, connector.filter)
+    return weights.load(live.model, policy.source, policy.network)
+
+
+def load(plan: Plan, algorithm: Any, ledger: Ledger) -> dict[str, Tensors]:
+    """Put the snapshot's state into a new Algorithm, and return each model's tensors."""
+    placed, steps = {}, progress.count(plan, "env_steps")
+    for name, policy in plan.policies.items():
+        live, extra = algorithm.get_policy(name), policy.source.policy.extra
+        placed[name] = load_policy(live, policy)
+        optimizers.carry(policy.source, placed[name], live.model, live._optimizers, ledger)
+        live.on_global_var_update({"timestep": int(extra.get("global_timestep") or steps)})
+        live.num_grad_updates = extra.get("num_grad_updates") or 0
+        if plan.algorithm in _TARGET_NOTES:
+            ledger.lost.append(Loss("target network", name, _TARGET_NOTES[plan.algorithm]))
+    trained = progress.count(plan, "env_steps_trained")
+    algorithm._counters.update(
+        {
+            keys.NUM_ENV_STEPS_SAMPLED: steps,
+            keys.NUM_AGENT_STEPS_SAMPLED: progress.agent_steps(plan),
+            keys.NUM_ENV_STEPS_TRAINED: trained,
+            keys.NUM_AGENT_STEPS_TRAINED: trained,
+        }
+    )
+    counters = plan.snapshot.saved_counters
+    algorithm._counters.update({key: int(counters[key]) for key in _KEPT if key in counters})
+    algorithm._iteration = progress.count(plan, "iteration")
+    return placed
+
+
+def save(algorithm: Any, config: AlgorithmConfig, folder: Path) -> None:
+    """Save the algorithm as if it had been built from `config`."""
+    for name, live in algorithm.env_runner.policy_map.items():
+        own = config.copy(copy_frozen=False).update_from_dict(own_settings(config, name))
+        # A model may have completed its own dict, as with the default convolutions.
+        live.config = live.config | own.to_dict() | {"model": live.config["model"]}
+    if algorithm.eval_env_runner_group:
+        mapping = config.get_evaluation_config_object().policy_mapping_fn
+        algorithm.eval_env_runner.set_policy_mapping_fn(mapping)
+    algorithm.config = config
+    folder.mkdir(exist_ok=True)
+    algorithm.save_checkpoint(str(folder))

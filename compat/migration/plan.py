@@ -1,0 +1,346 @@
+"""Deciding what to build from a snapshot: the API, each network, and the steps before it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from compat.configs import Conversion, Observations
+from compat.configs.spaces import to_gymnasium
+from compat.errors import InputError, RefusedError
+from compat.migration import observations, spaces
+from compat.migration.converting import ALGORITHMS, Converter
+from compat.migration.environment import Environment
+from compat.migration.errors import NotExactError, UnsavedWeightsError
+from compat.migration.hints import Hints
+from compat.migration.networks import new_to_new, old_to_new, old_to_old
+from compat.migration.networks.source import Source
+from compat.migration.networks.tensors import Network, listing
+from compat.migration.observations import Inputs
+from compat.migration.sources import Opened
+from compat.reading import Filter, Policy, Snapshot
+
+DEFAULT_POLICY = "default_policy"
+#: Removed algorithms whose network is that of their successor.
+_SAME_NETWORK = ("A2C", "A3C", "PG", "DDPPO", "APEX", "SimpleQ")
+_CONNECTOR_KEYS = ("env_to_module_connector", "_env_to_module_connector")
+
+
+@dataclass(frozen=True, eq=False)
+class PolicyPlan:
+    """One policy: what it was, and what it becomes."""
+
+    source: Source
+    inputs: Inputs
+    network: Network
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """All that is decided before anything is built."""
+
+    snapshot: Snapshot
+    conversion: Conversion
+    api_reason: str
+    policies: dict[str, PolicyPlan]
+    agents: dict[Any, str]  #: each known agent's policy; empty for a single-agent run
+    filters: dict[Any, Filter]  #: the new API's, by agent or under the key None
+    assumed: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def algorithm(self) -> str:
+        """The one that it migrates to."""
+        return self.conversion.algorithm
+
+    @property
+    def api(self) -> str:
+        """ "new" or "old"."""
+        return self.conversion.api
+
+    @property
+    def multi_agent(self) -> bool:
+        """Whether there is any policy but the default one."""
+        return list(self.policies) != [DEFAULT_POLICY]
+
+    @property
+    def env_spaces(self) -> dict[Any, spaces.Pair]:
+        """By agent, or under the key None."""
+        owners = self.agents or {None: DEFAULT_POLICY}
+        sources = {agent: self.policies[name].source for agent, name in owners.items()}
+        return {agent: (it.observation_space, it.action_space) for agent, it in sources.items()}
+
+
+def make_plan(opened: Opened, hints: Hints, *, only: str | None = None) -> Plan:
+    """Plan a whole algorithm, or with `only` one policy that is to act and not to train."""
+    hints.import_modules()
+    snapshot = opened.snapshot
+    part = snapshot.kind != "algorithm" and len(snapshot.policies) == 1
+    alone = snapshot.policies[only or next(iter(snapshot.policies))] if only or part else None
+    return _Planner(opened, hints, Converter(snapshot, hints, alone, bool(only))).plan()
+
+
+class _Planner:
+    def __init__(self, opened: Opened, hints: Hints, converter: Converter) -> None:
+        self.snapshot, self.probes = opened.snapshot, opened.probes
+        self.hints, self.converter = hints, converter
+        self.given_spaces = spaces.given_spaces(hints.spaces)
+        self._require_algorithm()
+        self.survey = converter.survey
+        whole = replace(converter, alone=None) if converter.alone else converter
+        self.env = Environment(whole.survey, hints)
+        self.multi_agent = not converter.alone and list(self.snapshot.policies) != [DEFAULT_POLICY]
+
+    def plan(self) -> Plan:
+        self._require_same_network()
+        self.converter.require_unblocked(self.survey, network_only=True)
+        sources = [self._source(policy) for policy in self.converter.policies]
+        api, reason, planned = self._choose(sources)
+        policies = {
+            it.source.policy.id if self.multi_agent else DEFAULT_POLICY: it for it in planned
+        }
+        agents = self._agents(policies, api) if self.multi_agent else {}
+        filters = self._filters(policies, agents) if api == "new" else {}
+        known = self._observations(planned, filters) if api == "new" else None
+        conversion = self.converter.final(api, known)
+        self._require_all_policies(conversion)
+        assumed = (*self._assumed(planned), *conversion.assumed)
+        notes = (*self._notes(conversion), *conversion.differences)
+        return Plan(self.snapshot, conversion, reason, policies, agents, filters, assumed, notes)
+
+    def _require_algorithm(self) -> None:
+        """Ask for all that is missing at once."""
+        if self.snapshot.algorithm or self.hints.algorithm or self.converter.given:
+            return
+        asks = ["--algorithm NAME"]
+        has_spaces = all(policy.observation_space for policy in self.snapshot.policies.values())
+        if not (has_spaces or self.given_spaces or self.hints.env):
+            asks.append("either --env ID or --spaces FILE")
+        raise InputError(
+            f"{self.snapshot.path} holds no config{'' if has_spaces else ' and no spaces'}. Give "
+            f"{', and '.join(asks)}. If you have the run's params.json, give it with --config."
+        )
+
+    def _require_same_network(self) -> None:
+        source, target = self.survey.source_algorithm, self.survey.algorithm
+        if target not in ALGORITHMS or source not in (target, *_SAME_NETWORK):
+            raise RefusedError(
+                f"The networks of {source} have no exact counterpart that can be migrated to. "
+                f"Migration covers {', '.join(ALGORITHMS)}, and with a successor named by "
+                f"--algorithm, {', '.join(_SAME_NETWORK)}."
+            )
+
+    def _source(self, policy: Policy) -> Source:
+        if not policy.weights:
+            raise RefusedError(f"The policy {policy.id!r} has no weights: it is not a network.")
+        snapshot = self.snapshot
+        api = "hybrid" if snapshot.hybrid else snapshot.api or self.survey.source_api
+        settings = self.survey.for_policy(policy.id)
+        release, pair = self.converter.release, self._spaces(policy)
+        return Source(policy, self.survey.algorithm, api, release, settings, *pair)
+
+    def _spaces(self, policy: Policy) -> spaces.Pair:
+        if given := self.given_spaces.get(policy.id, self.given_spaces.get(None)):
+            return given
+        saved = policy.observation_space, policy.action_space
+        if None not in saved:
+            pair = to_gymnasium(saved[0]), to_gymnasium(saved[1])
+            if self.hints.env and not self.converter.acting:
+                self._require_fitting_env(policy, pair)
+            return pair
+        if agents := self.env.agents_of(policy.id):
+            return self.env.seen.spaces[agents[0]]
+        why = self.env.seen.why_not or "it is not known which of the env's agents used it"
+        raise InputError(
+            f"The checkpoint holds no spaces for {policy.id!r}, and {why}. Give --env ID, "
+            f"--env MODULE:FACTORY, or --spaces FILE with, say, {spaces.EXAMPLE}"
+        )
+
+    def _require_fitting_env(self, policy: Policy, saved: spaces.Pair) -> None:
+        for agent in self.env.agents_of(policy.id):
+            for then, now in zip(saved, self.env.seen.spaces[agent], strict=True):
+                if not spaces.alike(then, now):
+                    raise InputError(
+                        f"The policy {policy.id!r} was trained on {then}, but the env that was "
+                        f"given has {now}."
+                    )
+
+    def _choose(self, sources: list[Source]) -> tuple[str, str, list[PolicyPlan]]:
+        """The new API wherever it is exact, else the old."""
+        wanted, modules = self.hints.api, sources[0].api != "old"
+        if wanted == "old" and modules:
+            raise RefusedError("The checkpoint holds RLModules, which only the new API runs.")
+        why = "it was asked for"
+        if wanted != "old":
+            try:
+                return "new", "", [self._for_new_api(source) for source in sources]
+            except NotExactError as error:
+                why = str(error).rstrip(".")
+            if wanted == "new" or modules:
+                advice = "" if modules else " Leave out --api, and it goes to the old one."
+                raise RefusedError(f"It cannot go to the new API exactly: {why}.{advice}")
+        if self.survey.algorithm == "DQN":
+            needs = "" if wanted else f", and the new one is not exact: {why}"
+            raise RefusedError(f"Today's Ray cannot build DQN on the old API{needs}.")
+        planned = [
+            PolicyPlan(it, observations.for_old_api(it), old_to_old.describe(it)) for it in sources
+        ]
+        return "old", f"{why}.", planned
+
+    def _for_new_api(self, source: Source) -> PolicyPlan:
+        if source.api == "old":
+            network = old_to_new.describe(source)
+            self._require_new_api_can_train(source)
+        elif classes := self.converter.classes(source.policy):
+            config = self.converter.model_config(source.policy)
+            network = new_to_new.describe_custom(source, classes, config)
+        else:
+            network = new_to_new.describe(source)
+        if source.api == "new":
+            factory = (self.converter.given or {}).get(_CONNECTOR_KEYS[1])
+            replaced = any(key in self.hints.replacements for key in _CONNECTOR_KEYS)
+            inputs = observations.from_connectors(source, factory, replaced)
+        else:
+            order = self.hints.dict_order
+            example = None if order else self._example(source)
+            inputs = observations.from_preprocessors(source, example, order)
+        return PolicyPlan(source, inputs, observations.reorder(network, inputs.columns))
+
+    def _require_new_api_can_train(self, source: Source) -> None:
+        if self.converter.acting:
+            return
+        if self.survey.api == "old" and self.hints.api is None:
+            raise NotExactError(self.survey.api_reason)
+        if self.multi_agent and source.policy.filter and source.algorithm != "DQN":
+            raise NotExactError("the new API keeps a filter for each agent, not for each policy")
+        counters = self.snapshot.counters
+        crowded = counters.get("agent_steps", 0) > 1.1 * counters.get("env_steps", float("inf"))
+        named = bool(self.hints.env or self.hints.imports or "env" in self.hints.replacements)
+        if not self.multi_agent and not self.converter.alone:
+            if crowded or (named and self.env.seen.spaces and None not in self.env.seen.spaces):
+                raise NotExactError("only the old API gives several agents the default policy")
+
+    def _example(self, source: Source) -> Any:
+        """An observation as the env gave it, where that decides the order of a Dict's keys."""
+        if probe := self.probes.get(source.policy.id):
+            return probe.observations[0]
+        if not observations.order_is_open(source.observation_space):
+            return None
+        agents = self.env.agents_of(source.policy.id)
+        return self.env.example(agents[0]) if agents else None
+
+    def _agents(self, policies: dict[str, PolicyPlan], api: str) -> dict[Any, str]:
+        """Real agents where a filter is kept for each. Otherwise any names will do."""
+        if api == "old" or not any(policy.inputs.normalise for policy in policies.values()):
+            recorded = {name: probe.agent for name, probe in self.probes.items()}
+            return {
+                name if recorded.get(name) is None else recorded[name]: name for name in policies
+            }
+        agents = self.snapshot.agent_filters or self.env.seen.spaces
+        owners = {agent: self.env.policy_of(agent) for agent in agents}
+        if not owners or not all(name in policies for name in owners.values()):
+            raise RefusedError(
+                "The new API keeps a filter for each agent, so it must know each agent's policy. "
+                "Give --env MODULE:FACTORY, and --set policy_mapping_fn=MODULE:NAME for a function "
+                "that goes by the agent's id alone."
+            )
+        return {agent: str(name) for agent, name in owners.items()}
+
+    def _filters(
+        self, policies: dict[str, PolicyPlan], agents: dict[Any, str]
+    ) -> dict[Any, Filter]:
+        by_agent = self.snapshot.agent_filters
+        if by_agent and agents:
+            return dict(by_agent)
+        owners = agents or {None: DEFAULT_POLICY}
+        found = {agent: policies[name].inputs.filter for agent, name in owners.items()}
+        if by_agent and found[None] is None:
+            name = policies[DEFAULT_POLICY].source.policy.id
+            own = [it for agent, it in by_agent.items() if self.env.policy_of(agent) == name]
+            if len(own) != 1:
+                raise RefusedError(
+                    f"Each agent has a filter of its own: {listing(map(str, by_agent))}. Give a "
+                    f"policy_mapping_fn that maps exactly one of them to {name!r}."
+                )
+            return {None: own[0]}
+        return {agent: statistics for agent, statistics in found.items() if statistics}
+
+    def _observations(self, planned: list[PolicyPlan], filters: dict[Any, Filter]) -> Observations:
+        inputs = [policy.inputs for policy in planned]
+        if len({it.normalise for it in inputs}) > 1:
+            raise RefusedError("On the new API, either all policies have a filter or none has.")
+        clips = [it.clip for it in filters.values() if it.clip]
+        unsaved_clip = inputs[0].normalise and not filters and planned[0].source.api == "new"
+        return Observations(
+            shape=inputs[0].space.shape,
+            flatten=any(it.flatten for it in inputs) or None if _needs_cast(planned) else False,
+            filter=inputs[0].normalise,
+            clip=clips[0] if clips else 10.0 if unsaved_clip else float("inf"),
+        )
+
+    def _require_all_policies(self, conversion: Conversion) -> None:
+        if self.converter.alone:
+            return
+        config = conversion.config
+        if absent := [name for name in config.policies if name not in self.snapshot.policies]:
+            raise UnsavedWeightsError(
+                f"The config has the policies {listing(absent)}, whose weights are not in the "
+                "checkpoint. `compat.load_policy` still gives each of the others."
+            )
+        if self.multi_agent and conversion.settings.get("policy_mapping_fn") is None:
+            raise RefusedError(
+                "The checkpoint has several policies, and does not say which agent uses which. "
+                "Give that function with --set policy_mapping_fn=MODULE:NAME."
+            )
+
+    def _assumed(self, planned: list[PolicyPlan]) -> Iterator[str]:
+        snapshot, release = self.snapshot, self.converter.release
+        if snapshot.algorithm_inferred and not self.hints.algorithm:
+            yield f"The algorithm is {snapshot.algorithm}, going by the config and the weights."
+        if not snapshot.ray.exact and release:
+            yield f"Ray {release} wrote it. The evidence allows {snapshot.ray}."
+        if self.converter.given is None:
+            yield f"There is no config, so training's settings are the defaults of Ray {release}."
+        for policy in planned:
+            source = policy.source
+            lines = [*policy.inputs.assumed]
+            if self.converter.given is None and not source.policy.model_config:
+                lines += _defaults_used(policy)
+            if (
+                source.is_tensorflow
+                and source.layers("lstm")
+                and source.has("TensorFlow 1 possible")
+            ):
+                lines.append("The LSTM ran on TensorFlow 2. On TensorFlow 1 its gates differed.")
+            yield from (f"{source.policy.id}: {line}" for line in lines)
+
+    def _notes(self, conversion: Conversion) -> Iterator[str]:
+        if self.env.factory is not None and not self.converter.acting:
+            yield from self.env.seen.notes
+        for key in conversion.keys:
+            if key.dropped:
+                yield f"The config key {key.key} was dropped, as asked."
+            elif key.fate.value == "unsupported" and not key.default:
+                yield f"The config key {key.key} is not carried over. {key.note}"
+
+
+def _needs_cast(planned: list[PolicyPlan]) -> bool:
+    """Whether any observation is not yet what a network takes: 32-bit floats, in its shape."""
+    return any(
+        it.inputs.flatten or str(it.source.observation_space.dtype) != "float32" for it in planned
+    )
+
+
+def _defaults_used(policy: PolicyPlan) -> Iterator[str]:
+    """What decides the actions, and weights do not show."""
+    config, settings = policy.network.config, policy.source.settings
+    config = config.get("model") or config.get("policy_model_config") or config
+    for key in ("fcnet_activation", "conv_activation"):
+        if key in config:
+            yield f"The activation is {config[key]}, the default. Weights do not show it."
+    if config.get("num_atoms", 1) > 1:
+        yield f"The atoms span {config['v_min']} to {config['v_max']}, the default."
+    if "Box" in str(policy.source.action_space):
+        scaling = (f"{key}={settings.get(key)}" for key in ("normalize_actions", "clip_actions"))
+        yield f"Actions are scaled by the defaults: {', '.join(scaling)}."

@@ -1,0 +1,114 @@
+"""How far training had come: counters, adaptive coefficients, and what could not come along."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from compat.migration.networks.source import Source
+from compat.migration.plan import Plan
+from compat.migration.report import Ledger, Loss
+
+_OFF_POLICY = ("DQN", "SAC")
+_WARM_UP = "num_steps_sampled_before_learning_starts"
+
+
+def count(plan: Plan, name: str) -> int:
+    """A saved counter, or zero."""
+    return int(plan.snapshot.counters.get(name) or 0)
+
+
+def _saved_number(source: Source, exact: str, *logged: str) -> tuple[float | None, bool]:
+    """A number from the policy's state, else from its last metrics, and whether it is exact."""
+    extra = source.policy.extra
+    places = [(extra, exact), *((extra.get("metrics", {}), name) for name in logged)]
+    for place, name in places:
+        if place.get(name) is not None:
+            return float(np.ravel(place[name])[0]), place is extra
+    return None, False
+
+
+def _kl_coefficient(source: Source) -> tuple[float | None, bool]:
+    return _saved_number(source, "kl_coeff", "cur_kl_coeff", "curr_kl_coeff")
+
+
+def _alpha(source: Source) -> tuple[float | None, bool]:
+    if tensor := source.tensors.get("log_alpha"):
+        return math.exp(tensor.value.item()), True
+    logarithm, exact = _saved_number(source, "log_alpha", "log_alpha_value")
+    if logarithm is not None:
+        return math.exp(logarithm), exact
+    return _saved_number(source, "alpha", "alpha_value")
+
+
+def coefficients(source: Source, ledger: Ledger) -> dict[str, float]:
+    """Config values that start the adaptive coefficients where training had left them."""
+    if source.algorithm == "SAC":
+        key, title, (value, exact) = "initial_alpha", "alpha", _alpha(source)
+    elif source.settings.get("use_kl_loss", source.algorithm == "PPO"):
+        key, title, (value, exact) = "kl_coeff", "KL coefficient", _kl_coefficient(source)
+    else:
+        return {}
+    policy = source.policy.id
+    if value is None or not math.isfinite(value):
+        if source.policy.trainable is not False:
+            why = f"the checkpoint does not hold it, so it starts again from {key}"
+            ledger.lost.append(Loss(title, policy, why))
+        return {}
+    origin = "" if exact else ", as last logged, which may be one update behind"
+    ledger.carried.append(f"{policy}: {title} {value:.6g}{origin}")
+    return {key: value}
+
+
+def target_entropy(source: Source) -> dict[str, float]:
+    """What "auto" meant to the old API's discrete SAC. To the new API's it means -1."""
+    if source.algorithm != "SAC" or source.api != "old":
+        return {}
+    if tensor := source.tensors.get("target_entropy"):
+        return {"target_entropy": tensor.value.item()}
+    if source.settings.get("target_entropy") in (None, "auto"):
+        return {"target_entropy": 0.98 * math.log(source.action_space.n)}
+    return {}
+
+
+def restart_warm_up(plan: Plan, config: Any, ledger: Ledger) -> None:
+    """The step count goes on but the buffer is empty, so the warm-up must count from here."""
+    if plan.algorithm not in _OFF_POLICY:
+        return
+    by_agent = config.count_steps_by == "agent_steps"
+    steps = agent_steps(plan) if by_agent else count(plan, "env_steps")
+    warm_up = getattr(config, _WARM_UP)
+    setattr(config, _WARM_UP, steps + warm_up)
+    held = "replay buffer" in plan.snapshot.also_saved
+    why = "it is in the checkpoint, but is not migrated" if held else "it was not saved"
+    why += f". Learning goes on after {warm_up} new steps: {_WARM_UP} is now {steps + warm_up}"
+    ledger.lost.append(Loss("replay buffer", None, why))
+
+
+def agent_steps(plan: Plan) -> int:
+    """The agent steps that the result starts from. The new API would need them by agent."""
+    if not plan.multi_agent:
+        return count(plan, "env_steps")
+    return count(plan, "agent_steps") if plan.api == "old" else 0
+
+
+def account(plan: Plan, ledger: Ledger) -> None:
+    """List the counters, and whatever else the checkpoint held."""
+    counters = plan.snapshot.counters
+    titles = {"iteration": "iteration", "env_steps": "env step"}
+    if found := [f"{title} {count(plan, key)}" for key, title in titles.items() if key in counters]:
+        follows = "; schedules go on from that step" if "env_steps" in counters else ""
+        ledger.carried.append(f"counters: {', '.join(found)}{follows}")
+    if absent := [title for key, title in titles.items() if key not in counters]:
+        why = f"the checkpoint holds no {' or '.join(absent)} count, so that starts from zero"
+        ledger.lost.append(Loss("counters" if len(absent) == 2 else "a counter", None, why))
+    if count(plan, "agent_steps") and not agent_steps(plan):
+        why = "the new API counts them by agent, and the checkpoint has only their sum"
+        ledger.lost.append(Loss("agent steps", None, why))
+    for what in plan.snapshot.also_saved:
+        if what == "metrics":
+            ledger.notes.append("Logged metrics, such as the mean return, start afresh.")
+        elif what != "replay buffer":
+            ledger.lost.append(Loss(what, None, "today's Ray has no place for it"))

@@ -1,0 +1,114 @@
+"""What to migrate: checkpoints, or fixtures, which are checkpoints that come with a probe."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+from packaging.version import Version
+
+from compat import reading
+from compat.errors import InputError, RefusedError
+from compat.fixtures.store import MANIFEST, PROBE, Fixture, fixture_folders
+from compat.reading import Snapshot, Versions
+from rllib_compat_guest import probe
+
+#: The builder sets state that Ray keeps private, so it is tied to the releases it was proved on.
+OLDEST_RAY = "2.61"
+
+
+@dataclass(frozen=True)
+class Job:
+    """One checkpoint, as plain values that can go to another process."""
+
+    path: str
+    name: str = "."  #: the way to it from what the user named, safe as a relative folder name
+    is_fixture: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Opened:
+    """A checkpoint that was read, and what was recorded of its answers."""
+
+    snapshot: Snapshot
+    probes: dict[str, probe.Probe] = field(default_factory=dict)
+
+
+def find_jobs(path: str | os.PathLike[str]) -> list[Job]:
+    """Every checkpoint and fixture at or below `path`."""
+    root = Path(path).expanduser()
+    folders = fixture_folders(root) if os.path.isdir(root) else []
+    jobs = [Job(str(it), it.relative_to(root).as_posix(), is_fixture=True) for it in folders]
+    if root in folders:
+        return jobs[folders.index(root) :][:1]
+    try:
+        locations = [checkpoint.location for checkpoint in reading.find(path)]
+    except InputError:
+        if jobs:
+            return jobs
+        raise
+    packed = tuple(os.path.join(os.path.abspath(folder), "") for folder in folders)
+    plain = [it for it in locations if not os.path.abspath(it.path).startswith(packed)]
+    return jobs + [Job(location.path, location.name) for location in plain]
+
+
+def latest_job(path: str | os.PathLike[str]) -> Job:
+    """`path` itself if it is a checkpoint or a fixture, else the latest checkpoint inside it."""
+    folder = Path(path).expanduser()
+    is_fixture = all(os.path.isfile(folder / name) for name in (MANIFEST, PROBE))
+    return Job(str(folder), is_fixture=True) if is_fixture else Job(os.fspath(path))
+
+
+@contextmanager
+def opened(job: Job) -> Iterator[Opened]:
+    """Read a job's checkpoint. A manifest adds facts, and authorises no import."""
+    if not job.is_fixture:
+        yield Opened(reading.read(job.path))
+        return
+    fixture = Fixture.open(Path(job.path))
+    fixture.verify()
+    try:
+        probes = probe.load(fixture.folder / PROBE)
+    except ValueError as error:
+        raise InputError(str(error)) from error
+    with tempfile.TemporaryDirectory(prefix="rllib-compat-") as scratch:
+        snapshot = reading.read(fixture.unpack(Path(scratch)))
+        facts = {
+            "algorithm": snapshot.algorithm or fixture.manifest["algorithm"],
+            "ray": Versions(fixture.stack, fixture.stack, inferred=False),
+            "location": replace(snapshot.location, path=job.path),
+        }
+        yield Opened(replace(snapshot, **facts), probes)
+
+
+def require_weights(snapshot: Snapshot) -> None:
+    """Refuse what no hint could mend, before asking the user for any."""
+    if not snapshot.policies:
+        raise RefusedError(f"{snapshot.path} holds no policy.")
+    for policy in snapshot.policies.values():
+        if policy.layout == "flat":
+            raise RefusedError(
+                f"{snapshot.path} holds its weights as one flat vector of "
+                f"{policy.weights['flat'].size} numbers, without names or shapes, as Ray did "
+                "before 0.8. Their order depended on that TensorFlow graph, so splitting them into "
+                "layers would be a guess. Restore it in the Ray that wrote it, and export the "
+                "variables by name."
+            )
+
+
+def require_supported_ray() -> None:
+    """Say so plainly if the installed Ray is not one that migration can build in."""
+    try:
+        found = version("ray")
+    except PackageNotFoundError:
+        found = None
+    if found is None or Version(found).release < Version(OLDEST_RAY).release:
+        raise RefusedError(
+            f"Migration needs Ray {OLDEST_RAY} or later, and this environment has "
+            f"{f'Ray {found}' if found else 'none'}. Run: pip install -U 'ray[rllib]'"
+        )

@@ -1,0 +1,132 @@
+"""One migration from end to end: plan, build, fill, save, reload, check, publish."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import ray
+
+from compat.errors import RefusedError
+from compat.migration import checking, new_api, old_api, progress, sandbox, weights
+from compat.migration.hints import Hints
+from compat.migration.plan import Plan, make_plan
+from compat.migration.report import Ledger, Loss, Report
+from compat.migration.sources import Opened
+from compat.outputs import publish_folder
+from compat.reading import safe_name
+from rllib_compat_guest import live
+
+#: What a result is given as its env when the real one has no name that is safe to store.
+UNNAMED_ENV = "migrated-env"
+
+
+def write(source: Opened, out: Path, hints: Hints) -> Report:
+    """Migrate a checkpoint that was read. Nothing reaches `out` until it has passed its checks."""
+    ledger = Ledger()
+    with sandbox.quiet():
+        plan = make_plan(source, hints)
+        config = _config(plan, hints, ledger)
+    with sandbox.session(), tempfile.TemporaryDirectory(prefix="rllib-compat-") as scratch:
+        folder = Path(scratch, "checkpoint")
+        verification = _save_and_check(plan, config, source, folder, ledger)
+        report = _report(plan, hints, ledger, out, bool(source.probes), verification)
+        report.save(folder)
+        publish_folder(folder, out)
+    return report
+
+
+def _config(plan: Plan, hints: Hints, ledger: Ledger) -> Any:
+    """The config that the result will hold."""
+    for name in plan.policies:
+        if safe_name(name) != name:
+            raise RefusedError(f"Ray saves each policy in a folder, and {name!r} cannot name one.")
+    config = plan.conversion.config.copy(copy_frozen=False)
+    (new_api if plan.api == "new" else old_api).configure(plan, config, ledger)
+    progress.restart_warm_up(plan, config, ledger)
+    _name_the_env(config, ledger)
+    _account_for_machines(config, hints.local, ledger)
+    config.copy(copy_frozen=False).validate()
+    return config
+
+
+def _name_the_env(config: Any, ledger: Ledger) -> None:
+    if config.env is None:
+        config.env = UNNAMED_ENV
+        ledger.notes.append(
+            f"The result knows its env as {UNNAMED_ENV!r}. Before restoring, call "
+            f"ray.tune.register_env({UNNAMED_ENV!r}, your_factory); or migrate again with --env."
+        )
+
+
+def _account_for_machines(config: Any, local: bool, ledger: Ledger) -> None:
+    wanted = {key: getattr(config, key) for key in sandbox.ONE_PROCESS if getattr(config, key)}
+    asked = ", ".join(f"{key}={value}" for key, value in wanted.items())
+    if wanted and local:
+        vars(config).update(sandbox.ONE_PROCESS)
+        if config.algo_class.__name__ == "PPO":  # It insists that the fragments make one batch.
+            config.rollout_fragment_length = "auto"
+        ledger.notes.append(f"The run had {asked}. With --local, the result has none of these.")
+    elif wanted:
+        ledger.notes.append(
+            f"The result asks for what the run had: {asked}. To restore it on a smaller machine, "
+            "migrate with --local."
+        )
+
+
+def _save_and_check(plan: Plan, config: Any, source: Opened, folder: Path, ledger: Ledger) -> str:
+    api = new_api if plan.api == "new" else old_api
+    changes = sandbox.overrides(config, plan.env_spaces)
+    with sandbox.running(sandbox.changed(config, changes).build_algo(use_copy=False)) as algorithm:
+        placed = api.load(plan, algorithm, ledger)
+        written = live.view(algorithm).state()
+        api.save(algorithm, config, folder)
+    for name, tensors in placed.items():
+        ledger.tensors += weights.placements(name, plan.policies[name].network, tensors)
+    with sandbox.running(checking.reload(folder, plan, changes)) as algorithm:
+        view = live.view(algorithm)
+        checking.require_same_state(view, written, placed)
+        return checking.require_same_answers(view, plan, source.probes)
+
+
+def _account_for_policies(plan: Plan, ledger: Ledger) -> None:
+    for name, policy in plan.policies.items():
+        inputs, settings = policy.inputs, policy.source.settings
+        if inputs.filter:
+            count = max((leaf.count for leaf in inputs.filter.leaves.values()), default=0)
+            ledger.carried.append(f"{name}: observation filter, over {count} observations")
+        elif inputs.normalise and not plan.filters:
+            why = "the run had one, but that release did not save it, so it starts empty"
+            ledger.lost.append(Loss("filter", name, why))
+        if inputs.flatten:
+            ledger.carried.append(f"{name}: flattening of {policy.source.observation_space}")
+        scaling = [key for key in ("normalize_actions", "clip_actions") if settings.get(key)]
+        if scaling and "Box" in str(policy.source.action_space):
+            ledger.carried.append(f"{name}: action scaling ({', '.join(scaling)})")
+
+
+def _report(
+    plan: Plan, hints: Hints, ledger: Ledger, out: Path, verified: bool, verification: str
+) -> Report:
+    snapshot = plan.snapshot
+    _account_for_policies(plan, ledger)
+    progress.account(plan, ledger)
+    return Report(
+        source=snapshot.path,
+        output=str(out),
+        written_by=str(snapshot.ray),
+        framework=snapshot.framework,
+        ray=ray.__version__,
+        algorithm=plan.algorithm,
+        api=plan.api,
+        api_reason=plan.api_reason,
+        given=hints.as_json(),
+        verified=verified,
+        verification=verification,
+        carried=tuple(ledger.carried),
+        assumed=tuple(dict.fromkeys(plan.assumed)),
+        lost=tuple(ledger.lost),
+        notes=tuple(dict.fromkeys([*snapshot.notes, *plan.notes, *ledger.notes])),
+        tensors=tuple(ledger.tensors),
+    )
