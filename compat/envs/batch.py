@@ -131,13 +131,14 @@ class Batch:
         self.ages = np.zeros(self.size, dtype=np.int64)
         self.held_back = np.zeros(self.size, dtype=bool)
         self.latest: Any = None
+        self._states: Any = None  # the same, as the env gave it: unrounded
         self._options: Mapping[str, Any] | None = None
         self._innermost = layers(native.env)[-1]
 
     def reset(self, seed: Any = None, options: Mapping[str, Any] | None = None) -> tuple[Any, Any]:
         observations, infos = self.native.reset(seed, options)
         self.latest = conform(observations, self.space, self.size)
-        self._options = options
+        self._states, self._options = observations, options
         self.ages[:] = 0
         self.held_back[:] = False
         return self.latest, normal_infos(infos, self.size)
@@ -150,6 +151,7 @@ class Batch:
             return self._step_some(actions, np.setdiff1d(np.arange(self.size), paused))
         with self._resets_held_back(), self._stand_ins(paused):
             step = self.native.step(actions)
+        self._states = step.observation
         result = self._convert(step, self.ages)
         self.latest = result.observations
         return result
@@ -241,12 +243,16 @@ class Batch:
             mask = np.isin(np.arange(self.size), rows)
             everything, infos = native.reset(None, {"reset_mask": mask})
         else:
-            states = self.latest.copy()
-            states[rows] = conform(native.reset(None, self._options)[0], self.space, self.size)[
-                rows
-            ]
-            everything, _ = native.reset(None, {**(self._options or {}), "init_s": states})
+            everything = self.resume(rows)
         return take(conform(everything, self.space, self.size), rows), infos
+
+    def resume(self, rows: np.ndarray) -> Any:
+        """Reset the whole env to its present states, but for new ones in these rows."""
+        states = np.array(as_array(self._states))
+        if rows.size:
+            states[rows] = as_array(self.native.reset(None, self._options)[0])[rows]
+        self._states, _ = self.native.reset(None, {**(self._options or {}), "init_s": states})
+        return self._states
 
     def _call_row_method(self, rows: list[int]) -> Any:
         for row in rows:

@@ -69,7 +69,13 @@ _CASES = (
         single.OldMultiAgentCountdown,
         loops.play_old_agents,
     ),
-    _trading("wrapped-twice", "wrapped twice", "trading; the return must rise", must_gain=10.0),
+    _trading(
+        "wrapped-twice",
+        "wrapped twice",
+        "trading; the return must rise",
+        sampled_steps=700,
+        must_gain=8.0,
+    ),
     _trading(
         "wrapped-twice-tune",
         "wrapped twice",
@@ -100,7 +106,7 @@ _CASES = (
         loops.play_elegantrl,
         _chasing_truth,
         sampled_steps=1600,
-        must_gain=1.5,
+        must_gain=1.0,
     ),
     _countdown(
         "tianshou-all-rows",

@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from compat.envs.batch import (
+    NO_ROWS,
     Batch,
     Mode,
     Pause,
@@ -24,7 +25,7 @@ from compat.envs.dialect import Actions
 from compat.envs.findings import EnvFault, Finding, running
 from compat.envs.layers import attributes, layers, parameters, peek
 from compat.envs.native import Native, Step
-from compat.envs.randomness import borrowed_globals, fresh_seed, global_names
+from compat.envs.randomness import fresh_seed, global_names
 from compat.envs.values import as_array, conform, leaves, same, take
 from compat.envs.watching import Budget, Watch
 
@@ -219,8 +220,7 @@ def _resumes_from_state(native: Native, steps: int) -> bool:
             run.append(batch.step(actions.batch())[:4])
             if interrupt:
                 counters = _counters(native.env)
-                with borrowed_globals():
-                    shown, _ = native.reset(None, {"init_s": batch.latest})
+                shown = batch.resume(NO_ROWS)
                 if not (same(shown, batch.latest) and same(counters, _counters(native.env))):
                     return False
         runs.append(run)

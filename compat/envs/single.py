@@ -10,7 +10,9 @@ import gymnasium
 
 from compat.envs.layers import Adapter, parameters, peek
 from compat.envs.native import Native, as_info, ending, number
-from compat.envs.values import conform
+from compat.envs.spaces import batch_axis
+from compat.envs.values import conform, describe
+from compat.errors import InputError
 
 
 def render_modes(env: Any) -> dict[str, Any]:
@@ -48,6 +50,11 @@ class EnvAdapter(Adapter, gymnasium.Env):
         super().reset(seed=seed)
         observation, info = self._calls.reset(seed, options)
         self._age = 0
+        if (batch_axis(observation, self.observation_space) or 1) > 1:
+            raise InputError(
+                f"reset() gave the batch {describe(observation)}, but this adapter is for one env. "
+                "To get a vector env, pass these options= to compat.adapt."
+            )
         return conform(observation, self.observation_space), as_info(info)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:

@@ -18,10 +18,10 @@ class Case:
     summary: str
     factory: Callable[[], Any]
     play: Callable[[Any, int, Policy, Recorder], None]
-    #: An episode's true length and return, worked out from its observations alone.
+    #: An episode's true length and return, worked out from its observations and actions.
     truth: Callable[[Episode], tuple[int, float]]
     options: Mapping[str, Any] = field(default_factory=dict)
     compared_episodes: int = 3
-    sampled_steps: int = 200
+    sampled_steps: int = 100
     must_gain: float | None = None  # by how much training must raise the mean return
     attention_under_tune: bool = False

@@ -22,6 +22,7 @@ class Episode:
     observations: list[np.ndarray]
     rewards: list[float] = field(default_factory=list)
     cut_off: bool | None = None
+    actions: list[Any] = field(default_factory=list)  # only in episodes that RLlib sampled
 
 
 class Recorder:

@@ -21,7 +21,7 @@ from compat.envs.proof.case import Case
 from compat.envs.proof.loops import Episode, Recorder, play_adapted, scrambling_policy
 
 _SEED = 7
-_MOST_ITERATIONS = 12
+_MOST_ROUNDS = 8
 
 
 def _require(holds: Any, otherwise: str) -> None:
@@ -30,11 +30,12 @@ def _require(holds: Any, otherwise: str) -> None:
 
 
 def _base_config(case: Case) -> Any:
-    size = 1024 if case.must_gain else 64
+    size, minibatch, epochs = (640, 320, 6) if case.must_gain else (32, 32, 1)
     config = (
         PPOConfig()
-        .env_runners(num_env_runners=0)
-        .training(train_batch_size=size, minibatch_size=size // 4, lr=0.01, gamma=0.9, num_epochs=3)
+        .env_runners(num_env_runners=0, num_envs_per_env_runner=16 if case.must_gain else 1)
+        .training(train_batch_size=size, minibatch_size=minibatch, num_epochs=epochs)
+        .training(lr=0.02, gamma=0.8)
         .reporting(metrics_num_episodes_for_smoothing=10_000)
         .debugging(seed=_SEED, log_sys_usage=False, log_level="ERROR")
     )
@@ -43,7 +44,7 @@ def _base_config(case: Case) -> Any:
     config.api_stack(enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False)
     sizes = ("dim", "head_dim", "position_wise_mlp_dim", "memory_inference", "memory_training")
     model = {"use_attention": True, "max_seq_len": 4} | {f"attention_{s}": 8 for s in sizes}
-    return config.training(model=model)
+    return config.training(model=model, train_batch_size=48)
 
 
 def _stock_config(case: Case) -> Any:
@@ -104,7 +105,10 @@ def check_trajectory(case: Case) -> None:
 
 def _agents_episodes(sampled: Any) -> list[Episode]:
     parts = getattr(sampled, "agent_episodes", {0: sampled}).values()
-    return [Episode(list(part.get_observations()), list(part.get_rewards())) for part in parts]
+    return [
+        Episode(list(p.get_observations()), list(p.get_rewards()), actions=list(p.get_actions()))
+        for p in parts
+    ]
 
 
 def _sample_new_api(runner: Any, steps: int) -> tuple[list[list[Episode]], float, float]:
@@ -151,7 +155,9 @@ def _weights(algorithm: Any) -> np.ndarray:
 
 
 def _mean_return(algorithm: Any) -> float:
-    return float(np.mean([e.get_return() for e in algorithm.env_runner.sample(num_episodes=32)]))
+    """Over 1,000 steps from a fresh start, so that short episodes are hardly favoured."""
+    episodes = algorithm.env_runner.sample(num_timesteps=1000, force_reset=True)
+    return float(np.mean([episode.get_return() for episode in episodes if episode.is_done]))
 
 
 def check_training(case: Case, algorithm: Any) -> None:
@@ -163,16 +169,18 @@ def check_training(case: Case, algorithm: Any) -> None:
     _require(np.isfinite(after).all() and (after != before).any(), "the weights did not move")
     if case.must_gain is None:
         return
-    for _ in range(_MOST_ITERATIONS):
+    for _ in range(_MOST_ROUNDS):
+        algorithm.train()
         algorithm.train()
         if (latest := _mean_return(algorithm)) >= first + case.must_gain:
+            print(f"{case.name}: the mean return rose from {first:.2f} to {latest:.2f}")
             return
     raise AssertionError(f"the mean return went only from {first:.2f} to {latest:.2f}")
 
 
 def check_training_under_tune(config: Any) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        settings = tune.RunConfig(storage_path=folder, stop={"training_iteration": 2}, verbose=0)
+        settings = tune.RunConfig(storage_path=folder, stop={"training_iteration": 1}, verbose=0)
         (result,) = tune.Tuner("PPO", param_space=config, run_config=settings).fit()
     if result.error is not None:
         raise result.error

@@ -1,0 +1,1 @@
+"""The real gym, Tianshou and ElegantRL packages. Run with `nox -s real_envs`."""

@@ -1,0 +1,155 @@
+import gymnasium
+import numpy as np
+import pytest
+
+import compat
+from compat.envs.cells import CASES
+from compat.envs.examples.batched import AllRowsVector
+from compat.envs.examples.single import Countdown, LearnedCountdown
+from compat.envs.findings import EnvWarning
+from compat.envs.proof import loops
+from compat.envs.proof.stages import check_trajectory
+from compat.envs.vector import VectorAdapter
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*WARN", "ignore:.*one row alone")
+
+
+class SelfResetting:
+    """ElegantRL style with a reward of 1 a step, and no way to reset one row."""
+
+    state_dim, action_dim, if_discrete, max_step = 1, 2, True, 99
+
+    def __init__(self, lengths=(3, 4, 6)):
+        self.lengths, self.num_envs = np.array(lengths), len(lengths)
+
+    def reset(self):
+        self.ages = np.zeros(self.num_envs, np.float32)
+        return self.get_state()
+
+    def get_state(self):
+        return self.ages[:, None].copy()
+
+    def step(self, actions):
+        self.ages += 1 + 0 * actions[:, 0]
+        dones = self.ages >= self.lengths
+        self.ages[dones] = 0
+        return self.get_state(), np.ones(self.num_envs), dones, None
+
+
+class WithRowReset(SelfResetting):
+    def reset_env_i(self, i):
+        self.ages[i] = 0
+
+
+class Strict(WithRowReset):
+    """Resets through its own method, and cannot go past an end, like an env that reads a table."""
+
+    def step(self, actions):
+        self.ages += 1
+        if (self.ages > self.lengths).any():
+            raise IndexError("no such day")
+        dones = self.ages == self.lengths
+        for i in np.flatnonzero(dones):
+            self.reset_env_i(i)
+        return self.get_state(), np.ones(self.num_envs), dones, None
+
+
+def episodes(env):
+    record = loops.Recorder(3)
+    loops.play_adapted(env, 0, lambda _: 0, record)
+    return record.finished
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if "tune" not in name])
+def test_the_adapted_trajectory_is_the_native_one(name):
+    check_trajectory(CASES[name])
+
+
+def test_the_trajectory_check_can_fail(monkeypatch):
+    def halved(self, actions, step=VectorAdapter.step):
+        observations, rewards, *rest = step(self, actions)
+        return observations, rewards / 2, *rest
+
+    monkeypatch.setattr(VectorAdapter, "step", halved)
+    with pytest.raises(AssertionError, match="other rewards"):
+        check_trajectory(CASES["tianshou-all-rows"])
+
+
+def test_rows_that_cannot_be_reset_alone_are_refused():
+    with pytest.raises(compat.CompatError, match="no way to reset one row"):
+        compat.adapt(SelfResetting())
+
+
+@pytest.mark.filterwarnings("ignore:.*final observation")
+def test_rows_in_lockstep_are_exact_until_one_ends_alone():
+    old = SelfResetting((4, 4))
+    with pytest.warns(EnvWarning, match="only while all rows end together"):
+        env = compat.adapt(old)
+    assert [sum(e.rewards) for row in episodes(env).values() for e in row] == [4] * 6
+    old.lengths[0] = 2
+    with pytest.raises(compat.CompatError, match="no way to reset one row"):
+        episodes(env)
+
+
+def test_a_lost_final_observation_is_reported():
+    with pytest.warns(EnvWarning, match="final observation"):
+        env = compat.adapt(WithRowReset())
+    assert [[len(e.rewards) for e in row] for row in episodes(env).values()] == [
+        [length] * 3 for length in (3, 4, 6)
+    ]
+    env.reset()
+    infos = [env.step(np.zeros(3, int))[4] for _ in range(3)]
+    assert infos[-1]["final_obs_lost"].tolist() == [True, False, False]
+
+
+def test_the_final_observation_is_recovered_without_stepping_past_an_end():
+    for length, row in zip((3, 4, 6), episodes(compat.adapt(Strict())).values(), strict=True):
+        assert [np.ravel(e.observations).tolist() for e in row] == [list(range(length + 1))] * 3
+
+
+def test_a_row_reset_that_leaves_state_behind_is_reported():
+    class Leaky(WithRowReset):
+        if_discrete, last = False, 0
+
+        def step(self, actions):
+            seen, _, dones, _ = super().step(actions)
+            rewards, self.last = actions[:, 0] - self.last, actions[:, 0]
+            return seen, rewards, dones, None
+
+    assert "row-reset" in [finding.code for finding in compat.diagnose(Leaky())]
+
+
+def test_a_d2c_batch_with_hidden_state_is_not_resumed_from_init_s():
+    class Remembering(LearnedCountdown):
+        def step(self, action):
+            result = super().step(action * 0 + getattr(self, "past", 0))
+            self.past = action
+            return result
+
+        def reset(self, *, seed=None, return_info=False, options=None):
+            self.past = 0
+            return super().reset(return_info=return_info, options=options)
+
+    with pytest.raises(compat.CompatError, match="no way to reset one row"):
+        compat.adapt(Remembering(), options={"init_s": np.array([[0, 3, 0], [0, 5, 0]])})
+
+
+@pytest.mark.parametrize("mode", list(gymnasium.vector.AutoresetMode))
+def test_gymnasiums_own_modes_all_give_the_same_episodes(mode):
+    old = gymnasium.vector.SyncVectorEnv([Countdown] * 3, autoreset_mode=mode)
+    env = compat.adapt(old)
+    assert (env is old) == (mode is gymnasium.vector.AutoresetMode.NEXT_STEP)
+    reference = episodes(gymnasium.vector.SyncVectorEnv([Countdown] * 3))
+    for row, played in episodes(env).items():
+        np.testing.assert_equal(list(map(vars, played)), list(map(vars, reference[row])))
+
+
+def test_returned_arrays_are_not_written_to_later():
+    env = compat.adapt(AllRowsVector())
+    kept = [env.reset(seed=0)[0]]
+    copies = [kept[0].copy()]
+    for _ in range(12):
+        kept.append(env.step(np.zeros(4, int))[0])
+        copies.append(kept[-1].copy())
+    np.testing.assert_equal(kept, copies)
+    assert all(seen in env.observation_space for seen in kept)
