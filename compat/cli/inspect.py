@@ -82,6 +82,9 @@ def _show(entry: Entry, ray: str | None, previous: list[str]) -> list[str]:
     progress = ", ".join(
         form.format(counts[key]) for key, form in _PROGRESS.items() if key in counts
     )
+    steps = max((policy["timestep"] or 0 for policy in entry["policies"].values()), default=0)
+    if steps and "env_steps" not in counts:
+        progress += f"{', ' if progress else ''}policy timestep {steps:,}"
     print(_line(entry["path"]))
     print(_row("progress", progress or None))
     print(_row("the rest", "as above") if rows == previous else "\n".join(rows), end="\n\n")

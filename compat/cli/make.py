@@ -33,17 +33,13 @@ def run(
     with terminal.progress("making", len(orders)) as advance:
 
         def report(made: making.Made) -> None:
-            cause = f" ({made.error.strip().splitlines()[-1][:200]})" if made.error else ""
-            advance(f"ray-{made.stack}/{made.scenario}: {made.status}{cause}")
+            detail = f"\n{made.error.rstrip()}" if made.error else ""
+            advance(f"ray-{made.stack}/{made.scenario}: {made.status}{detail}")
 
         results = making.make(orders, report, force=force, jobs=jobs)
-    failures = [made for made in results if made.error]
-    for made in failures:
-        text = f"\nray-{made.stack}/{made.scenario} failed:\n{made.error}"
-        terminal.console(stderr=True).print(terminal.plain(text))
     if as_json:
         terminal.emit_json({"fixtures": [asdict(made) for made in results]})
     else:
         counts = Counter(made.status for made in results)
         print(", ".join(f"{count} {status}" for status, count in counts.items()))
-    raise typer.Exit(1 if failures else 0)
+    raise typer.Exit(1 if any(made.error for made in results) else 0)

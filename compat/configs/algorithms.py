@@ -37,7 +37,6 @@ _ONE_STEP = {
     "use_kl_loss": False,
     "kl_coeff": 0.0,
     "vf_clip_param": float("inf"),
-    "rollout_fragment_length": "auto",
 }
 _ACTOR_CRITIC = ("PPO", "APPO", "IMPALA")
 _STANDARDIZED = "PPO takes one gradient step a batch as it did, but standardizes the advantages."

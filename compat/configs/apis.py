@@ -53,6 +53,8 @@ def source_api(given: Mapping[str, Any], algorithm: str, release: Release) -> st
 def _is_read(draft: Draft, name: str) -> bool:
     """Whether the old run's network looked at a model key."""
     section, dot, key = name.partition(".")
+    if name == "_disable_preprocessor_api":  # PG had it on, to the same effect
+        return name in draft.changed
     if not dot or section not in MODEL_DICTS:
         return True
     if key.startswith("lstm_use_prev"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import logging
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -57,6 +58,16 @@ def evaluate(value: Any) -> Any:
     return value
 
 
+def _validate(config: Any) -> None:
+    """Ray's checks, without its advice on which API to use."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        config.validate()
+    finally:
+        logging.disable(before)
+
+
 def build_config(plan: Plan, *, validate: bool = False) -> Any:
     """Make the config. With `validate`, also have Ray check it, which may change it."""
     config = evaluate(plan.config_class)()
@@ -64,7 +75,7 @@ def build_config(plan: Plan, *, validate: bool = False) -> Any:
         for method, arguments in plan.calls.items():
             getattr(config, method)(**evaluate(arguments))
         if validate:
-            config.validate()
+            _validate(config)
     except (ValueError, TypeError, AssertionError) as error:
         raise RefusedError(f"Today's Ray refuses the converted config: {error}") from error
     if plan.env_factory is not None:

@@ -103,9 +103,8 @@ def _report(draft: Draft, entry: Entry) -> Key:
         assert rule
         as_is = rule.fate is not Fate.TRANSLATED
         verdict = Verdict(Fate.KEPT) if as_is else Verdict(rule.fate, rule.to, rule.note)
-    if verdict.fate is Fate.KEPT and f".{entry.name}." not in f".{entry.key}.".replace(
-        "multiagent.", "multiagent_"
-    ):
+    spelled = f".{entry.key}.".replace(".multiagent.", ".multiagent_")
+    if verdict.fate is Fate.KEPT and f".{entry.name}." not in spelled:
         verdict = replace(verdict, fate=Fate.RENAMED, to=entry.name)
     value = brief(entry.value)
     default = entry.default and not verdict.blocks
@@ -132,8 +131,9 @@ def _pins(main: Draft) -> Iterator[Pin]:
 
 def _range(candidates: tuple[str, ...]) -> str:
     first, last = candidates[0], candidates[-1]
-    text = first if first == last else f"{first} to {last}"
-    return f"{text} (or earlier)" if first == releases.listed()[0] else text
+    if first == releases.listed()[0]:
+        return f"{last} or earlier"
+    return first if first == last else f"{first} to {last}"
 
 
 def _about_release(main: Draft) -> Iterator[str]:
@@ -163,7 +163,7 @@ def _about_release(main: Draft) -> Iterator[str]:
 
 def _trains(name: str) -> bool:
     rule = find_rule(name)
-    return bool(rule) and rule.call not in ("reporting", "fault_tolerance", "evaluation")  # type: ignore[union-attr]
+    return rule is not None and rule.call not in ("reporting", "fault_tolerance", "evaluation")
 
 
 def _differences(scopes: Scopes) -> Iterator[str]:

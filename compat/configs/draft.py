@@ -18,7 +18,6 @@ class Observations:
 
     shape: tuple[int, ...] | None = None  #: of a raw observation, if it is one array
     flatten: bool | None = None  #: None: wherever the space needs it
-    key_order: list[tuple[Any, ...]] | None = None  #: the path to each leaf; None: sorted
     filter: bool | None = None  #: None: as `observation_filter` says
     clip: float = float("inf")
 

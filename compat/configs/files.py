@@ -27,6 +27,9 @@ _BOMS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
+#: The connectors that a checkpoint's state describes in full, and those that Ray adds by itself.
+_REBUILT = ("FlattenObservations", "MeanStdFilter")
+_DEFAULT_STEPS = ("Add", "AgentToModule", "BatchIndividual", "NumpyToTensor", "WriteObservations")
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -165,10 +168,6 @@ def _from_checkpoint(path: Path | str) -> Experiment:
         from_ray=ray.exact if not ray.inferred else None,
         observations=known,
     )
-
-
-_REBUILT = ("FlattenObservations", "MeanStdFilter")
-_DEFAULT_STEPS = ("Add", "AgentToModule", "BatchIndividual", "NumpyToTensor", "WriteObservations")
 
 
 def _from_pickle(path: Path) -> Experiment:

@@ -41,6 +41,8 @@ def as_dict(value: Any) -> dict[Any, Any] | None:
 
 
 def _simplified(key: str, value: Any) -> Any:
+    if value is None or type(value) in (bool, int, float, list):
+        return value
     if isinstance(value, enum.Enum):
         return value.value
     if isinstance(value, Instance) and len(value.args) == 1 and isinstance(value.args[0], str):

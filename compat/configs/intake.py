@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from compat.configs import releases
@@ -21,8 +22,8 @@ _UNSAID = object()
 _READ_LATER = ("evaluation_config", "policies", "algorithm_config_overrides_per_module")
 
 
-def _name(request: Request, key: str) -> str:
-    removed = REMOVED.get(request.source_algorithm)
+def _name(source: str, key: str) -> str:
+    removed = REMOVED.get(source)
     return removed.renamed.get(key, setting_name(key)) if removed else setting_name(key)
 
 
@@ -41,20 +42,24 @@ def _applies(name: str, rule: Rule, algorithm: str) -> bool:
     return not is_own or name in releases.todays_defaults(algorithm)
 
 
-def _was_read(rule: Rule, request: Request) -> bool:
-    return rule.api in (None, request.source_api) or request.source_api == "hybrid"
+def _was_read(rule: Rule, api: str) -> bool:
+    return rule.api in (None, api) or api == "hybrid"
 
 
 def default_settings(request: Request, ray: str) -> dict[str, Any]:
     """What a listed release used for each setting that was left out."""
-    owner = defaults_owner(request.source_algorithm, request.algorithm)
+    return dict(_defaults(ray, request.algorithm, request.source_algorithm, request.source_api))
+
+
+@cache
+def _defaults(ray: str, algorithm: str, source: str, api: str) -> dict[str, Any]:
     settings = {}
-    for key, value in releases.settings_of(ray, owner).items():
-        name = _name(request, key)
+    for key, value in releases.settings_of(ray, defaults_owner(source, algorithm)).items():
+        name = _name(source, key)
         rule = find_rule(name)
         if rule is None or not (rule.call or rule.fate is Fate.TRANSLATED):
             continue
-        if _applies(name, rule, request.algorithm) and _was_read(rule, request):
+        if _applies(name, rule, algorithm) and _was_read(rule, api):
             plain = "code" not in rule.kinds
             settings[name] = coerce(value, rule.kinds) if plain and value is not None else None
     return settings
@@ -95,7 +100,7 @@ class _Intake:
         self.winners: dict[str, Entry] = {}
 
     def read(self, key: str, value: Any) -> None:
-        name = _name(self.request, key)
+        name = _name(self.request.source_algorithm, key)
         entry = Entry(self.prefix + key, name, value)
         entry.default = key in self.defaults and same(value, self.defaults[key])
         self.draft.entries.append(entry)
@@ -138,7 +143,7 @@ class _Intake:
             return Verdict(Fate.NO_EFFECT, note=rule.note)
         if not _applies(entry.name, rule, request.algorithm):
             return self._foreign(entry, key, usual)
-        if not _was_read(rule, request) and not supplied:
+        if not _was_read(rule, request.source_api) and not supplied:
             entry.default |= usual
             note = f"The run was on the {request.source_api} API, which ignores it."
             return Verdict(Fate.NO_EFFECT, note=note)

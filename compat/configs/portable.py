@@ -179,6 +179,7 @@ def atari_env(name: str, dim: int = 84, framestack: bool = True) -> type:
             skips = "NoFrameskip" not in name and env_config.get("frameskip") != 1
             return wrap_deepmind(env, dim=dim, framestack=framestack, noframeskip=not skips)
 
+    AtariEnv.__qualname__ = name  # Tune labels trials with it
     return AtariEnv
 
 

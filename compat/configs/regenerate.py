@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from compat.configs.reference import key_reference
 from compat.errors import CompatError, StackError
 from compat.outputs import write_text
 from compat.stacks import Stack, all_stacks, build, find_stack
@@ -67,6 +68,8 @@ def main() -> int:
             continue
         write_text(FOLDER / f"{stack.name}.json", _one_key_a_line(defaults, 3) + "\n")
         print(f"{stack.name}: {', '.join(defaults['algorithms'])}", flush=True)
+    if REFERENCE.parent.is_dir():
+        write_text(REFERENCE, key_reference())
     return int(failed)
 
 

@@ -74,9 +74,19 @@ def _nested(ray: str, algorithm: str) -> dict[str, Any]:
 
 
 @cache
+def _flat_shared(ray: str) -> dict[str, Any]:
+    return flatten(_dump(ray)["shared"])
+
+
+@cache
+def _flat_own(ray: str, algorithm: str) -> dict[str, Any]:
+    return flatten(_dump(ray)["algorithms"][algorithm])
+
+
+@cache
 def flat_defaults(ray: str, algorithm: str) -> dict[str, Any]:
     """A listed release's defaults, by dotted key in its own spelling. Do not change the result."""
-    return flatten(_nested(ray, algorithm))
+    return _flat_shared(ray) | _flat_own(ray, algorithm)
 
 
 @cache
@@ -97,10 +107,19 @@ def todays_defaults(algorithm: str) -> dict[str, Any]:
 
 
 @cache
+def _all_defaults() -> dict[str, list[Any]]:
+    index: dict[str, list[Any]] = {}
+    for ray in listed():
+        for part in (_flat_shared(ray), *(_flat_own(ray, name) for name in algorithms_of(ray))):
+            for key, value in part.items():
+                if value not in index.setdefault(key, []):
+                    index[key].append(value)
+    return index
+
+
 def every_default(key: str) -> list[Any]:
     """The values that a dotted key has by default, in any release and algorithm."""
-    found = (flat_defaults(ray, name) for ray in listed() for name in algorithms_of(ray))
-    return [defaults[key] for defaults in found if key in defaults]
+    return _all_defaults().get(key, [])
 
 
 def parse_release(text: str) -> Version:

@@ -11,7 +11,7 @@ import difflib
 import enum
 import tomllib
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -68,6 +68,7 @@ def old_spellings() -> dict[str, str]:
     return _table()["renamed"] | _table()["renamed_dicts"]
 
 
+@lru_cache(maxsize=4096)
 def setting_name(key: str) -> str:
     """The one name for all the spellings of a dotted key."""
     head, dot, rest = key.partition(".")
@@ -75,6 +76,7 @@ def setting_name(key: str) -> str:
     return _table()["renamed"].get(key, key)
 
 
+@lru_cache(maxsize=4096)
 def find_rule(name: str) -> Rule | None:
     """The rule for a setting, or None if no release has it."""
     head, dot, rest = name.partition(".")

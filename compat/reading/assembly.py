@@ -72,7 +72,8 @@ def _reader(source: Source, found: Found) -> Callable[[Source, Found], Contents]
 
 def _read(found: Found) -> Snapshot:
     source = Source()
-    info = source.description(found.folder.file(INFO, "metadata.json"))
+    described = None if found.layout == "single" else found.folder.file(INFO, "metadata.json")
+    info = source.description(described)
     if (version := _version(info.get("checkpoint_version"))) and int(
         float(version)
     ) > _NEWEST_MAJOR:
@@ -82,6 +83,8 @@ def _read(found: Found) -> Snapshot:
     for name, file in files.items():
         if name.endswith(ENCODINGS):
             source.load(file)  # for what it names, and so that no damage goes unreported
+    if found.folder.file(CONSTRUCTOR):
+        source.missing += _lacking(files)
     needs = _needs(source, files)
     metadata = _metadata(source, found)
     if contents.config is None and found.layout != "module":
@@ -167,8 +170,23 @@ def _own_files(found: Found) -> Iterator[tuple[str, Node]]:
                     way.insert(0, step.name)
                     step = step.parent
                 # An exported native model is no part of what Ray restores.
-                if "model" not in way[2:-1] and not file.name.startswith("."):
+                is_export = way[0] == "policies" and way[2:3] == ["model"]
+                if not is_export and not file.name.startswith("."):
                     yield "/".join(way), file
+
+
+def _lacking(files: dict[str, Node]) -> Iterator[str]:
+    """In format 2, each component's folder has a state and its constructor's arguments."""
+    for folder in sorted({name.rpartition("/")[0] for name in files} - {""}):
+        states = (
+            f"{folder}/{stem}{end}" for stem in ("state", "module_state") for end in ENCODINGS
+        )
+        has_state, has_constructor = (
+            not files.keys().isdisjoint(states),
+            f"{folder}/{CONSTRUCTOR}" in files,
+        )
+        if has_state != has_constructor:
+            yield f"{folder}/{CONSTRUCTOR}" if has_state else f"the state file of {folder}"
 
 
 def _needs(source: Source, files: dict[str, Node]) -> Needs:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -21,12 +22,23 @@ from compat.reading.source import as_dict
 from compat.reading.values import Ref
 
 _MIGRATE = "Run `rllib-compat migrate`."
+_INSTALL = "Install the versions that wrote it, or run `rllib-compat migrate`."
 _UNMIGRATABLE = "Stay with the Ray that wrote it: weights without names cannot be migrated."
 _STATE_FILES = {"algorithm": "algorithm_state.", "policy": "policy_state."}
-#: Packages whose own pickling helpers a checkpoint names. They keep those for old pickles.
-_MACHINERY = {"numpy", "torch", "packaging", "cloudpickle", "pyarrow", "pandas", "tensorflow"}
-_PLAIN_MODULES = {"builtins", "collections", "copyreg", "_codecs", "functools", "typing", "types"}
-_PLAIN_MODULES |= {"abc", "enum", "dataclasses", "datetime", "logging"}
+#: The packages that any checkpoint may name. Names in others count as the user's own code.
+_OWNERS = {"ray": "ray", "gym": "gym", "gymnasium": "gym"}
+_OWNERS |= dict.fromkeys(("numpy", "torch", "tensorflow", "packaging", "cloudpickle"), "library")
+_ENVS = (
+    "ray.rllib.examples",
+    "ray.rllib.env.wrappers",
+    "gymnasium.envs.box2d",
+    "gymnasium.envs.mujoco",
+)
+_PLAIN_NAMES = re.compile(
+    r"(collections|copyreg|functools|typing|types|abc|enum|dataclasses|datetime)(\..*)?"
+    r"|_codecs\.encode|builtins\.(getattr|type|object|bool|int|float|complex|str|bytes|bytearray"
+    r"|tuple|list|dict|set|frozenset|slice|range|property|classmethod|staticmethod)"
+)
 #: What Gymnasium's families of envs need beyond Gymnasium.
 _ENV_PACKAGES = {"box2d": "Box2D", "mujoco": "mujoco", "phys2d": "jax", "tabular": "jax"}
 _REGISTRATION = re.compile(r'register\(\s*id="([^"]+)",\s*entry_point=(?:"gymnasium\.envs\.(\w+))?')
@@ -136,7 +148,7 @@ def _names(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
     for standing, cause, detail, remedy in (
         ("ray", "class moved", f"Ray {installed.ray} does not have", _MIGRATE),
         ("gym", "old gym", "It holds objects of a gym or Gymnasium that is not here:", _MIGRATE),
-        ("library", "package missing", "It needs packages that are not here, for", "Install them."),
+        ("library", "package missing", "The installed packages do not have", _INSTALL),
         ("absent", "code missing", "It names code that cannot be imported here:", import_it),
     ):
         if standing in groups:
@@ -148,16 +160,11 @@ def _names(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
 
 def _standing(reference: Ref, installed: Installed) -> str:
     package = reference.module.partition(".")[0]
-    if package in _MACHINERY:
-        return "fine" if installed.has(package) else "library"
-    if package == "__main__":
-        return "absent"
-    defined = installed.defines(reference)
-    if package in ("ray", "gym", "gymnasium"):
-        return "fine" if defined is not False else package[:3]
-    if package in _PLAIN_MODULES:
-        return "fine"
-    return "absent" if defined is False else "own"
+    if package in sys.stdlib_module_names:
+        return "fine" if _PLAIN_NAMES.fullmatch(str(reference)) else "own"
+    if package == "__main__" or installed.defines(reference) is False:
+        return _OWNERS.get(package, "absent")
+    return "fine" if package in _OWNERS and not reference.module.startswith(_ENVS) else "own"
 
 
 def _libraries(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:

@@ -12,6 +12,7 @@ import numpy as np
 from compat.errors import InputError
 from compat.reading.blockers import Blocker, find_blockers, verdict
 from compat.reading.checkpoints import find
+from compat.reading.files import Node, naming
 from compat.reading.installed import Installed
 from compat.reading.snapshot import Filter, Policy, Snapshot, Versions
 
@@ -35,9 +36,11 @@ def inspect_all(paths: Iterable[str], installed: Installed) -> Iterator[dict[str
             continue
         for checkpoint in checkpoints:
             try:
-                yield _describe(checkpoint.read(), installed)
+                with naming(Node("", checkpoint.location.path)):
+                    entry = _describe(checkpoint.read(), installed)
             except InputError as error:
-                yield _unreadable(checkpoint.location.path, error)
+                entry = _unreadable(checkpoint.location.path, error)
+            yield entry
 
 
 def _describe(snapshot: Snapshot, installed: Installed) -> dict[str, Any]:
@@ -98,6 +101,7 @@ def _policy(policy: Policy) -> dict[str, Any]:
             {"name": o.name, "step": next((s.step for s in o.slots), None), "slots": len(o.slots)}
             for o in policy.optimizers
         ],
+        "timestep": _finite(policy.extra.get("global_timestep")),
         "trainable": policy.trainable,
     }
 

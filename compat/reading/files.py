@@ -106,13 +106,20 @@ class Node:
         """The folders in this folder."""
         return [node for node in self.children.values() if not node.is_file]
 
-    def walk(self, depth: int = 8) -> Iterator[Node]:
+    @property
+    def identity(self) -> object:
+        """The same for a folder and for every link to it."""
+        return os.path.realpath(self.local) if self.local else self
+
+    def walk(self, depth: int = 8, seen: set[object] | None = None) -> Iterator[Node]:
         """This file, or the files below this folder."""
+        seen = set() if seen is None else seen
         if self.is_file:
             yield self
-        elif depth:
+        elif depth and self.identity not in seen:
+            seen.add(self.identity)
             for node in self.children.values():
-                yield from node.walk(depth - 1)
+                yield from node.walk(depth - 1, seen)
 
     def open(self) -> IO[bytes]:
         """The file, for reading."""

@@ -141,12 +141,13 @@ def _of_file(file: Node) -> Found | None:
     folder = file.parent or Node("", "")
     if whole := enclosing(file):
         return whole
+    if (layout := _by_content(file)) == "single":
+        return Found("single", folder, file)
     here = _directly_in(folder)
     stem = file.name.removesuffix(TUNE_METADATA).removesuffix(".agent_state")
     for found in here:
         if found.state and found.state.name in (file.name, stem, f"{stem}.agent_state"):
             return _outermost(found)
-    layout = _by_content(file)
     if len(here) == 1 and here[0].anchor is folder and not layout:
         return _outermost(here[0])
     if not here and not layout and folder.parent and folder.parent.file(MODULE_METADATA):
@@ -237,15 +238,14 @@ class _Search:
     """A walk that visits each folder once, and that no unreadable folder ends."""
 
     def __init__(self) -> None:
-        self._seen: set[str] = set()
+        self._seen: set[object] = set()
         self._files = 0
 
     def below(self, folder: Node, way: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Found]]:
         """Each checkpoint, with the names that lead to it."""
-        identity = os.path.realpath(folder.local) if folder.local else f"{id(folder)}{folder.label}"
-        if identity in self._seen:
+        if folder.identity in self._seen:
             return
-        self._seen.add(identity)
+        self._seen.add(folder.identity)
         self._files += len(folder.children)
         if self._files > limits.FILES or len(way) > limits.FOLDER_DEPTH:
             raise OverLimit(

@@ -7,6 +7,7 @@ MIB = 2**20
 FILE_BYTES = 16 * 1024 * MIB
 JSON_BYTES = 32 * MIB
 PICKLE_STEPS = 5_000_000  #: opcodes in one file, not counting a replay buffer's samples
+NAMES = 10_000  #: different classes and functions in one pickle, named or embedded
 DEPTH = 100  #: containers inside containers
 PICKLE_DEPTH = 8  #: pickles inside pickles
 VALUES = 2_000_000  #: values once shared ones are written out, on top of what the size explains
@@ -23,6 +24,12 @@ class Damaged(InputError):
 
 class OverLimit(Damaged):
     """Input beyond one of the limits."""
+
+
+def check_names(count: int) -> None:
+    """Refuse more code than any program has, since each name is looked up later."""
+    if count > NAMES:
+        raise OverLimit(f"it holds more than the limit of {NAMES:,} classes and functions")
 
 
 def check_expansion(packed: int, expanded: int) -> None:

@@ -50,8 +50,8 @@ class Call:
         return self.callee.name if isinstance(self.callee, Ref) else ""
 
     def get(self, key: str) -> Any:
-        """The value under a text key, for a call that stands for a dict."""
-        pairs = zip(self.pairs[::2], self.pairs[1::2], strict=False)
+        """The value under one of the first text keys, for a call that stands for a dict."""
+        pairs = zip(self.pairs[:512:2], self.pairs[1:512:2], strict=False)
         return next((value for name, value in pairs if type(name) is str and name == key), None)
 
 
@@ -121,7 +121,7 @@ class Machine:
         return self._take(self._integer(width))
 
     def _line(self) -> bytes:
-        for window in (256, 64 * limits.MIB):
+        for window in (2**8, 2**12, 2**16, 2**20, 2**23, 2**26):
             end = bytes(self.data[self.position : self.position + window]).find(b"\n")
             if end >= 0:
                 return bytes(self._take(end + 1)[:-1])
@@ -205,6 +205,7 @@ class Machine:
             raise TypeError("a name must be short text")
         reference = Ref(_PYTHON_2_MODULES.get(module, module), name)
         self.references[reference] = None
+        limits.check_names(len(self.references))
         return reference
 
     def _call(self, callee: Any, args: Any) -> Any:

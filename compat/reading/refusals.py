@@ -15,8 +15,8 @@ CONFIG = "ray.rllib.algorithms.algorithm_config"
 _SETTER = re.compile(r"@(\w+)\.setter\n((?:.+\n)+)")
 _PROPERTY = re.compile(r"@property\n(?:.+\n)*?    def (\w+)\(")
 _FORBIDDEN = re.compile(r"if self\.(\w+) is True:\s+(?:self\._value_error|raise )")
-#: Keys whose text names a registered object, a module, a file or a server.
-_OUTSIDE = ("custom_model", "custom_action_dist", "custom_preprocessor", "input", "input_", "type")
+#: Keys whose text names a registered object or a module.
+_OUTSIDE = ("custom_model", "custom_action_dist", "custom_preprocessor", "callbacks_class", "type")
 
 
 def _method(installed: Installed, name: str) -> str:
@@ -83,12 +83,18 @@ def outside_names(snapshot: Snapshot) -> set[str]:
     holders += [
         as_dict(value) for holder in holders for k, value in holder.items() if k != "env_config"
     ]
-    return {
+    names = {
         f"{key}={value}"
         for holder in holders
         for key in _OUTSIDE
         if isinstance(value := holder.get(key), str)
-        and value not in ("", "sampler")
+        and value != ""
         and not value.startswith("ray.")
         and (key != "type" or "." in value)
     }
+    inputs = [holder.get(key) for holder in holders for key in ("input", "input_")]
+    names |= {
+        f"input={it}" for it in inputs if isinstance(it, str | list | dict) and it != "sampler"
+    }
+    other_env = as_dict(holders[0].get("evaluation_config")).get("env")
+    return names | ({f"evaluation_config.env={other_env}"} if isinstance(other_env, str) else set())

@@ -55,7 +55,7 @@ class Unpickler:
         self._findings = findings
         self._storages = storages
         self._allowed = limits.VALUES + size // 16
-        self._steps = self._nesting = self._depth = self._weight = 0
+        self._steps = self._compiled = self._nesting = self._depth = self._weight = 0
         self._done: dict[int, tuple[Any, int, int, Any]] = {}
         self._deepest = 0
         self._spare_bytes = 4 * size + limits.ARCHIVE_ALLOWANCE
@@ -78,7 +78,7 @@ class Unpickler:
             if isinstance(notes, Call):
                 for place in range(1, len(notes.pairs), 2):
                     key, value = notes.pairs[place - 1 : place + 1]
-                    if type(key) is str and key in _NESTED_KEYS and type(value) is memoryview:
+                    if type(key) is str and key in _NESTED_KEYS and _is_pickle(value):
                         notes.pairs[place] = Call(_NESTED, (value,))
             return self._value(notes)
         except (LookupError, ValueError, TypeError, AttributeError, ArithmeticError) as error:
@@ -93,10 +93,12 @@ class Unpickler:
         found = self._findings
         found.references.update(machine.references)
         for call in machine.calls:
+            limits.check_names(max(self._compiled, len(found.by_value), len(found.references)))
             if code := bytecode.by_value(call):
                 found.by_value[code] = None
             elif pythons := bytecode.pythons(call):
                 found.pythons.add(pythons)
+                self._compiled += 1
             elif call.name in _IMPORTERS and call.args and isinstance(call.args[0], str):
                 found.references[Ref(call.args[0][:2000], "")] = None
         return notes, machine.position
@@ -223,20 +225,27 @@ class Unpickler:
         return Instance(callee, tuple(self._all(args)), state, self._all(call.items), entries)
 
     def _keys(self, notes: Iterable[Any]) -> list[Any]:
-        return [tuple(key) if type(key) is list else key for key in self._all(notes)]
+        return [tuple(key) if type(key) is list else key for key in self._paid(notes)]
+
+    def _paid(self, notes: Iterable[Any]) -> list[Any]:
+        """Values that will be hashed or copied, which takes time by their written-out size."""
+        before = self._weight
+        values = self._all(notes)
+        self._spend(8 * (self._weight - before))
+        return values
 
     def _entries(self, pairs: list[Any]) -> dict[Any, Any]:
         return dict(zip(self._keys(pairs[::2]), self._all(pairs[1::2]), strict=True))
 
     def _dict(self, call: Call) -> dict[Any, Any]:
-        given = self._value(call.args[0]) if call.args and call.name != "defaultdict" else ()
+        given = self._paid(call.args[:1])[0] if call.args and call.name != "defaultdict" else ()
         return {**dict(given), **self._entries(call.pairs)}
 
     def _members(self, call: Call) -> list[Any]:
-        given = self._value(call.args[0]) if call.args else ()
+        given = self._paid(call.args[:1])[0] if call.args else ()
         if not isinstance(given, list | tuple):
             raise TypeError("not a sequence")
-        return [*given, *self._all(call.items)]
+        return [*given, *self._paid(call.items)]
 
     def _raw(self, notes: Any) -> Any:
         """Bytes as they stand, with no copy and no look for a pickle inside."""
@@ -250,7 +259,7 @@ class Unpickler:
         return memoryview(notes)
 
     def _spend(self, size: int) -> None:
-        """Count memory that is not a view of the file, which a file could ask for endlessly."""
+        """Count work that the file's size does not bound, and that it could ask for endlessly."""
         self._spare_bytes -= size
         if self._spare_bytes < 0:
             raise self._too_many()
@@ -301,6 +310,13 @@ class Unpickler:
         if not (isinstance(owner, Ref) and isinstance(name, str)):
             return None
         return Ref(owner.module, f"{owner.name}.{name[:200]}")
+
+
+def _is_pickle(notes: Any) -> bool:
+    """Whether notes stand for bytes, which Python 2 and protocol 2 both write as text."""
+    if isinstance(notes, Call):
+        return notes.name == "encode"
+    return type(notes) is memoryview or (type(notes) is str and notes.startswith("\x80"))
 
 
 def _storage_kinds(notes: Any) -> dict[str, str]:
@@ -361,6 +377,7 @@ _DATA: dict[tuple[str, str], Callable[[Unpickler, Call], Any]] = {
     ("numpy", "_reconstruct"): Unpickler._reconstructed,
     ("numpy", "_frombuffer"): lambda u, call: u._array(*call.args),
     ("ray", "_numpy_frombuffer"): lambda u, call: u._array(*call.args),
+    ("ray", "StrKey"): lambda u, call: u._value(call.args[0]),
     ("numpy", "scalar"): Unpickler._scalar,
     ("torch", "_load_from_bytes"): lambda u, call: u.load(u._raw(call.args[0])),
     ("torch", "_rebuild_tensor"): Unpickler._tensor,

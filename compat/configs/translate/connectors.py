@@ -24,12 +24,11 @@ def _observation_options(draft: Draft) -> dict[str, Any] | None:
     ready = not draft.changes_api or (is_gymnasiums(env) and bool(_READY.fullmatch(env or "")))
     image = draft.changes_api and len(known.shape or ()) == 3
     flatten = False if known.flatten is None and ready else known.flatten
-    if flatten is False and not (normalize or image or known.key_order):
+    if flatten is False and not (normalize or image):
         return None
     options = {
         "multi_agent": is_multi_agent(draft) or None,
         "flatten": flatten,
-        "key_order": known.key_order,
         "normalize": normalize or None,
         "clip": None if known.clip == float("inf") else known.clip,
     }

@@ -107,9 +107,9 @@ def _end_episodes(draft: Draft, env: Any) -> Any:
     never = bool(draft.get("no_done_at_end"))
     if never and endless:
         draft.ignore("no_done_at_end", "Episodes end at a time limit, which values now look past.")
-    elif horizon and not never and not draft.request.release.has("time limits bootstrap"):
+    elif not never and not draft.request.release.has("time limits bootstrap"):
         draft.differences.append(
-            "An episode cut at `horizon` counted as ended. Now its last value is bootstrapped."
+            "An episode cut by a time limit counted as ended. Now its last value is bootstrapped."
         )
     options = {"horizon": horizon, "never_terminate": never and not endless}
     if horizon and is_gymnasiums(env):

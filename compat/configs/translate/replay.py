@@ -55,7 +55,7 @@ def translate(draft: Draft) -> None:
     draft.put(_TYPE, "".join(parts) + "Episode" * new + "ReplayBuffer", _TYPE, "prioritized_replay")
     draft.put(_CAPACITY, draft.get(_CAPACITY) or draft.today[_CAPACITY], _CAPACITY)
     for name in (_TYPE, "prioritized_replay"):
-        draft.translate(name, _TYPE, f"It is a {draft.out[_TYPE]}.")
+        draft.translate(name, _TYPE, f"The buffer is Ray's {draft.out[_TYPE]}.")
     draft.keep(_CAPACITY)
     draft.ignore(f"{_ALPHA} {_BETA} {_FLOOR}", "The buffer is not prioritized.")
     if prioritized:
@@ -63,7 +63,7 @@ def translate(draft: Draft) -> None:
     _annealing(draft, prioritized)
     if own is None:
         standard = draft.out[_TYPE]
-        draft.refuse(_TYPE, f"It is none of Ray's plain buffers. Drop it to use a {standard}.")
+        draft.refuse(_TYPE, f"It is none of Ray's plain buffers. Drop it to use {standard}.")
         draft.put(_TYPE, standard)
 
 

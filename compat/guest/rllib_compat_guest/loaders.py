@@ -22,7 +22,7 @@ def _is_self_contained(checkpoint: Path) -> bool:
     return checkpoint.is_dir() and any(checkpoint.glob("algorithm_state.*"))
 
 
-def _tune_config(checkpoint: Path) -> dict[str, Any] | None:
+def tune_config(checkpoint: Path) -> dict[str, Any] | None:
     from ray import cloudpickle
 
     for folder in (checkpoint, *list(checkpoint.parents)[:2]):
@@ -33,7 +33,7 @@ def _tune_config(checkpoint: Path) -> dict[str, Any] | None:
 
 def _build_then_restore(checkpoint: Path, manifest: Mapping[str, Any]) -> Any:
     """The recipe that Ray's message gives where `from_checkpoint` does not apply."""
-    config = revive(manifest["config"]) if manifest.get("config") else _tune_config(checkpoint)
+    config = revive(manifest["config"]) if manifest.get("config") else tune_config(checkpoint)
     if config is None or not manifest.get("algorithm"):
         lacking = "config" if config is None else "algorithm's name"
         raise UntriedError(f"Ray restores this format only with the {lacking}, which is not known")

@@ -12,16 +12,15 @@ from pathlib import Path
 
 from rllib_compat_guest.releases import installed_ray
 from rllib_compat_guest.runtime import private_ray
+from rllib_compat_guest.saving import prepare_framework
 from rllib_compat_guest.scenarios import recipes
 from rllib_compat_guest.training import train
 
 
 def main(folder: Path, names: list[str]) -> None:
     known = {recipe.name: recipe for recipe in recipes(installed_ray(), tensorflow=True)}
-    if known[names[0]].framework == "tf2":
-        import tensorflow
-
-        tensorflow.compat.v1.enable_eager_execution()
+    prepare_framework(known[names[0]].framework)
+    sys.setswitchinterval(2e-4)  # or a spinning learner thread starves the sampling
     with private_ray():
         for name in names:
             (folder / name).mkdir()

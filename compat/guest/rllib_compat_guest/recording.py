@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import base64
+import io
 import json
 import platform
 import sys
+import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Mapping
@@ -16,10 +19,17 @@ from rllib_compat_guest.live import View
 from rllib_compat_guest.releases import since
 
 
+def _as_npy(array: np.ndarray) -> bytes:
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
+
+
 class SavedBytes:
     """Whether an array is in a checkpoint, told without any loader.
 
-    Pickle, msgpack and torch all store an array as its raw bytes.
+    Pickle, msgpack and torch all store an array as its raw bytes. RLlib's connectors store a
+    filter's arrays as text: a compressed `.npy` file in base 64.
     """
 
     def __init__(self, checkpoint: Path) -> None:
@@ -29,6 +39,7 @@ class SavedBytes:
     def holds(self, array: np.ndarray) -> bool:
         forms = [array.tobytes(order) for order in ("C", "F")]  # type: ignore[arg-type]
         forms += [form.decode("latin-1").encode() for form in forms]  # pickle's protocol 2
+        forms.append(base64.b64encode(zlib.compress(_as_npy(array))))
         return any(form in content for form in forms for content in self.contents)
 
 

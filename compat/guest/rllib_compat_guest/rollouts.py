@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import importlib
+import inspect
 from typing import Any, Callable
 
 import numpy as np
@@ -15,6 +16,12 @@ from rllib_compat_guest.releases import since
 PROBE_SIZE = 32
 _EPISODE_CAP = 16
 _SINGLE = None  # the agent of a single-agent environment
+
+
+def env_creator(factory: Callable[..., Any]) -> Callable[[Any], Any]:
+    """What RLlib calls, from a factory that takes nothing or the env config."""
+    takes_config = bool(inspect.signature(factory).parameters)
+    return lambda config: factory(config) if takes_config else factory()
 
 
 def make_env(env: Any, env_config: Any) -> Any:

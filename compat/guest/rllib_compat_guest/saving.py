@@ -3,12 +3,21 @@
 from __future__ import annotations
 
 import copy
+import ctypes
 import os
 from pathlib import Path
 from typing import Any
 
 from rllib_compat_guest.live import View
 from rllib_compat_guest.releases import algorithm_class, since
+
+
+def prepare_framework(framework: str) -> None:
+    """Eager TensorFlow must be switched on before RLlib is imported, once for the process."""
+    if framework in ("tf2", "tfe"):
+        import tensorflow
+
+        tensorflow.compat.v1.enable_eager_execution()
 
 
 def build(algorithm: str, config: dict[str, Any]) -> Any:
@@ -43,5 +52,8 @@ def stop(algorithm: Any) -> None:
     algorithm.stop()
     for owner in (algorithm, learner):
         thread = getattr(owner, "_learner_thread", None)
-        if thread is not None and "stopped" in vars(thread):
+        if thread is not None and thread.is_alive() and "stopped" in vars(thread):
             thread.stopped = True
+            # Some spin while they wait for a batch, and never look at that flag again.
+            identity, signal = ctypes.c_ulong(thread.ident), ctypes.py_object(SystemExit)
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(identity, signal)

@@ -154,11 +154,16 @@ def _for_env_runners(config: Config, recipe: Recipe, flatten: bool) -> None:
         config["model"][f"{head}_fcnet_hiddens"] = config.pop("hiddens")
     if "optimization" in config:
         del config["Q_model"], config["policy_model"], config["optimization"]
+        if since("2.55", recipe.ray):
+            config["model"]["fusionnet_hiddens"] = _LAYERS
         rates = dict(zip(("actor_lr", "critic_lr", "alpha_lr"), _SAC_RATES.values()))
         config.update(rates if since("2.35", recipe.ray) else {"lr": _SAC_RATES["actor"]})
+    if "policies" in config and not since("2.44", recipe.ray):
+        config["grad_clip"] = None  # clipping crashes on a policy that is not being trained
     if "buffer_size" in config:
         kind = "MultiAgent" if "policies" in config else ""
-        config["replay_buffer_config"] = {"type": f"{kind}EpisodeReplayBuffer"}
+        buffer = {"type": f"{kind}PrioritizedEpisodeReplayBuffer", "alpha": 0.6, "beta": 0.4}
+        config["replay_buffer_config"] = buffer
 
 
 def _renamed(config: Config, ray: str) -> Config:
@@ -186,6 +191,8 @@ def spell(recipe: Recipe) -> Config:
         and "vf_share_layers" in config["model"]
     ):
         config["vf_share_layers"] = config["model"].pop("vf_share_layers")
+    if scenario.algorithm in ("APPO", "IMPALA") and not since("1.2", ray):
+        config["num_workers"] = 1  # in one process, sampling and learning race on the model
     if recipe.api == "new" and since("2.10", ray):
         _for_env_runners(config, recipe, flatten)
         config[pick(ray, _MODEL_CONFIG)] = config.pop("model")

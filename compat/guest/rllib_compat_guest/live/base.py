@@ -233,7 +233,10 @@ class View(ABC):
 
 def policy_of(runner: Any, agent: Any) -> str:
     """Call the mapping function with whichever of its historical signatures it has."""
-    mapping = getattr(runner, "policy_mapping_fn", None) or runner.config.policy_mapping_fn
+    mapping = getattr(runner, "policy_mapping_fn", None)
+    if mapping is None:
+        config = first_attribute(runner, "config", "policy_config")
+        mapping = (config["multiagent"] if isinstance(config, dict) else config)["policy_mapping_fn"]
     for arguments, keywords in (((agent, None), {"worker": runner}), ((agent, None), {})):
         try:
             return str(mapping(*arguments, **keywords))

@@ -75,7 +75,7 @@ class _ModuleActor(Actor):
         self.view, self.runner, self.policy_id, self.agent = view, view.runner, policy_id, agent
         self.multi_agent = _is_multi_agent(self.runner)
         self.episode = self._new_episode()
-        self.shared = {"vector_env_episodes_map": {self.episode.id_: 0}}
+        self.shared: dict[str, Any] = {}
         self.inputs: list[dict[str, Any]] = []
         self.last: dict[str, Any] = {}
 
@@ -155,8 +155,18 @@ class ModuleView(LearnerView):
             chosen(policy_id, None) if callable(chosen) else policy_id in chosen
         )
 
+    def _agent(self, policy_id: str, agent: Any) -> Any:
+        """The given agent if the env has it, else the env's first that this policy acts for."""
+        agents = getattr(self.runner._env_to_module.input_action_space, "spaces", ())
+        if not _is_multi_agent(self.runner):
+            return None
+        if agent in agents:
+            return agent
+        mapped = (each for each in agents if self.policy_of(each) == policy_id)
+        return next(mapped, policy_id if agent is None else agent)
+
     def spaces(self, policy_id: str, agent: Any = None) -> tuple[Any, Any]:
-        pipeline = self.runner._env_to_module
+        pipeline, agent = self.runner._env_to_module, self._agent(policy_id, agent)
         both = (pipeline.input_observation_space, pipeline.input_action_space)
         observations, actions = (
             space[agent] if agent is not None and agent in getattr(space, "spaces", ()) else space
@@ -165,7 +175,7 @@ class ModuleView(LearnerView):
         return observations, actions
 
     def actor(self, policy_id: str, agent: Any = None) -> Actor:
-        return _ModuleActor(self, policy_id, agent)
+        return _ModuleActor(self, policy_id, self._agent(policy_id, agent))
 
     def env_steps(self) -> int:
         metrics = self.algorithm.metrics

@@ -1,0 +1,62 @@
+"""`rllib-compat record`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from compat.cli import options, terminal
+from compat.errors import InputError
+
+
+def run(
+    path: Annotated[str, typer.Argument(help="A checkpoint, or a folder: its latest is taken.")],
+    out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="The new fixture.")],
+    trust: options.Trust = False,
+    stack: Annotated[
+        str | None, typer.Option(metavar="V", help="The Ray that wrote it. Default: worked out.")
+    ] = None,
+    requirements: Annotated[
+        list[str] | None,
+        typer.Option("--with", metavar="REQUIREMENT", help="A package to add to that stack."),
+    ] = None,
+    imports: options.Imports = None,
+    replacements: options.Replacements = None,
+    algorithm: options.Algorithm = None,
+    env: options.Env = None,
+    spaces: options.Spaces = None,
+    config: options.Config = None,
+    as_json: options.Json = False,
+) -> None:
+    """Make a fixture of your own checkpoint, by asking the stack that wrote it how it acts."""
+    if not trust:
+        raise InputError(
+            "Recording loads the checkpoint with Ray, which runs any code that it names. "
+            "Pass --trust if you know where it came from."
+        )
+    from compat.recording import Request, record
+
+    request = Request(
+        stack=stack,
+        requirements=tuple(requirements or ()),
+        imports=tuple(imports or ()),
+        replacements=options.parse_replacements(replacements),
+        algorithm=algorithm,
+        env=env,
+        spaces=spaces,
+        config=config,
+    )
+    fixture = record(path, out.expanduser(), request, terminal.console(stderr=True).print)
+    facts = {name: fixture.manifest[name] for name in ("stack", "versions", "recorded")}
+    if as_json:
+        terminal.emit_json({"fixture": str(fixture.folder), **facts})
+        return
+    lines = [f"Recorded {fixture.folder} in Ray {fixture.stack}."]
+    for policy_id, source in facts["recorded"]["observations"].items():
+        where = "rollouts" if source == "env" else "the observation space"
+        lines.append(f"  {policy_id}: observations from {where}")
+    if facts["recorded"]["env_problem"]:
+        lines.append(f"  The environment could not be made: {facts['recorded']['env_problem']}")
+    print(terminal.plain("\n".join(lines)))

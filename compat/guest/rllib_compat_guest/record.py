@@ -1,0 +1,161 @@
+"""`python -m rllib_compat_guest.record FOLDER` records a user's checkpoint in its own stack.
+
+It reads FOLDER/job.json, and writes `probe.npz` and `record.json` there, or else `error`.
+"""
+
+from __future__ import annotations
+
+import copy
+import importlib
+import json
+import os
+import sys
+import traceback
+import types
+from pathlib import Path
+from typing import Any, Mapping
+
+from rllib_compat_guest import live, loaders, probe, recording, rollouts, saving, stand_ins
+from rllib_compat_guest.releases import algorithm_class, since
+from rllib_compat_guest.runtime import private_ray
+from rllib_compat_guest.tagged import revive
+
+#: A run on many machines is loaded in one process. None of these changes what a policy answers.
+_ALONE = {
+    **dict.fromkeys(("num_workers", "num_rollout_workers", "num_env_runners"), 0),
+    **dict.fromkeys(("num_envs_per_worker", "num_envs_per_env_runner"), 1),
+    **dict.fromkeys(("num_gpus", "num_gpus_per_worker", "num_gpus_per_env_runner"), 0),
+    **dict.fromkeys(("num_learners", "num_learner_workers", "num_aggregation_workers"), 0),
+    **dict.fromkeys(("num_gpus_per_learner", "num_gpus_per_learner_worker"), 0),
+    **dict.fromkeys(("evaluation_num_workers", "evaluation_num_env_runners"), 0),
+    "num_aggregator_actors_per_learner": 0,
+    "evaluation_interval": None,
+    "evaluation_parallel_to_training": False,
+    "create_local_env_runner": True,
+    "output": None,
+    "seed": None,
+}
+
+
+def _allow_absent(reference: str) -> None:
+    """Let a pickle name an env class whose module is not here."""
+    module, _, name = reference.partition(":")
+    try:
+        importlib.import_module(module)
+    except ImportError:
+        parts = module.split(".")
+        for prefix in (".".join(parts[: size + 1]) for size in range(len(parts))):
+            sys.modules.setdefault(prefix, types.ModuleType(prefix))
+    if not hasattr(sys.modules[module], name):
+        setattr(sys.modules[module], name, type(name, (), {"__module__": module}))
+
+
+def _saved_config(checkpoint: Path, job: Mapping[str, Any]) -> tuple[Any, Any]:
+    """The algorithm's class, and its config as a dict or an AlgorithmConfig."""
+    from ray import cloudpickle
+
+    if (checkpoint / "class_and_ctor_args.pkl").is_file():
+        saved = cloudpickle.loads((checkpoint / "class_and_ctor_args.pkl").read_bytes())
+        arguments, keywords = saved["ctor_args_and_kwargs"]
+        return saved["class"], keywords.get("config") or arguments[0]
+    if (checkpoint / "algorithm_state.pkl").is_file():
+        saved = cloudpickle.loads((checkpoint / "algorithm_state.pkl").read_bytes())
+        if "config" in saved:
+            return saved["algorithm_class"], saved["config"]
+    config = revive(job["config"]) if job["config"] else loaders.tune_config(checkpoint)
+    return algorithm_class(job["algorithm"]), config
+
+
+def _changed(config: Any, changes: Mapping[str, Any]) -> Any:
+    """A copy with those of the changes that this release has a key for."""
+    if isinstance(config, dict):
+        keys = config = copy.copy(config)
+        if "policy_mapping_fn" in changes and "multiagent" in config:
+            config["multiagent"] = {
+                **config["multiagent"],
+                "policy_mapping_fn": changes["policy_mapping_fn"],
+            }
+    else:
+        config = config.copy(copy_frozen=False)
+        keys = vars(config)
+    keys.update({key: value for key, value in changes.items() if key in keys or key == "env"})
+    return config
+
+
+def _restored(checkpoint: Path, cls: Any, config: Any) -> live.View:
+    algorithm = cls(config=copy.deepcopy(config))
+    algorithm.restore(saving.restore_argument(checkpoint))
+    return live.view(algorithm)
+
+
+def _env_problem(config: Any) -> str | None:
+    try:
+        rollouts.make_env(config["env"], config.get("env_config")).reset()
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+    return None
+
+
+def _prepared(job: Mapping[str, Any], checkpoint: Path) -> tuple[Any, Any, str | None]:
+    """The class and config to build, and why the real env is not in it, if it is not."""
+    from ray.tune.registry import register_env
+
+    if job["env_class"]:
+        _allow_absent(job["env_class"])
+    cls, config = _saved_config(checkpoint, job)
+    changes = dict(_ALONE)
+    if since("2.2") and job["algorithm"] == "PPO":  # it must divide the batch among the runners
+        changes["rollout_fragment_length"] = "auto"
+    if job["env"] and ":" in job["env"]:
+        register_env("given-v0", rollouts.env_creator(revive({"$ref": job["env"]})))
+    if job["env"]:
+        changes["env"] = "given-v0" if ":" in job["env"] else job["env"]
+    config = _changed(config, changes)
+    problem = _env_problem(config)
+    if problem and (job["env"] or not job["spaces"]):
+        raise RuntimeError(
+            f"The environment cannot be made ({problem}). Pass --env or --import for it, --with "
+            "for its packages, or --spaces to record without it."
+        )
+    return cls, _changed(config, stand_ins.settings(job["spaces"])) if problem else config, problem
+
+
+def record(folder: Path) -> None:
+    job = json.loads((folder / "job.json").read_text(encoding="utf-8"))
+    checkpoint = folder / "files" / job["checkpoint"]
+    for module in job["imports"]:
+        importlib.import_module(module)
+    cls, config, problem = _prepared(job, checkpoint)
+    view = _restored(checkpoint, cls, config)
+    questions = {} if problem else rollouts.observations_from_env(view)
+    sources = {name: "env" if name in questions else "space" for name in view.policy_ids()}
+    for name in sources.keys() - questions.keys():
+        questions[name] = rollouts.observations_from_space(view, name)
+    taken = recording.take(view, questions, job["framework"])
+    # What a release did not save, or does not restore, differs from one restore to the next.
+    again = _restored(checkpoint, cls, config)
+    for name, first in taken.probes.items():
+        differences = probe.compare(first.answers, again.answer(name, first))
+        if differences:
+            raise RuntimeError(
+                f"Two restores of {name} act differently ({differences[0]}), so the checkpoint "
+                "does not settle its behaviour and no probe can stand for it."
+            )
+    counters = taken.state["counters"]  # a zero is one that this release does not restore
+    taken.state["counters"] = {name: value for name, value in counters.items() if value}
+    notes = {"observations": sources, "env_problem": problem}
+    recording.write(taken, checkpoint, folder, checkpoint=job["checkpoint"], recorded=notes)
+
+
+def main(folder: Path, framework: str) -> None:
+    try:
+        saving.prepare_framework(framework)
+        with private_ray():
+            record(folder)
+    except Exception:
+        (folder / "error").write_text(traceback.format_exc(), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2])
+    os._exit(0)  # some releases leave learner threads that would keep the process alive

@@ -1,0 +1,68 @@
+"""A snapshot's config and spaces as JSON, which the guest revives in the writing stack."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from compat.configs.spaces import to_gymnasium
+from compat.reading import Code, Instance, Ref, Space
+
+#: What `params.json` has in place of an object.
+_REPR = re.compile(r"<.*>|(Box|Discrete|MultiDiscrete|Dict|Tuple|PolicySpec)\(.*\)", re.DOTALL)
+_SPEC_FIELDS = ("policy_class", "observation_space", "action_space", "config")
+
+
+class _InexpressibleError(Exception):
+    """A value that only its pickle could bring back."""
+
+
+def describe_space(space: spaces.Space[Any]) -> dict[str, Any]:
+    description = {"kind": type(space).__name__, "dtype": str(space.dtype), "shape": space.shape}
+    for name in ("low", "high", "n", "nvec", "start"):
+        if hasattr(space, name):
+            description[name] = np.asarray(getattr(space, name)).tolist()
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
+        description["children"] = [[key, describe_space(part)] for key, part in parts]
+    return description
+
+
+def _tagged(value: Any, replacements: Mapping[str, str]) -> Any:
+    if isinstance(value, dict):
+        return tagged_config(value, replacements)
+    if isinstance(value, list | tuple | set):
+        items = [_tagged(item, replacements) for item in value]
+        return items if isinstance(value, list) else {f"${type(value).__name__}": items}
+    if isinstance(value, Ref):
+        return {"$ref": f"{value.module}:{value.name}"}
+    if isinstance(value, Space):
+        arguments = {"description": describe_space(to_gymnasium(value.original or value))}
+        return {"$call": {"name": "rllib_compat_guest.stand_ins:space", "arguments": arguments}}
+    if isinstance(value, Instance) and value.class_name == "PolicySpec":
+        fields = value.attributes or dict(zip(_SPEC_FIELDS, value.args, strict=False))
+        return {"$policy_spec": tagged_config(fields, replacements)}
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Code | Instance | bytes) or _REPR.fullmatch(str(value)):
+        raise _InexpressibleError
+    return value
+
+
+def tagged_config(config: Mapping[str, Any], replacements: Mapping[str, str]) -> dict[str, Any]:
+    """The config with the tags of `rllib_compat_guest.tagged`.
+
+    A key whose value cannot be expressed is left to the release's default, unless it is replaced.
+    """
+    result = {}
+    for key, value in config.items():
+        try:
+            replaced = key in replacements and key != "env"
+            result[key] = {"$ref": replacements[key]} if replaced else _tagged(value, replacements)
+        except _InexpressibleError:
+            continue
+    return result

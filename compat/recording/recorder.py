@@ -1,0 +1,185 @@
+"""Copying the checkpoint, running the guest on it, and writing the fixture."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from compat import reading
+from compat.configs import read_config_file
+from compat.configs.spaces import to_gymnasium
+from compat.errors import InputError, RefusedError, StackError
+from compat.fixtures import Fixture, guests
+from compat.fixtures.store import write_fixture
+from compat.migration.spaces import given_spaces
+from compat.outputs import require_vacant
+from compat.recording import origin
+from compat.recording.describing import describe_space, tagged_config
+from compat.stacks import Stack, build
+
+#: Seconds for loading the checkpoint twice and answering the probe.
+TIMEOUT = 1800
+_SINGLE_FILE_FORMATS = ("0", "0.1")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user adds to a checkpoint."""
+
+    stack: str | None = None
+    requirements: tuple[str, ...] = ()
+    imports: tuple[str, ...] = ()
+    replacements: Mapping[str, str] = field(default_factory=dict)
+    algorithm: str | None = None
+    env: str | None = None
+    spaces: Path | None = None
+    config: Path | None = None
+
+
+def _copy(source: Path, snapshot: reading.Snapshot, files: Path) -> Path:
+    """Copy the checkpoint, with Tune's config files one level up, where Tune puts them."""
+    folder = files / (source.name if source.is_dir() else "checkpoint")
+    if source.is_dir():
+        shutil.copytree(source, folder)
+    else:
+        folder.mkdir(parents=True)
+        for name in (source.name, f"{source.name}.tune_metadata"):
+            if source.with_name(name).is_file():
+                shutil.copyfile(source.with_name(name), folder / name)
+    origin_of_config = Path(snapshot.config_source or "")
+    for name in ("params.pkl", "params.json"):
+        if origin_of_config.stem == "params" and origin_of_config.with_name(name).is_file():
+            shutil.copyfile(origin_of_config.with_name(name), files / name)
+    return folder if source.is_dir() else folder / source.name
+
+
+def _config(snapshot: reading.Snapshot, request: Request, files: Path) -> dict[str, Any] | None:
+    """The config to build from, for a format that holds none. None if the guest finds its own."""
+    if snapshot.format not in _SINGLE_FILE_FORMATS:
+        return None
+    if request.config:
+        return tagged_config(read_config_file(request.config).config, request.replacements)
+    if (files / "params.pkl").exists() and not request.replacements:
+        return None
+    if snapshot.config is None and not (request.env or request.spaces):
+        raise InputError(
+            f"{snapshot.path} holds no config. Pass --config FILE, or --env if the defaults fit."
+        )
+    # Releases before 0.8.6 know no such key, and have TensorFlow as their default.
+    start = {"framework": snapshot.framework} if snapshot.framework in ("torch", "tf2") else {}
+    config = snapshot.config or {**start, "env": None}
+    return tagged_config({"num_workers": 0, **config}, request.replacements)
+
+
+def _spaces(snapshot: reading.Snapshot, request: Request) -> dict[str, Any] | None:
+    given, result = given_spaces(request.spaces), {}
+    for name, policy in snapshot.policies.items():
+        pair = given.get(name) or given.get(None)
+        if pair is None and policy.observation_space and policy.action_space:
+            pair = to_gymnasium(policy.observation_space), to_gymnasium(policy.action_space)
+        if pair is None:
+            return None
+        result[name] = [describe_space(space) for space in pair]
+    return result
+
+
+def _user_paths() -> list[Path]:
+    listed = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    return [Path.cwd(), *(Path(each).resolve() for each in listed)]
+
+
+def _run_guest(stack: Stack, framework: str, work: Path) -> str | None:
+    """The error, if there is one."""
+    venv = build(stack, None if framework == "torch" else "tf")
+    (work / "error").unlink(missing_ok=True)
+    with guests.running(venv, "record", [str(work), framework], work, _user_paths()) as guest:
+        try:
+            guest.process.wait(TIMEOUT)
+        except subprocess.TimeoutExpired:
+            return f"No result after {TIMEOUT} s."
+    if (work / "error").exists():
+        lines = (work / "error").read_text(encoding="utf-8").strip().splitlines()
+        last = max(place for place, line in enumerate(lines) if line.startswith("  File "))
+        return "\n".join(lines[last:])
+    if not (work / "record.json").exists():
+        return f"{guest.last_words()}\nThe process ended with {guest.process.returncode}."
+    return None
+
+
+def _job(snapshot: reading.Snapshot, request: Request, source: Path, work: Path) -> dict[str, Any]:
+    algorithm = (request.algorithm or snapshot.algorithm or "").upper()
+    if not algorithm:
+        raise InputError(f"{snapshot.path} does not tell its algorithm. Pass --algorithm NAME.")
+    inside = _copy(source, snapshot, work / "files").relative_to(work / "files")
+    env = snapshot.env
+    return {
+        "checkpoint": inside.as_posix(),
+        "algorithm": algorithm,
+        "framework": snapshot.framework or "torch",
+        "config": _config(snapshot, request, work / "files"),
+        "imports": list(request.imports),
+        "env": request.env or request.replacements.get("env"),
+        "env_class": f"{env.module}:{env.name}" if isinstance(env, reading.Ref) else None,
+        "spaces": _spaces(snapshot, request),
+    }
+
+
+def _fields(job: dict[str, Any], snapshot: reading.Snapshot, request: Request) -> dict[str, Any]:
+    replacements = {**request.replacements, **({"env": job["env"]} if job["env"] else {})}
+    config = job["config"]
+    if config is not None and job["env"]:
+        config = {**config, "env": {"$ref": job["env"]} if ":" in job["env"] else job["env"]}
+    return {
+        "algorithm": job["algorithm"],
+        "framework": job["framework"],
+        "env": job["env"] or (snapshot.env and str(snapshot.env)),
+        "config": config,
+        "requirements": list(request.requirements),
+        "migrate": {"import": job["imports"], "set": replacements},
+    }
+
+
+def _check(snapshot: reading.Snapshot, request: Request) -> None:
+    if snapshot.kind != "algorithm" or snapshot.encoding != "pickle":
+        raise InputError(
+            f"{snapshot.path} is a {snapshot.encoding} {snapshot.kind} checkpoint. Recording "
+            "restores a whole algorithm, so it needs the folder that `Algorithm.save` wrote."
+        )
+    for requirement in request.requirements:
+        if not re.fullmatch(r"[\w./][^\n\r]*", requirement):
+            raise InputError(f"--with takes a requirement such as 'pkg==1.2', not {requirement!r}.")
+
+
+def record(path: str, out: Path, request: Request, say: Callable[[str], None]) -> Fixture:
+    """Write a fixture of the checkpoint at `path` to `out`. This runs the checkpoint's code."""
+    require_vacant(out)
+    checkpoint = reading.latest(path)
+    snapshot = checkpoint.read()
+    _check(snapshot, request)
+    failures = []
+    with reading.on_disk(checkpoint) as source, guests.work_folder() as work:
+        job = _job(snapshot, request, source, work)
+        (work / "job.json").write_text(json.dumps(job), encoding="utf-8")
+        for version in origin.candidates(snapshot, request.stack):
+            try:
+                stack = origin.writing_stack(snapshot, version, request.requirements)
+                say(f"Loading it in Ray {stack.ray} on Python {stack.python}.")
+                error = _run_guest(stack, job["framework"], work)
+            except StackError as failure:
+                error = str(failure)
+            if error is None:
+                fields = {"stack": stack.ray, "scenario": out.resolve().name}
+                fields.update(_fields(job, snapshot, request))
+                return write_fixture(work, out, fields, replace=False)
+            failures.append(f"In Ray {version}:\n{error}")
+    raise RefusedError(
+        f"Could not record {snapshot.path}.\n" + "\n".join(failures) + "\n"
+        "Name the release with --stack, your modules with --import and their packages with --with."
+    )

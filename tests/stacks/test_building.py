@@ -1,0 +1,111 @@
+import os
+import subprocess
+import sys
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+
+from compat.errors import StackError
+from compat.stacks import cache_root, clean, current_stack, installer, pythons
+from compat.stacks.venvs import install
+
+THIS_PYTHON = "{}.{}".format(*sys.version_info)
+
+
+@pytest.fixture(autouse=True)
+def offline(tmp_path, monkeypatch):
+    """An empty cache, and a folder of wheels as the only package source."""
+    wheels = tmp_path / "wheels"
+    wheels.mkdir()
+    for version in ("1.0", "1.0+cpu"):
+        with zipfile.ZipFile(wheels / f"toy-{version}-py3-none-any.whl", "w") as wheel:
+            info = f"toy-{version}.dist-info"
+            wheel.writestr("toy.py", f"print({version!r})")
+            wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: toy\nVersion: {version}")
+            wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+            wheel.writestr(f"{info}/RECORD", "")
+    monkeypatch.setenv("RLLIB_COMPAT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("PIP_FIND_LINKS", str(wheels))
+    monkeypatch.setenv("UV_OFFLINE", "1")
+
+
+def build(requirement="toy==1.0"):
+    stack = replace(current_stack(), python=THIS_PYTHON)
+    return install(stack, cache_root() / "stacks" / "toy", [requirement])
+
+
+def test_a_plain_pin_takes_the_cpu_build_that_pip_was_told_of():
+    assert subprocess.check_output([build().python, "-c", "import toy"], text=True) == "1.0+cpu\n"
+
+
+def test_builders_at_once_share_one_whole_environment():
+    def build_and_mark(number):
+        (build().folder / f"mark{number}").touch()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(build_and_mark, range(4)))
+    assert len(list(build().folder.glob("mark*"))) == 4  # so none of them built it again
+
+
+def test_a_failed_build_names_the_package_and_is_not_taken_for_done():
+    for _ in range(2):
+        with pytest.raises(StackError, match="absent-package"):
+            build("absent-package==1")
+    assert build().python.exists()
+
+
+def test_clean_frees_the_stacks():
+    venv = build()
+    assert clean(dry_run=True)["stacks/toy"] > 0
+    assert venv.python.exists()
+    clean()
+    assert not venv.folder.exists()
+
+
+def test_a_guest_sees_the_guest_package_alone(tmp_path, monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", "127.0.0.1:1")
+    monkeypatch.setenv("PYTHONPATH", os.getcwd())
+    venv = build()
+    variables = venv.environment(tmp_path / "home")
+    code = "import importlib.util as u, rllib_compat_guest as g; print(g.__file__, u.find_spec('compat'))"
+    path, compat = subprocess.check_output(
+        [venv.python, "-c", code], env=variables, cwd=tmp_path, text=True
+    ).split()
+    assert path.startswith(str(cache_root()))
+    assert compat == "None"
+    assert "RAY_ADDRESS" not in variables
+
+
+def test_pips_config_file_reaches_uv(tmp_path, monkeypatch):
+    settings = tmp_path / "pip.conf"
+    settings.write_text("[global]\nindex-url = file:///one\nextra-index-url =\n file:///two\n")
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(settings))
+    for name in ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL"):
+        monkeypatch.delenv(name, raising=False)
+    flags = installer.source_flags(extra_indexes=True)
+    assert {"--default-index=file:///one", "--index=file:///two"} <= set(flags)
+
+
+def script(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return path
+
+
+def test_an_idle_pyenv_shim_is_passed_over_for_the_real_version(tmp_path, monkeypatch):
+    script(tmp_path / "shims" / "python3.99", "exit 127")
+    real = script(tmp_path / "pyenv/versions/3.99.1/bin/python", 'echo 3.99; echo "$0"')
+    monkeypatch.setenv("PATH", str(tmp_path / "shims"))
+    monkeypatch.setenv("PYENV_ROOT", str(tmp_path / "pyenv"))
+    assert pythons.find_python("3.99") == real
+
+
+def test_a_python_that_nothing_provides_comes_with_advice(tmp_path, monkeypatch):
+    installer.uv_program()
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(StackError, match=r"pyenv install 3\.99"):
+        pythons.find_python("3.99")
