@@ -33,6 +33,14 @@ def write_text(path: Path, text: str) -> None:
         partial.unlink(missing_ok=True)
 
 
+def local_folder(path: str | os.PathLike[str]) -> Path:
+    """An output folder as the user named it. A URI would turn into a local folder named `s3:`."""
+    folder = Path(path).expanduser()
+    if folder.parts[1:] and folder.parts[0].endswith(":"):
+        raise InputError(f"Outputs go to a local folder, not to a {folder.parts[0]}// URI.")
+    return folder
+
+
 def require_vacant(path: Path) -> None:
     """Refuse an output path that holds anything."""
     if path.exists() and not (path.is_dir() and not any(path.iterdir())):

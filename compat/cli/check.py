@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from compat.cli import options
-from compat.cli.terminal import emit_json, plain, progress
+from compat.cli.terminal import emit_json, guarded_stdout, plain, progress
 from compat.errors import InputError
+from compat.outputs import local_folder
 
 if TYPE_CHECKING:
     from compat.matrix.cells import Cell
@@ -69,13 +72,16 @@ def run(
     isolate: Isolate = False,
     timeout: Timeout = 300,
     no_tensorflow: NoTensorflow = False,
+    ray_address: options.RayAddress = None,
     as_json: options.Json = False,
 ) -> None:
     """Grade checkpoints: do they load, hold their weights, act the same, resume and save again?"""
     from compat.matrix.expectations import load_expectations, update_file
     from compat.matrix.planning import Request, plan
-    from compat.matrix.pool import Pool
 
+    output = output and local_folder(output)
+    if isolate and ray_address is not None:
+        raise InputError("--isolate applies to this machine, so it cannot go with --ray-address.")
     if update and expect is None:
         raise InputError("--update needs --expect FILE, the file to write.")
     expectations = load_expectations(expect, missing_ok=update) if expect else None
@@ -93,8 +99,8 @@ def run(
     planned = plan(request)
     for note in planned.notes:
         print(f"note: {plain(note)}", file=sys.stderr)
-    with Pool(jobs, isolate=isolate) as pool:
-        results = _grade(planned.cells, pool.run, output)
+    with guarded_stdout(), _runner(ray_address, jobs, isolate) as runner:
+        results = _grade(planned.cells, runner, output)
     if expect and update:
         expectations = update_file(expect, results)
     _show(results, output, as_json)
@@ -105,6 +111,19 @@ def _existing(path: Path | None) -> str | None:
     if path is not None and not path.is_file():
         raise InputError(f"Expected a file at {path}, but found none.")
     return None if path is None else str(path)
+
+
+@contextmanager
+def _runner(address: str | None, jobs: int | None, isolate: bool) -> Iterator[Runner]:
+    from compat import cluster
+    from compat.matrix.pool import Pool
+
+    if address is None:
+        with Pool(jobs, isolate=isolate) as pool:
+            yield pool.run
+    else:
+        with cluster.connect(address, jobs) as joined:
+            yield partial(cluster.grade_on, joined)
 
 
 def _grade(cells: Sequence[Cell], runner: Runner, output: Path | None) -> list[Result]:

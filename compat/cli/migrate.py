@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from compat.cli import options
 from compat.cli.terminal import emit_json, guarded_stdout, plain, progress
+from compat.errors import InputError, RefusedError
+from compat.outputs import local_folder, require_vacant
+
+if TYPE_CHECKING:
+    from compat.migration import Batch, Report
+    from compat.migration.hints import Hints
+    from compat.migration.sources import Job
 
 
 def run(
@@ -40,10 +49,11 @@ def run(
     local: Annotated[
         bool, Option("--local", help="Have the result ask for no remote runners and no GPU.")
     ] = False,
+    ray_address: options.RayAddress = None,
     as_json: options.Json = False,
 ) -> None:
     """Write a checkpoint that the installed Ray restores, and that acts as the old one did."""
-    from compat.migration import Batch, Report, batch, sources
+    from compat.migration import Batch, batch, sources
     from compat.migration.hints import Hints
 
     hints = Hints.of(
@@ -58,10 +68,12 @@ def run(
         dict_order=dict_order,
         local=local,
     )
-    jobs, out = sources.find_jobs(path), out.expanduser()
+    jobs, out = sources.find_jobs(path), local_folder(out)
     result: Report | Batch
     with guarded_stdout():
-        if len(jobs) == 1:
+        if ray_address is not None:
+            result = _on_cluster(ray_address, jobs, out, hints)
+        elif len(jobs) == 1:
             result = batch.migrate_one(jobs[0], out, hints)
         else:
             with progress("Migrating", len(jobs)) as advance:
@@ -72,3 +84,19 @@ def run(
         print(plain(result))
     if isinstance(result, Batch):
         raise Exit(result.exit_status)
+
+
+def _on_cluster(address: str, jobs: list[Job], out: Path, hints: Hints) -> Report | Batch:
+    from compat import cluster
+    from compat.migration.batch import migrate_many
+
+    require_vacant(out)
+    jobs = jobs if len(jobs) > 1 else [replace(jobs[0], name=".")]
+    with cluster.connect(address) as joined, progress("Migrating", len(jobs)) as advance:
+        result = migrate_many(jobs, out, hints, advance, partial(cluster.migrate_on, joined))
+    if len(jobs) > 1:
+        return result
+    (only,) = result.outcomes
+    if only.report is None:
+        raise (RefusedError if only.exit_status == 1 else InputError)(only.error)
+    return only.report

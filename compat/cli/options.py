@@ -39,6 +39,10 @@ Replacements = Annotated[
 Drops = Annotated[
     list[str] | None, Option("--drop", metavar="KEY", help="A config key to leave out.")
 ]
+RayAddress = Annotated[
+    str | None,
+    Option("--ray-address", metavar="HOST:PORT", help="Send the work to this Ray cluster."),
+]
 
 
 def parse_replacements(pairs: list[str] | None) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Algorithm names: today's, the removed ones with their successors, and which one a config is for."""
+"""Algorithm names: today's, the removed ones with their successors, and which a config is for."""
 
 from __future__ import annotations
 

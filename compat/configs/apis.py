@@ -18,13 +18,15 @@ from compat.errors import InputError, RefusedError
 _MODULES, _RUNNERS = "enable_rl_module_and_learner", "enable_env_runner_and_connector_v2"
 _NO_OLD_DQN = "Today's Ray cannot build DQN on the old API."
 
+_EMPTY: tuple[object, ...] = ({},)
+
 
 def _evidence(given: Mapping[str, Any]) -> set[str | None]:
     """The APIs that alone read a key which has a chosen value."""
     rules = (
         find_rule(setting_name(key))
         for key, value in given.items()
-        if not any(same(value, default) for default in (None, {}, *releases.every_default(key)))
+        if not any(same(value, it) for it in (None, *_EMPTY, *releases.every_default(key)))
     )
     return {rule.api for rule in rules if rule}
 
@@ -70,9 +72,9 @@ def old_only(draft: Draft) -> dict[str, str]:
     for name, value in draft.settings.items():
         rule = find_rule(name)
         usual = draft.today.get(name, draft.today.get(rule.name) if rule else None)
-        if rule and rule.needs_old and not same(value, usual) and _is_read(draft, name):
-            if value is not None:
-                reasons[name] = rule.needs_old
+        is_chosen = value is not None and not same(value, usual)
+        if rule and rule.needs_old and is_chosen and _is_read(draft, name):
+            reasons[name] = rule.needs_old
     section = network.own_model(draft)
     model = draft.under(section)
     layers = [*(model.get("fcnet_hiddens") or []), *(model.get("post_fcnet_hiddens") or [])]
@@ -90,7 +92,7 @@ def old_only(draft: Draft) -> dict[str, str]:
 
 
 def choose_api(main: Draft, needs: Mapping[str, str], wanted: str | None) -> tuple[str, str]:
-    """The API of the result, and why. `needs` has the reason for each key that needs the old one."""
+    """The result's API, and why. `needs` has the reason for each key that needs the old one."""
     request = main.request
     if wanted not in (None, "old", "new"):
         raise InputError(f"Expected the API to be 'new' or 'old', but found {wanted!r}.")

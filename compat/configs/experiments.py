@@ -28,8 +28,9 @@ _TODAYS_METRICS = ("env_runners/", "learners/", "num_env_steps_sampled_lifetime"
 #: What Tune takes beside the config. None of it changes what a trial learns.
 _TUNE_KEYS = (
     "num_samples repeat checkpoint_freq checkpoint_at_end checkpoint_config checkpoint_score_attr "
-    "keep_checkpoints_num local_dir storage_path upload_dir sync_config sync_to_driver max_failures "
-    "resources_per_trial trial_resources resources export_formats loggers log_to_file time_budget_s "
+    "keep_checkpoints_num local_dir storage_path upload_dir sync_config sync_to_driver "
+    "resources_per_trial trial_resources resources export_formats loggers log_to_file "
+    "max_failures time_budget_s "
     "trial_name_creator trial_dirname_creator verbose name frameworks pass_criteria"
 ).split()
 
@@ -83,7 +84,7 @@ def experiments_in(document: Mapping[Any, Any], hint: str = "") -> list[Experime
 def _todays_metric(metric: str) -> str | None:
     group = "evaluation/" if metric.startswith("evaluation/") else ""
     name = metric.removeprefix(group).removeprefix("sampler_results/")
-    if name in _SAME_METRICS or name.startswith(_TODAYS_METRICS) and "_reward_" not in name:
+    if name in _SAME_METRICS or (name.startswith(_TODAYS_METRICS) and "_reward_" not in name):
         return metric
     for old, new in _METRICS.items():
         if (name := name.removeprefix("env_runners/")).startswith(old):

@@ -56,8 +56,8 @@ _Loader.add_implicit_resolver(f"{_TAG}null", re.compile(r"^None$"), ["N"])
 _Loader.add_implicit_resolver(
     f"{_TAG}float", re.compile(r"^[-+]?(\d[\d_]*\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
 )
-_Loader.add_constructor(f"{_TAG}timestamp", yaml.SafeLoader.construct_yaml_str)
-_Loader.add_constructor(f"{_TAG}python/tuple", yaml.SafeLoader.construct_yaml_seq)
+_Loader.add_constructor(f"{_TAG}timestamp", _Loader.yaml_constructors[f"{_TAG}str"])
+_Loader.add_constructor(f"{_TAG}python/tuple", _Loader.yaml_constructors[f"{_TAG}seq"])
 _Loader.add_multi_constructor(f"{_TAG}python/name:", _by_name)
 
 

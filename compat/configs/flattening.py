@@ -58,7 +58,7 @@ def _simplified(key: str, value: Any) -> Any:
 
 def flatten(config: Mapping[Any, Any]) -> dict[str, Any]:
     """The config by dotted key. What RLlib filled in with its own classes becomes None."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in config.items():
         section = as_dict(value) if setting_name(str(key)) in SECTIONS else None
         if section:

@@ -14,7 +14,7 @@ from compat.configs.flattening import SECTIONS, flatten, is_unset, leaves
 from compat.configs.kinds import coerce
 from compat.configs.rules import MODEL_DICTS, Fate, Rule, find_rule, nearest_key, setting_name
 from compat.configs.spaces import is_space
-from compat.configs.trust import NotAllowed, is_ray_default, is_rays
+from compat.configs.trust import NotAllowed, is_ray_default, is_rays, name_of
 
 _DROPPED = "Dropped, as asked."
 _UNSAID = object()
@@ -84,7 +84,9 @@ def _is_idle(key: str, value: Any) -> bool:
     """Whether an unsupported key asks for nothing."""
     if isinstance(value, dict) and all(map(is_rays, value.values())):
         return True
-    if any(same(value, default) for default in releases.every_default(key)):
+    if (name_of(value) or "").startswith(("ray.rllib.agents.", "ray.rllib.algorithms.")):
+        return True  # a hook that the algorithm put there itself
+    if any(same(value, default) for default in releases.every_default_of(setting_name(key))):
         return True
     return value is None or (isinstance(value, bool | list | tuple) and not value)
 
@@ -191,7 +193,7 @@ class _Intake:
         return None
 
     def _beats(self, entry: Entry, rival: Entry) -> bool:
-        """Between two spellings a chosen value wins, and then the older, for as long as it was read."""
+        """Of two spellings a chosen value wins, and then the older, for as long as it was read."""
         is_current = entry.key == self.prefix + entry.name
         epochs = entry.name in ("num_epochs", "minibatch_size")
         if epochs and self.request.release.has("num_sgd_iter is ignored"):

@@ -102,7 +102,7 @@ def convert_config(
 ) -> Conversion:
     """Convert an old RLlib config for today's Ray, and account for every key.
 
-    `old` is a dict, or the path of a config file or checkpoint; it is not changed. `from_ray` is the
+    `old` is a dict, which is not changed, or a config file or checkpoint. `from_ray` is the
     release that it was written for, whose defaults are pinned. `api` is "new" or "old"; by default
     it is the new one unless a key needs the old. `env` is an id, a class, a function or
     `MODULE:FACTORY`. `imports` are the modules that names in the config may come from,

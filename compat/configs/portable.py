@@ -151,7 +151,7 @@ class EndEpisodes(gymnasium.Wrapper):
 
 
 def wrapped_env(source: Any, horizon: int | None = None, never_terminate: bool = False) -> type:
-    """A class for `config.env` that makes `source` (a name, class or function) and ends episodes."""
+    """A class for `config.env`. It makes `source` (a name, class or function) and ends episodes."""
 
     class WrappedEnv:
         def __new__(cls, env_config: Any) -> Any:
@@ -184,7 +184,7 @@ def atari_env(name: str, dim: int = 84, framestack: bool = True) -> type:
 
 
 def adapt_mapping(function: Any) -> Any:
-    """A policy mapping function of any release, callable in each of the ways that RLlib has today."""
+    """A policy mapping function of any release, callable in each way that RLlib has today."""
     parameters = inspect.signature(function).parameters.values()
     positional = sum(
         it.kind in (it.POSITIONAL_ONLY, it.POSITIONAL_OR_KEYWORD)

@@ -59,12 +59,17 @@ def key_reference() -> str:
     """The whole page, in Markdown."""
     lines = [
         _INTRODUCTION,
-        *_table("Renamed", "Each has the fate of the key that it became.", ["key", "today"], _renamed()),
+        *_table(
+            "Renamed", "Each has the fate of the key that it became.", ["key", "today"], _renamed()
+        ),
         *_table(
             "Translated",
             "Where the result is for the old API and that API still has the key, it is kept.",
             ["key", "becomes", "how"],
-            ([keys, _code((it.to or "").split(", ")), _remark(it)] for keys, it in _groups(Fate.TRANSLATED)),
+            (
+                [keys, _code((it.to or "").split(", ")), _remark(it)]
+                for keys, it in _groups(Fate.TRANSLATED)
+            ),
         ),
         *_table(
             "Kept",
@@ -76,7 +81,10 @@ def key_reference() -> str:
             "Unsupported",
             "With a default or empty value, these have no effect.",
             ["key", "stops the conversion", "what to do"],
-            ([keys, "no" if it.harmless else "yes", it.note] for keys, it in _groups(Fate.UNSUPPORTED)),
+            (
+                [keys, "no" if it.harmless else "yes", it.note]
+                for keys, it in _groups(Fate.UNSUPPORTED)
+            ),
         ),
         *_table(
             "No effect",
@@ -86,7 +94,7 @@ def key_reference() -> str:
         ),
         *_table(
             "Removed algorithms",
-            "Each converts only for a successor that `--algorithm` names. The nearest stands first.",
+            "Each converts only for a successor that `--algorithm` names. The nearest is first.",
             ["algorithm", "successors", "difference"],
             ([name, ", ".join(it.successors), it.difference] for name, it in REMOVED.items()),
         ),

@@ -122,6 +122,13 @@ def every_default(key: str) -> list[Any]:
     return _all_defaults().get(key, [])
 
 
+@cache
+def every_default_of(name: str) -> list[Any]:
+    """The same for a setting, in all of its spellings."""
+    spellings = [key for key in _all_defaults() if setting_name(key) == name]
+    return [value for key in spellings for value in every_default(key)]
+
+
 def parse_release(text: str) -> Version:
     """A Ray version as people write it."""
     try:

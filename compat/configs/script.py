@@ -86,7 +86,9 @@ class _Writer:
         if isinstance(value, np.generic):
             return self.write(value.item(), depth)
         if isinstance(value, np.ndarray):
-            return self.write(Call(Named("numpy", "array"), (value.tolist(), value.dtype.name)), depth)
+            return self.write(
+                Call(Named("numpy", "array"), (value.tolist(), value.dtype.name)), depth
+            )
         if isinstance(value, Call):
             return self.call(self.write(value.function), value.args, value.kwargs, depth)
         if isinstance(value, Helper):
@@ -141,7 +143,9 @@ def _remarks(conversion: Conversion) -> list[str]:
         remarks.append(f"Old defaults: {', '.join(pin.setting for pin in conversion.pinned)}.")
     remarks += [f"Assumed: {line}" for line in conversion.assumed]
     remarks += [f"Differs: {line}" for line in conversion.differences]
-    lost = [key.key for key in conversion.keys if key.dropped or key.fate in ("unsupported", "unknown")]
+    lost = [
+        key.key for key in conversion.keys if key.dropped or key.fate in ("unsupported", "unknown")
+    ]
     remarks += [f"Left out: {', '.join(lost)}."] if lost else []
     return [line for remark in remarks for line in _comment(remark)]
 
@@ -151,9 +155,17 @@ def _statements(writer: _Writer, conversion: Conversion, variable: str) -> list[
     writer.modules += plan.imports
     steps = [f"{writer.write(plan.config_class)}()"]
     steps += [writer.call(f".{method}", (), kwargs, 1) for method, kwargs in plan.calls.items()]
-    lines = [*_remarks(conversion), f"{variable} = (", textwrap.indent("\n".join(steps), "    "), ")"]
+    lines = [
+        *_remarks(conversion),
+        f"{variable} = (",
+        textwrap.indent("\n".join(steps), "    "),
+        ")",
+    ]
     if plan.env_factory is not None:
-        bind, factory = writer.write(Named("compat.envs", "bind_env")), writer.write(plan.env_factory)
+        bind, factory = (
+            writer.write(Named("compat.envs", "bind_env")),
+            writer.write(plan.env_factory),
+        )
         lines += [
             "# Only this needs rllib-compat, which adapts the environment if it has to.",
             f"bound = {bind}({factory}, {variable}.env_config, max_episode_steps={plan.horizon!r})",

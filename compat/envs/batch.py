@@ -230,7 +230,8 @@ class Batch:
         return observations, normal_infos(infos, self.size)
 
     def _reset_rows(self, how: RowReset, rows: np.ndarray) -> tuple[Any, Any]:
-        native, infos = self.native, {}
+        native = self.native
+        infos: dict[str, Any] = {}
         if how is RowReset.IDS:
             result = native.stream.call(native.env.reset, rows.tolist())
             everything = result[0] if native.dialect.info_depth else result

@@ -108,7 +108,8 @@ def _first_reset(env: Any, dialect: Dialect) -> tuple[Dialect, Any]:
 
 def _one_row(space: Any, rows: int) -> Any:
     if isinstance(space, spaces.Box) and len(space.shape) > 1 and space.shape[0] == rows:
-        return spaces.Box(space.low[0], space.high[0], dtype=space.dtype.type)  # type: ignore[union-attr]
+        dtype: Any = space.dtype
+        return spaces.Box(space.low[0], space.high[0], dtype=dtype)
     return space
 
 

@@ -90,6 +90,7 @@ class Episodes:
 
     def start(self, rows: np.ndarray) -> tuple[Any, Any]:
         """The first observations of these rows' next episodes, and all rows' infos."""
+        infos: Any
         if self._started[rows].all():
             self.batch.ages[rows] = 0
             observations, infos = take(self._starts, rows), {}

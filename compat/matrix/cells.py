@@ -63,8 +63,8 @@ class Source:
 
     path: str
     is_fixture: bool = True
-    #: Which of the checkpoints that `path` holds, if they have no paths of their own.
-    member: str | None = None
+    #: What opens it, where that differs from `path`: a URI's options may hold secrets.
+    address: str | None = None
 
 
 @dataclass(frozen=True)

@@ -67,9 +67,7 @@ def checkpoint(
     except Exception as error:
         return _our_failure(error)
     isolation.restore()
-    # An env in an old convention runs through our adapter, and the report says so.
-    may_adapt = "env" in given or "env" in given.get("replacements", {})
-    with nullcontext() if may_adapt else package_hidden():
+    with nullcontext() if report["needs_package"] else package_hidden():
         return grading.grade(migrated, fixture, scratch=scratch, enter=enter, migration=report)
 
 

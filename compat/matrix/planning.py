@@ -11,6 +11,7 @@ from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from compat.errors import InputError
 from compat.fixtures import Fixture, find_fixtures
@@ -107,8 +108,9 @@ def _of_fixture(fixture: Fixture) -> _Subject:
 def _of_checkpoint(path: str, checkpoint: Checkpoint) -> _Subject:
     location = checkpoint.location
     local = location.restore_path
-    source = Source(local or path, is_fixture=False, member=None if local else location.name)
-    name = (Path(Path(path).absolute().name) / location.name).as_posix()
+    source = Source(local or location.path, False, None if local else checkpoint.address)
+    searched = (urlsplit(path).path or "/") if "://" in path else path
+    name = Path(Path(searched).absolute().name, location.name).as_posix()
     try:
         snapshot = checkpoint.read()
     except InputError:  # each route will say what it makes of the files
@@ -149,26 +151,24 @@ def _loose(path: str, fixtures: Sequence[Fixture]) -> Iterator[_Subject]:
 
 
 def _subjects(paths: Sequence[str]) -> list[_Subject]:
-    unique: dict[tuple[Path, str | None], _Subject] = {}
+    unique: dict[Path, _Subject] = {}
     for path in paths:
         fixtures = find_fixtures([Path(path)])
         found = [*map(_of_fixture, fixtures), *_loose(path, fixtures)]
         if not found:
             raise InputError(f"Expected a fixture or a checkpoint in {path}, but found none.")
         for subject in found:
-            unique.setdefault((Path(subject.source.path).resolve(), subject.source.member), subject)
+            unique.setdefault(Path(subject.source.path).resolve(), subject)
     names = Counter((each.stack, each.scenario) for each in unique.values())
     return [
-        each
-        if names[each.stack, each.scenario] == 1
-        else replace(each, scenario=f"{each.source.path}/{each.source.member or ''}".rstrip("/"))
+        each if names[each.stack, each.scenario] == 1 else replace(each, scenario=each.source.path)
         for each in unique.values()
     ]
 
 
 def modules_named(given: Mapping[str, Any]) -> tuple[str, ...]:
     """The modules that `--import`, `--set` and `--env` name."""
-    references = [*given.get("replacements", {}).values(), given.get("env", "")]
+    references = [*given.get("replacements", {}).values(), given.get("env") or ""]
     modules = [each.partition(":")[0] for each in references if ":" in each]
     return tuple(dict.fromkeys([*given.get("imports", ()), *modules]))
 

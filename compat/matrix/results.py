@@ -127,7 +127,8 @@ def from_json(entry: Any) -> Result:
         raise ValueError(f"{entry['status']!r} is not a status")
     names = {each.name for each in dataclasses.fields(Result)}
     known = {name: value for name, value in entry.items() if name in names and value is not None}
-    return Result(**{k: tuple(v) if isinstance(v, list) else v for k, v in known.items()})
+    known |= {name: tuple(value) for name, value in known.items() if isinstance(value, list)}
+    return Result(**known)
 
 
 def require_format(found: Any, supported: int, path: Path) -> None:

@@ -34,14 +34,11 @@ def _unpack_fixture(folder: Path, into: Path) -> Path:
 
 
 def _fetch(source: Source, cleanup: ExitStack) -> Path:
-    if source.member is None:
+    if source.address is None:
         return Path(source.path).absolute()
     from compat import reading
 
-    for checkpoint in reading.find(source.path):
-        if checkpoint.location.name == source.member:
-            return Path(cleanup.enter_context(reading.on_disk(checkpoint))).absolute()
-    raise Unfit({"status": NOT_RUN, "reason": f"{source.path} no longer holds {source.member}."})
+    return cleanup.enter_context(reading.on_disk(reading.latest(source.address))).absolute()
 
 
 def _paths_of(source: Source, root: Path, cleanup: ExitStack) -> dict[str, Path | None]:

@@ -17,7 +17,7 @@ from compat.migration.errors import explained
 from compat.migration.hints import Hints
 from compat.migration.report import Report
 from compat.migration.sources import Job
-from compat.outputs import require_vacant
+from compat.outputs import local_folder, require_vacant
 
 
 @dataclass(frozen=True)
@@ -104,15 +104,19 @@ def attempt_each(jobs: Iterable[Job], out: Path, hints: Hints) -> Iterator[Outco
 
 
 def migrate_many(
-    jobs: Sequence[Job], out: Path, hints: Hints, tell: Callable[[str], None] = lambda line: None
+    jobs: Sequence[Job],
+    out: Path,
+    hints: Hints,
+    tell: Callable[[str], None] = lambda line: None,
+    runner: Callable[[Sequence[Job], Path, Hints], Iterable[Outcome]] = attempt_each,
 ) -> Batch:
     """Migrate each into its own folder below `out`, and `tell` a line as each ends."""
     require_vacant(out)
-    outcomes = []
-    for outcome in attempt_each(jobs, out, hints):
-        outcomes.append(outcome)
+    outcomes = {}
+    for outcome in runner(jobs, out, hints):
+        outcomes[outcome.job] = outcome
         tell(f"{outcome.job.name}: {'migrated' if outcome.report else 'not migrated'}")
-    return Batch(tuple(outcomes))
+    return Batch(tuple(outcomes[job] for job in jobs))
 
 
 def migrate(
@@ -153,7 +157,7 @@ def migrate(
         local=local,
         **code,
     )
-    jobs, folder = sources.find_jobs(path), Path(out).expanduser()
+    jobs, folder = sources.find_jobs(path), local_folder(out)
     if len(jobs) == 1:
         return migrate_one(jobs[0], folder, hints)
     return migrate_many(jobs, folder, hints)

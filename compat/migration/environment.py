@@ -30,6 +30,7 @@ class Seen:
     spaces: dict[Any, Pair]
     notes: tuple[str, ...] = ()
     why_not: str = ""  #: why there are no spaces
+    needs_package: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +88,7 @@ class Environment:
         if bound.needs_package:
             notes.append("This env is adapted as it is made, so restoring needs rllib-compat too.")
         alone = {None: (bound.observation_space, bound.action_space)}
-        return Seen(dict(bound.agent_spaces or alone), tuple(notes))
+        return Seen(dict(bound.agent_spaces or alone), tuple(notes), "", bound.needs_package)
 
     def _make(self) -> Any:
         config = self.conversion.config

@@ -20,7 +20,7 @@ def load_policy(path: str | os.PathLike[str], policy_id: str | None = None, **gi
 
     It needs no env and starts no Ray. `path` is a checkpoint or a fixture, or a folder whose latest
     checkpoint is taken. `policy_id=None` means the only policy, else `default_policy`. The keyword
-    arguments are those of `migrate`: `algorithm`, `env`, `spaces`, `config`, `imports` and the rest.
+    arguments are those of `migrate`: `algorithm`, `env`, `spaces`, `config` and the rest.
     """
     hints, job = Hints.of(**given), sources.latest_job(path)
     with sources.opened(job) as source:

@@ -25,6 +25,8 @@ from compat.reading import Filter
 
 #: Keys of a module's config that the algorithm's config has too, and that its loss reads there.
 _MIRRORED = ("dueling", "num_atoms", "v_min", "v_max", "twin_q")
+#: A restore sends each remote runner its first state, the weights and the filter without waiting.
+_RESTORE_CALLS = 3
 
 
 def module_spec(config: AlgorithmConfig, policy: PolicyPlan) -> RLModuleSpec:
@@ -52,6 +54,7 @@ def configure(plan: Plan, config: AlgorithmConfig, ledger: Ledger) -> None:
         for name, policy in plan.policies.items()
     }
     config.create_local_env_runner = True  # It holds the filter's state in a checkpoint.
+    _make_room_for_restoring(config, ledger)
     if not plan.multi_agent:
         ((name, spec),) = specs.items()
         config._model_config = {**config.model_config, **spec.model_config}
@@ -67,6 +70,15 @@ def configure(plan: Plan, config: AlgorithmConfig, ledger: Ledger) -> None:
     config.algorithm_config_overrides_per_module = {
         name: {**given.get(name, {}), **values[name]} for name in specs
     }
+
+
+def _make_room_for_restoring(config: AlgorithmConfig, ledger: Ledger) -> None:
+    if config.num_env_runners and config.max_requests_in_flight_per_env_runner < _RESTORE_CALLS:
+        config.max_requests_in_flight_per_env_runner = _RESTORE_CALLS
+        ledger.notes.append(
+            f"max_requests_in_flight_per_env_runner is now {_RESTORE_CALLS}. With fewer, Ray can "
+            "drop the calls that give remote runners the restored weights and filter."
+        )
 
 
 def load_module(module: Any, policy: PolicyPlan) -> Tensors:

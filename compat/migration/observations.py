@@ -85,7 +85,7 @@ def from_preprocessors(source: Source, example: Any, dict_order: str | None) -> 
 def from_connectors(source: Source, factory: Any, replaced: bool) -> Inputs:
     """The connectors that the new API ran. `factory` is the config's, and `replaced` the user's.
 
-    Ray's flattening and filter are rebuilt from the saved pipeline. Any other step needs the user's.
+    Ray's flattening and filter are rebuilt from the saved pipeline. Other steps need the user's.
     """
     space, seen = source.observation_space, source.policy.network_observation_space
     named = [name for name in getattr(factory, "names", ()) if re.match("[A-Z]", name)]
@@ -99,7 +99,7 @@ def from_connectors(source: Source, factory: Any, replaced: bool) -> Inputs:
             f"Observations went through {', '.join(own)}, set up by a function that is not "
             "revived. Give yours with --set env_to_module_connector=MODULE:NAME."
         )
-    flat = _floats((spaces.flatdim(space),)) if flatten or not plain else _floats(space.shape)
+    flat = _floats((spaces.flatdim(space),) if flatten or not plain else space.shape or ())
     received = to_gymnasium(seen) if seen is not None and replaced else flat
     return Inputs(received, flatten or not plain, source.policy.filter, normalise)
 

@@ -89,7 +89,7 @@ def _carry_one(
     slots = _by_name(source, old, [tensor for tensor in wanted.values() if tensor], alone=alone)
     if slots is None:
         return "the saved moments cannot be matched to the saved weights"
-    merged = []
+    merged: list[str] = []
     for parameter, tensor in wanted.items():
         found = [slots[name] for name in (tensor.sources if tensor else ()) if name in slots]
         if tensor and found and tensor.how != "derived":

@@ -48,6 +48,7 @@ class Plan:
     filters: dict[Any, Filter]  #: the new API's, by agent or under the key None
     assumed: tuple[str, ...]
     notes: tuple[str, ...]
+    needs_package: bool  #: whether the env runs through our adapter
 
     @property
     def algorithm(self) -> str:
@@ -107,7 +108,14 @@ class _Planner:
         self._require_all_policies(conversion)
         assumed = (*self._assumed(planned), *conversion.assumed)
         notes = (*self._notes(conversion), *conversion.differences)
-        return Plan(self.snapshot, conversion, reason, policies, agents, filters, assumed, notes)
+        adapted = self._binds_env and self.env.seen.needs_package
+        return Plan(
+            self.snapshot, conversion, reason, policies, agents, filters, assumed, notes, adapted
+        )
+
+    @property
+    def _binds_env(self) -> bool:
+        return self.env.factory is not None and not self.converter.acting
 
     def _require_algorithm(self) -> None:
         """Ask for all that is missing at once."""
@@ -217,9 +225,10 @@ class _Planner:
         counters = self.snapshot.counters
         crowded = counters.get("agent_steps", 0) > 1.1 * counters.get("env_steps", float("inf"))
         named = bool(self.hints.env or self.hints.imports or "env" in self.hints.replacements)
-        if not self.multi_agent and not self.converter.alone:
-            if crowded or (named and self.env.seen.spaces and None not in self.env.seen.spaces):
-                raise NotExactError("only the old API gives several agents the default policy")
+        if self.multi_agent or self.converter.alone:
+            return
+        if crowded or (named and self.env.seen.spaces and None not in self.env.seen.spaces):
+            raise NotExactError("only the old API gives several agents the default policy")
 
     def _example(self, source: Source) -> Any:
         """An observation as the env gave it, where that decides the order of a Dict's keys."""
@@ -316,7 +325,7 @@ class _Planner:
             yield from (f"{source.policy.id}: {line}" for line in lines)
 
     def _notes(self, conversion: Conversion) -> Iterator[str]:
-        if self.env.factory is not None and not self.converter.acting:
+        if self._binds_env:
             yield from self.env.seen.notes
         for key in conversion.keys:
             if key.dropped:

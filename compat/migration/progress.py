@@ -69,7 +69,7 @@ def target_entropy(source: Source) -> dict[str, float]:
     if tensor := source.tensors.get("target_entropy"):
         return {"target_entropy": tensor.value.item()}
     if source.settings.get("target_entropy") in (None, "auto"):
-        return {"target_entropy": 0.98 * math.log(source.action_space.n)}
+        return {"target_entropy": 0.98 * math.log(source.action_count)}
     return {}
 
 

@@ -67,6 +67,8 @@ class Report:
     lost: tuple[Loss, ...] = ()
     notes: tuple[str, ...] = ()
     tensors: tuple[Placement, ...] = ()
+    #: Whether restoring needs this package, which is so only for an env that runs in our adapter.
+    needs_package: bool = False
 
     def as_json(self) -> dict[str, Any]:
         """The content of `migration.json`."""

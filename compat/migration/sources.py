@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from typing import Any
 
 from packaging.version import Version
 
@@ -29,6 +30,7 @@ class Job:
     path: str
     name: str = "."  #: the way to it from what the user named, safe as a relative folder name
     is_fixture: bool = False
+    address: str | None = None  #: what opens it, if `path` lacks a URI's options
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,14 +49,15 @@ def find_jobs(path: str | os.PathLike[str]) -> list[Job]:
     if root in folders:
         return jobs[folders.index(root) :][:1]
     try:
-        locations = [checkpoint.location for checkpoint in reading.find(path)]
+        found = [
+            Job(it.location.path, it.location.name, False, it.address) for it in reading.find(path)
+        ]
     except InputError:
         if jobs:
             return jobs
         raise
     packed = tuple(os.path.join(os.path.abspath(folder), "") for folder in folders)
-    plain = [it for it in locations if not os.path.abspath(it.path).startswith(packed)]
-    return jobs + [Job(location.path, location.name) for location in plain]
+    return jobs + [it for it in found if not os.path.abspath(it.path).startswith(packed)]
 
 
 def latest_job(path: str | os.PathLike[str]) -> Job:
@@ -68,7 +71,7 @@ def latest_job(path: str | os.PathLike[str]) -> Job:
 def opened(job: Job) -> Iterator[Opened]:
     """Read a job's checkpoint. A manifest adds facts, and authorises no import."""
     if not job.is_fixture:
-        yield Opened(reading.read(job.path))
+        yield Opened(reading.read(job.address or job.path))
         return
     fixture = Fixture.open(Path(job.path))
     fixture.verify()
@@ -78,7 +81,7 @@ def opened(job: Job) -> Iterator[Opened]:
         raise InputError(str(error)) from error
     with tempfile.TemporaryDirectory(prefix="rllib-compat-") as scratch:
         snapshot = reading.read(fixture.unpack(Path(scratch)))
-        facts = {
+        facts: dict[str, Any] = {
             "algorithm": snapshot.algorithm or fixture.manifest["algorithm"],
             "ray": Versions(fixture.stack, fixture.stack, inferred=False),
             "location": replace(snapshot.location, path=job.path),

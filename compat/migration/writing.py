@@ -129,4 +129,5 @@ def _report(
         lost=tuple(ledger.lost),
         notes=tuple(dict.fromkeys([*snapshot.notes, *plan.notes, *ledger.notes])),
         tensors=tuple(ledger.tensors),
+        needs_package=plan.needs_package,
     )

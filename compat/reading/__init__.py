@@ -1,9 +1,17 @@
 """From files to a snapshot, running nothing that they hold. Imports neither Ray, torch nor gym."""
 
 from compat.reading.blockers import Blocker, find_blockers, verdict
-from compat.reading.checkpoints import Checkpoint, find, latest, load_pickle, on_disk, read
+from compat.reading.checkpoints import (
+    Checkpoint,
+    copy_into,
+    find,
+    latest,
+    load_pickle,
+    on_disk,
+    read,
+)
 from compat.reading.describe import inspect_all
-from compat.reading.files import safe_name
+from compat.reading.files import is_uri, safe_name
 from compat.reading.installed import Installed
 from compat.reading.snapshot import (
     Filter,
@@ -35,9 +43,11 @@ __all__ = [
     "Space",
     "Versions",
     "config_dict",
+    "copy_into",
     "find",
     "find_blockers",
     "inspect_all",
+    "is_uri",
     "latest",
     "load_pickle",
     "on_disk",

@@ -20,7 +20,9 @@ from compat.reading.finding import (
     INFO,
     TUNE_METADATA,
     Found,
+    config_files,
     enclosing,
+    trial_folders,
 )
 from compat.reading.limits import Damaged
 from compat.reading.snapshot import Needs, Policy, Snapshot
@@ -89,6 +91,7 @@ def _read(found: Found) -> Snapshot:
     metadata = _metadata(source, found)
     if contents.config is None and found.layout != "module":
         _add_config_beside(source, found, contents)
+    _add_last_result(progress.last_result(metadata), contents)
     stated = (info.get("ray_version"), metadata.get("ray_version"), contents.stated_ray)
     contents.stated_ray = next((text for text in stated if isinstance(text, str)), None)
     contents.format = _format(found, contents, version)
@@ -101,7 +104,7 @@ def _snapshot(
 ) -> Snapshot:
     config, findings = contents.config or {}, source.findings
     policies = {name: _completed(policy, contents) for name, policy in contents.policies.items()}
-    algorithm, inferred = algorithms.algorithm_of(contents, (f.name for f in _above(found)))
+    algorithm, inferred = algorithms.algorithm_of(contents, (f.name for f in trial_folders(found)))
     ray, counters = versions.ray_of(contents, findings), progress.saved_counters(contents, metadata)
     mapping = contents.worker.get("policy_mapping_fn") or _setting(config, "policy_mapping_fn")
     env = config.get("env")
@@ -165,7 +168,8 @@ def _own_files(found: Found) -> Iterator[tuple[str, Node]]:
         is_module = found.layout == "module" and not node.is_file
         if is_module or node.name in (CONSTRUCTOR, INFO, *COMPONENTS):
             for file in node.walk():
-                way, step = [], file
+                way: list[str] = []
+                step = file
                 while step is not found.folder and step.parent:
                     way.insert(0, step.name)
                     step = step.parent
@@ -215,22 +219,9 @@ def _metadata(source: Source, found: Found) -> dict[str, Any]:
         return {}
 
 
-def _above(found: Found) -> Iterator[Node]:
-    """The folders that can be the checkpoint's trial: its own, and one or two above."""
-    yield found.folder
-    if outer := found.folder.parent:
-        yield outer
-        if outer.name.startswith("checkpoint") and outer.parent:
-            yield outer.parent
-
-
 def _add_config_beside(source: Source, found: Found, contents: Contents) -> None:
-    for folder in _above(found):
-        try:
-            files = [folder.file("params.pkl"), folder.file("params.json")]
-        except InputError:
-            return
-        for file in filter(None, files):
+    for folder in trial_folders(found):
+        for file in config_files(folder):
             try:
                 saved = (
                     decoding.load_json(file) if file.name.endswith("json") else source.load(file)
@@ -241,6 +232,15 @@ def _add_config_beside(source: Source, found: Found, contents: Contents) -> None
             if (config := config_dict(saved)) is not None:
                 contents.config, contents.config_source = config, file.label
                 return
+
+
+def _add_last_result(result: dict[Any, Any], contents: Contents) -> None:
+    """Fill gaps from the last iteration's results, which Tune's metadata may hold."""
+    if contents.config is None and (config := config_dict(result.get("config"))):
+        contents.config, contents.config_source = config, f"the last result in {TUNE_METADATA}"
+    for name, policy in contents.policies.items():
+        if logged := progress.last_logged(result, name):
+            contents.policies[name] = replace(policy, extra={"metrics": logged} | policy.extra)
 
 
 def _version(saved: Any) -> str | None:

@@ -13,10 +13,19 @@ from typing import Any
 
 from compat.reading import decoding, limits
 from compat.reading.assembly import snapshot_of
-from compat.reading.files import Node, naming, open_path, safe_name
-from compat.reading.finding import Found, find_all
+from compat.reading.files import Node, address_of, naming, open_path, safe_name
+from compat.reading.finding import (
+    TUNE_METADATA,
+    Found,
+    config_files,
+    enclosing,
+    find_all,
+    trial_folders,
+)
 from compat.reading.snapshot import Location, Snapshot
 from compat.reading.unpickle import Findings
+
+_MARKERS = (TUNE_METADATA, ".is_checkpoint")
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,12 @@ class Checkpoint:
     """A checkpoint that was found and not yet read."""
 
     _found: Found
+    _searched: str
+
+    @property
+    def address(self) -> str:
+        """A path or URI that leads to it alone. Unlike `location.path`, it has a URI's options."""
+        return address_of(self.location.path, self._searched)
 
     @property
     def location(self) -> Location:
@@ -37,15 +52,14 @@ class Checkpoint:
 
 def find(path: str | os.PathLike[str]) -> list[Checkpoint]:
     """Every checkpoint at or below `path`, in numeric order. Raises InputError if there is none."""
-    return [Checkpoint(found) for found in find_all(path)]
+    return [Checkpoint(found, os.fspath(path)) for found in find_all(path)]
 
 
 def latest(path: str | os.PathLike[str]) -> Checkpoint:
     """`path` itself if it is a checkpoint, else the one inside it with the highest number."""
     everything = find_all(path)
-    if everything[0].is_top:
-        return Checkpoint(everything[0])
-    return Checkpoint(max(reversed(everything), key=lambda f: (f.number, f.error is None)))
+    last = max(reversed(everything), key=lambda found: (found.number, found.error is None))
+    return Checkpoint(everything[0] if everything[0].is_top else last, os.fspath(path))
 
 
 def read(path: str | os.PathLike[str]) -> Snapshot:
@@ -75,13 +89,40 @@ def on_disk(checkpoint: Checkpoint) -> Iterator[Path]:
         yield found.restore_target.local
         return
     with tempfile.TemporaryDirectory(prefix="rllib-compat-") as scratch:
-        folder = Path(scratch, safe_name(found.folder.name))
-        try:
-            _copy(found.folder, folder, 0 if found.layout == "single" else limits.FOLDER_DEPTH)
-        finally:
-            found.folder.release()
-        is_folder = found.restore_target is found.folder
-        yield folder if is_folder else folder / _file_name(found.restore_target.name)
+        yield copy_into(checkpoint, Path(scratch))
+
+
+def copy_into(checkpoint: Checkpoint, parent: Path) -> Path:
+    """Copy it below an empty folder, with its trial's config, and return what Ray's restore takes.
+
+    A part of an algorithm's checkpoint comes with the whole, which has its config and filter.
+    """
+    found = checkpoint._found
+    if found.error:
+        raise found.error
+    whole = enclosing(found.folder) or found
+    trial = parent / safe_name(whole.folder.parent.name if whole.folder.parent else "trial")
+    folder = trial / _file_name(whole.folder.name)
+    try:
+        trial.mkdir()
+        _copy_own_files(whole, folder)
+        for file in next(filter(None, map(config_files, trial_folders(whole))), []):
+            _copy(file, trial / file.name, 0)
+    finally:
+        found.folder.release()
+    inside = found.restore_target.label.removeprefix(whole.folder.label).split("/")
+    return folder.joinpath(*map(_file_name, filter(None, inside)))
+
+
+def _copy_own_files(found: Found, target: Path) -> None:
+    """A one-file checkpoint may share its folder with others, and with a whole experiment."""
+    if found.layout != "single" or found.state is None:
+        _copy(found.folder, target, limits.FOLDER_DEPTH)
+        return
+    target.mkdir()
+    for name, node in found.folder.children.items():
+        if name == found.state.name or name.endswith(_MARKERS):
+            _copy(node, target / _file_name(name), 0)
 
 
 def _file_name(name: str) -> str:
@@ -90,16 +131,12 @@ def _file_name(name: str) -> str:
     return name if is_harmless else safe_name(name)
 
 
-def _copy(folder: Node, target: Path, depth: int) -> None:
-    with naming(folder):
-        target.mkdir()
-    for node in folder.children.values():
+def _copy(node: Node, target: Path, depth: int) -> None:
+    with naming(node):
         if node.is_file:
-            with (
-                naming(node),
-                node.open() as data,
-                open(target / _file_name(node.name), "xb") as out,
-            ):
+            with node.open() as data, open(target, "xb") as out:
                 shutil.copyfileobj(data, out)
         elif depth:
-            _copy(node, target / _file_name(node.name), depth - 1)
+            target.mkdir()
+            for child in node.children.values():
+                _copy(child, target / _file_name(child.name), depth - 1)

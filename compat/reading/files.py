@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import quote, unquote, urlsplit
 
 import numpy as np
 
@@ -225,7 +226,7 @@ def _local(path: Path, label: str, parent: Node | None = None) -> Node | None:
         return Node(path.name, label, above=above, local=path, lister=_list_local)
     if not stat.S_ISREG(status.st_mode):
         return None
-    opener = partial(open, path, "rb")
+    opener: Callable[[], Any] = partial(open, path, "rb")
     return Node(path.name, label, above=above, local=path, size=status.st_size, opener=opener)
 
 
@@ -239,19 +240,41 @@ def _list_local(folder: Node) -> Iterator[Node]:
 def _open_uri(uri: str) -> Node:
     from pyarrow import fs
 
-    with naming(Node(uri, uri)):
+    with naming(Node(uri, uri.partition("?")[0])):
         try:
             system, path = fs.FileSystem.from_uri(uri)
         except (ValueError, ImportError) as error:
             raise Damaged(f"pyarrow.fs cannot open it ({error})") from error
         if isinstance(system, fs.LocalFileSystem):
             return _open_local(path)
-        return remote(system, path.rstrip("/"), uri.partition("?")[0].rstrip("/"))
+        return remote(system, path.rstrip("/"), _uri_label(uri))
+
+
+def is_uri(path: str) -> bool:
+    """Whether a path names something behind pyarrow.fs, which other machines may reach too."""
+    return bool(_URI.match(path)) and not path.startswith("file:")
+
+
+def _uri_label(uri: str) -> str:
+    """A URI for people: without its options and its secret key, and with nothing escaped."""
+    parts = urlsplit(uri)
+    host = parts.netloc.rpartition("@")[2] if parts.password else parts.netloc
+    return f"{parts.scheme}://{host}{unquote(parts.path)}".rstrip("/")
+
+
+def address_of(label: str, searched: str) -> str:
+    """What opens something again that was found by searching a path or URI."""
+    if not is_uri(searched):
+        return label
+    path = label.partition("://")[2].partition("/")[2]
+    return urlsplit(searched)._replace(path=f"/{quote(path)}").geturl()
 
 
 def remote(system: Any, path: str, label: str) -> Node:
     """The file or folder at a path of a pyarrow file system."""
     from pyarrow import fs
+
+    from compat.reading.archives import open_archive
 
     def make(info: Any, label: str, parent: Node | None = None) -> Node:
         def above() -> Node | None:
@@ -269,10 +292,18 @@ def remote(system: Any, path: str, label: str) -> Node:
             return Node(info.base_name, label, above=above, size=info.size, opener=opener)
         return Node(info.base_name, label, above=above, lister=lister)
 
+    inside: list[str] = []  # the path may go on inside an archive
     info = system.get_file_info(path)
-    if info.type == fs.FileType.NotFound:
+    while info.type == fs.FileType.NotFound and "/" in info.path:
+        inside.insert(0, info.base_name)
+        info = system.get_file_info(posixpath.dirname(info.path))
+    node: Node | None = make(info, label.rsplit("/", len(inside))[0])
+    if node and inside:
+        archive = open_archive(node) if node.is_file else None
+        node = archive and archive.at(*inside)
+    if node is None or info.type == fs.FileType.NotFound:
         raise InputError(f"Cannot read {label}: there is no such file or folder.")
-    return make(info, label)
+    return node
 
 
 def safe_name(text: str) -> str:

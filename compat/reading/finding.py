@@ -101,6 +101,23 @@ def state_file(folder: Node, stem: str) -> Node | None:
     return folder.file(*(stem + suffix for suffix in ENCODINGS))
 
 
+def trial_folders(found: Found) -> Iterator[Node]:
+    """The folders that can be the checkpoint's trial: its own, and one or two above."""
+    yield found.folder
+    if outer := found.folder.parent:
+        yield outer
+        if outer.name.startswith("checkpoint") and outer.parent:
+            yield outer.parent
+
+
+def config_files(folder: Node) -> list[Node]:
+    """Tune's copies of the config in a folder, the more exact one first."""
+    try:
+        return [file for name in ("params.pkl", "params.json") if (file := folder.file(name))]
+    except InputError:  # a folder above the checkpoint need not be readable
+        return []
+
+
 def find_all(path: str | os.PathLike[str]) -> list[Found]:
     """The checkpoints at or below a path, in numeric order. There is at least one."""
     node = open_path(path)

@@ -138,6 +138,7 @@ def _policy(name: Any, saved: Any, contents: Contents) -> Policy:
     spec = _spec(state.get("policy_spec") or as_dict(contents.worker.get("policy_specs")).get(name))
     config, seen = as_dict(spec.get("config")), space_of(spec.get("observation_space"))
     connectors = as_dict(state.get("connector_configs"))
+    logged = progress.last_logged(contents.state.get("train_exec_impl"), name)
     steps = list(_connectors(connectors.get("agent")))
     in_connector = next(filter(None, (filters.from_state(saved) for _, saved in steps)), None)
     in_worker = as_dict(contents.worker.get("filters")).get(name)
@@ -151,7 +152,7 @@ def _policy(name: Any, saved: Any, contents: Contents) -> Policy:
         target_weights=targets,
         filter=in_connector or filters.from_object(in_worker),
         optimizers=tensors.optimizers_of(state.get("_optimizer_variables") or slots, weights),
-        extra=_extra(state, weights, progress.last_logged(contents.state, name)),
+        extra=_extra(state, weights, logged),
         config=config,
         policy_class=as_class(spec.get("policy_class")),
         model_config=as_dict(config.get("model")),

@@ -64,9 +64,14 @@ def logged(state: dict[Any, Any], *prefix: str) -> dict[str, int | float]:
     return _numbers(found)
 
 
-def last_logged(state: dict[Any, Any], policy: Any) -> dict[str, int | float]:
-    """The learner's statistics for a policy, which the execution plans of Ray 1 saved."""
-    info = as_dict(as_dict(state.get("train_exec_impl")).get("info"))
+def last_result(metadata: dict[str, Any]) -> dict[Any, Any]:
+    """The last iteration's results. In Ray 1.13 and 2.0, nothing else holds the step counts."""
+    return as_dict(metadata.get("last_result"))
+
+
+def last_logged(holder: Any, policy: Any) -> dict[str, int | float]:
+    """The learner's statistics for a policy, from a saved execution plan or a last result."""
+    info = as_dict(as_dict(holder).get("info"))
     stats = as_dict(as_dict(info.get("learner")).get(policy))
     return _numbers(as_dict(stats.get("learner_stats", stats)))
 
@@ -77,7 +82,8 @@ def saved_counters(contents: Contents, metadata: dict[str, Any]) -> dict[str, in
     optimizer = state.get("optimizer")
     steps = optimizer if isinstance(optimizer, list) else ()
     return _numbers(
-        {name: metadata.get(name) for name in _METADATA_LIST}
+        as_dict(last_result(metadata).get("counters"))
+        | {name: metadata.get(name) for name in _METADATA_LIST}
         | dict(zip(("num_steps_trained", "num_steps_sampled"), steps, strict=False))
         | as_dict(as_dict(state.get("train_exec_impl")).get("counters"))
         | as_dict(state.get("counters"))

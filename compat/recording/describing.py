@@ -22,7 +22,8 @@ class _InexpressibleError(Exception):
 
 
 def describe_space(space: spaces.Space[Any]) -> dict[str, Any]:
-    description = {"kind": type(space).__name__, "dtype": str(space.dtype), "shape": space.shape}
+    description: dict[str, Any] = {"kind": type(space).__name__, "shape": space.shape}
+    description["dtype"] = str(space.dtype)
     for name in ("low", "high", "n", "nvec", "start"):
         if hasattr(space, name):
             description[name] = np.asarray(getattr(space, name)).tolist()

@@ -24,7 +24,7 @@ from compat.stacks.locking import write_locks
 _GYMS = (
     ("0", ("gym<0.18",)),
     ("1.7", ("gym==0.21.0",)),
-    ("2.0", ("gym==0.23.1", "pygame")),
+    ("2.0", ("gym==0.23.1", "numpy<1.24", "pygame")),  # a later NumPy cannot copy gym's spaces
     ("2.3", ("pygame",)),  # from here on Ray pins Gymnasium itself
     ("2.9", ()),
 )
@@ -93,7 +93,7 @@ def derive(release: Release, python: str | None = None) -> Stack:
     same_python = [each for each in neighbours if each.python == python]
     edge = all_stacks()[0 if Version(python) < Version(neighbours[0].python) else -1]
     gym = [pins for first, pins in _GYMS if Version(first) <= Version(release.version)][-1]
-    pins = [pin for pin in neighbours[0].pins if not re.match("gym|pygame", pin)]
+    pins = [pin for pin in neighbours[0].pins if not re.match("gym|pygame|numpy<1", pin)]
     return Stack(
         ray=release.version,
         released=release.day,

@@ -17,7 +17,8 @@ from compat.stacks.pythons import find_python
 from rllib_compat_guest.runtime import private_environment
 
 #: Variables that would lead a guest to another environment's packages or to a running cluster.
-_FOREIGN = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "RAY_ADDRESS")
+#: Ray gives many of its own to a task, and a private Ray below that task must have none of them.
+_FOREIGN = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "RAY_")
 _QUIET_AND_SMALL = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
@@ -42,7 +43,7 @@ class Venv:
 
     def environment(self, home: Path, paths: Sequence[str | Path] = ()) -> dict[str, str]:
         """Variables for a guest process with `home` as its home folder, and `paths` importable."""
-        inherited = {name: value for name, value in os.environ.items() if name not in _FOREIGN}
+        inherited = {name: it for name, it in os.environ.items() if not name.startswith(_FOREIGN)}
         return {
             **inherited,
             **_QUIET_AND_SMALL,

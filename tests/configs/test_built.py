@@ -293,7 +293,9 @@ def test_appo_trains_with_the_loss_of_its_release(from_ray, api):
             trainer.train()
         view.settle()
         assert view.fingerprint() != start
-        assert trainer.config.enable_rl_module_and_learner == trainer.config.vtrace == (api == "new")
+        assert (
+            trainer.config.enable_rl_module_and_learner == trainer.config.vtrace == (api == "new")
+        )
 
 
 def test_a_pickled_config_needs_nothing_of_this_package():

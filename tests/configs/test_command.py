@@ -63,7 +63,7 @@ def test_the_file_trains_with_plain_ray(run, tmp_path, out, local_ray):
 
 
 def test_text_from_the_input_stays_text(run, tmp_path, out):
-    text = "'\"\"\"\n\r\x0c\x1b[2J\\N{x} + 1/0 #\nraise SystemError\u2028"
+    text = '\'"""\n\r\x0c\x1b[2J\\N{x} + 1/0 #\nraise SystemError\u2028'
     spec = {"run": "PPO", "env": "a\nraise SystemError", "config": {"env_config": {text: text}}}
     status, printed = run(write(tmp_path, **{text: spec, "two": spec}), "-o", out)
     assert status == 0

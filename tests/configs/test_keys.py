@@ -31,26 +31,80 @@ def sets(conversion):
         ("PPO", {"gamma": 0.9}, "gamma", "kept", None),
         ("PPO", {"env_config": {"a": {"b": 1}}}, "env_config.a.b", "kept", None),
         ("PPO", {"num_sgd_iter": 3}, "num_sgd_iter", "renamed", "num_epochs"),
-        ("PPO", {"multiagent": {"count_steps_by": "agent_steps"}}, "multiagent.count_steps_by", "renamed", "count_steps_by"),
-        ("PPO", {"evaluation_config": {"num_envs_per_worker": 2}}, "evaluation_config.num_envs_per_worker", "renamed", "num_envs_per_env_runner"),
-        ("PPO", {"model": {"fcnet_hiddens": [4]}}, "model.fcnet_hiddens", "translated", "model_config.fcnet_hiddens"),
-        ("PPO", {"tf_session_args": {"gpu_options": {"x": 1}}}, "tf_session_args.gpu_options.x", "no effect", None),
+        (
+            "PPO",
+            {"multiagent": {"count_steps_by": "agent_steps"}},
+            "multiagent.count_steps_by",
+            "renamed",
+            "count_steps_by",
+        ),
+        (
+            "PPO",
+            {"evaluation_config": {"num_envs_per_worker": 2}},
+            "evaluation_config.num_envs_per_worker",
+            "renamed",
+            "num_envs_per_env_runner",
+        ),
+        (
+            "PPO",
+            {"model": {"fcnet_hiddens": [4]}},
+            "model.fcnet_hiddens",
+            "translated",
+            "model_config.fcnet_hiddens",
+        ),
+        (
+            "PPO",
+            {"tf_session_args": {"gpu_options": {"x": 1}}},
+            "tf_session_args.gpu_options.x",
+            "no effect",
+            None,
+        ),
         ("PPO", {"model": {"attention_dim": 3}}, "model.attention_dim", "no effect", None),
         ("PPO", {"horizon": -1}, "horizon", "no effect", None),
         ("PPO", {"soft_horizon": True}, "soft_horizon", "unsupported", None),
         ("PPO", {"gama": 0.9}, "gama", "unknown", "gamma"),
         ("PPO", {"fcnet_hiddens": [4]}, "fcnet_hiddens", "unknown", "model.fcnet_hiddens"),
-        ("PPO", {"model": {"fcnet_hidden": [4]}}, "model.fcnet_hidden", "unknown", "model.fcnet_hiddens"),
-        ("PPO", {"evaluation_config": {"explor": False}}, "evaluation_config.explor", "unknown", "evaluation_config.explore"),
-        ("DQN", {"exploration_config": {"final_epsilom": 0.1}}, "exploration_config.final_epsilom", "unknown", "exploration_config.final_epsilon"),
+        (
+            "PPO",
+            {"model": {"fcnet_hidden": [4]}},
+            "model.fcnet_hidden",
+            "unknown",
+            "model.fcnet_hiddens",
+        ),
+        (
+            "PPO",
+            {"evaluation_config": {"explor": False}},
+            "evaluation_config.explor",
+            "unknown",
+            "evaluation_config.explore",
+        ),
+        (
+            "DQN",
+            {"exploration_config": {"final_epsilom": 0.1}},
+            "exploration_config.final_epsilom",
+            "unknown",
+            "exploration_config.final_epsilon",
+        ),
         ("DQN", {"noisy": True}, "noisy", "unsupported", None),
         ("DQN", {"model": {"use_attention": True}}, "model.use_attention", "unsupported", None),
-        ("DQN", {"exploration_config": {"type": "SoftQ"}}, "exploration_config.type", "unsupported", None),
+        (
+            "DQN",
+            {"exploration_config": {"type": "SoftQ"}},
+            "exploration_config.type",
+            "unsupported",
+            None,
+        ),
         ("SAC", {"lr": 0.1}, "lr", "no effect", None),
         ("SAC", {"model": {"fcnet_hiddens": [4]}}, "model.fcnet_hiddens", "no effect", None),
-        ("SAC", {"Q_model": {"fcnet_hidens": [4]}}, "Q_model.fcnet_hidens", "unknown", "Q_model.fcnet_hiddens"),
+        (
+            "SAC",
+            {"Q_model": {"fcnet_hidens": [4]}},
+            "Q_model.fcnet_hidens",
+            "unknown",
+            "Q_model.fcnet_hiddens",
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_keys_fate(algorithm, old, key, fate, to):
     (found,) = convert(old, algorithm).keys
     assert (found.key, found.fate, found.to) == (key, fate, to)
@@ -73,7 +127,12 @@ def test_all_blockers_are_raised_at_once_and_can_be_dropped():
     with pytest.raises(BlockedError):
         convert(old, strict=True, drop=["gama", "soft_horizon"])
     done = convert(old, strict=True, drop=["gama", "soft_horizon", "model.typo", "lr"])
-    assert [key.key for key in done.keys if key.dropped] == ["gama", "soft_horizon", "model.typo", "lr"]
+    assert [key.key for key in done.keys if key.dropped] == [
+        "gama",
+        "soft_horizon",
+        "model.typo",
+        "lr",
+    ]
     assert "lr" not in sets(done)
     assert old == before
 
@@ -116,11 +175,32 @@ def test_values_typed_as_text_are_read():
     ("from_ray", "old"),
     [
         ("0.8.7", {"buffer_size": 70, "learning_starts": 9, "prioritized_replay_alpha": 0.2}),
-        ("1.13.0", {"replay_buffer_config": {"capacity": 70, "learning_starts": 9, "prioritized_replay_alpha": 0.2}}),
-        ("2.4.0", {"num_steps_sampled_before_learning_starts": 9, "replay_buffer_config": {"capacity": 70, "prioritized_replay_alpha": 0.2}}),
-        ("2.44.1", {"num_steps_sampled_before_learning_starts": 9, "replay_buffer_config": {"capacity": 70, "alpha": 0.2}}),
+        (
+            "1.13.0",
+            {
+                "replay_buffer_config": {
+                    "capacity": 70,
+                    "learning_starts": 9,
+                    "prioritized_replay_alpha": 0.2,
+                }
+            },
+        ),
+        (
+            "2.4.0",
+            {
+                "num_steps_sampled_before_learning_starts": 9,
+                "replay_buffer_config": {"capacity": 70, "prioritized_replay_alpha": 0.2},
+            },
+        ),
+        (
+            "2.44.1",
+            {
+                "num_steps_sampled_before_learning_starts": 9,
+                "replay_buffer_config": {"capacity": 70, "alpha": 0.2},
+            },
+        ),
     ],
-)  # fmt: skip
+)
 def test_each_spelling_of_replay_gives_the_same_buffer(from_ray, old):
     found = sets(convert(old, "DQN", from_ray, strict=True))
     assert found["num_steps_sampled_before_learning_starts"] == 9
@@ -142,7 +222,9 @@ def test_a_uniform_buffer_stays_uniform(old):
 
 def test_beta_that_was_annealed_blocks():
     old = {"beta_annealing_fraction": 1.0, "final_prioritized_replay_beta": 1.0}
-    assert [it.key for it in convert(old, "DQN", "0.7.3").blockers] == ["final_prioritized_replay_beta"]
+    assert [it.key for it in convert(old, "DQN", "0.7.3").blockers] == [
+        "final_prioritized_replay_beta"
+    ]
 
 
 def test_of_two_spellings_the_one_that_was_read_wins():
@@ -171,7 +253,11 @@ def test_epsilon_keeps_its_warm_up():
 )
 def test_gpus_become_learners_that_share_the_minibatch(gpus, expected):
     found = sets(convert({"num_gpus": gpus, "sgd_minibatch_size": 64}))
-    assert (found.get("num_learners"), found["num_gpus_per_learner"], found["minibatch_size"]) == expected
+    assert (
+        found.get("num_learners"),
+        found["num_gpus_per_learner"],
+        found["minibatch_size"],
+    ) == expected
 
 
 @pytest.mark.parametrize(
@@ -197,9 +283,13 @@ def test_retired_ids(old, new):
         ("PPO", {"model": {"custom_model": "mine"}}, "custom_model"),
         ("PPO", {"exploration_config": {"type": "Curiosity", "eta": 0.5}}, "exploration"),
         ("IMPALA", {"opt_type": "rmsprop"}, "opt_type"),
-        ("PPO", {"multiagent": {"policy_mapping_fn": lambda _, episode: episode.episode_id}}, "episode_id"),
+        (
+            "PPO",
+            {"multiagent": {"policy_mapping_fn": lambda _, episode: episode.episode_id}},
+            "episode_id",
+        ),
     ],
-)  # fmt: skip
+)
 def test_what_needs_the_old_api_gets_it_or_blocks(algorithm, old, word):
     conversion = convert(old, algorithm, strict=True)
     assert conversion.api == "old"
@@ -216,8 +306,16 @@ def test_what_a_new_api_run_ignored_stays_ignored():
 
 @pytest.mark.parametrize(
     ("removed", "successor"),
-    [("A2C", "PPO"), ("A3C", "PPO"), ("PG", "PPO"), ("APEX", "DQN"), ("DDPG", "SAC"), ("TD3", "SAC"), ("ES", "PPO")],
-)  # fmt: skip
+    [
+        ("A2C", "PPO"),
+        ("A3C", "PPO"),
+        ("PG", "PPO"),
+        ("APEX", "DQN"),
+        ("DDPG", "SAC"),
+        ("TD3", "SAC"),
+        ("ES", "PPO"),
+    ],
+)
 def test_a_removed_algorithm_converts_only_for_a_named_successor(removed, successor):
     with pytest.raises(RefusedError, match=f"{removed} was removed.*successor is {successor}"):
         convert({"gamma": 0.5}, removed.lower())
@@ -262,18 +360,28 @@ def test_a_search_that_cannot_stay_one_blocks(old):
 
 def test_a_pickled_configs_objects_are_understood():
     box = Space("Box", (3,), "float32", low=-1.0, high=1.0)
-    fields = {"policy_class": None, "observation_space": box, "action_space": Space("Discrete", n=2)}
+    fields = {
+        "policy_class": None,
+        "observation_space": box,
+        "action_space": Space("Discrete", n=2),
+    }
     spec = Instance(Ref("ray.rllib.policy.policy", "PolicySpec"), state=fields | {"config": None})
     old = {
         "policies": {"left": spec},
         "callbacks_class": Ref("ray.rllib.algorithms.callbacks", "DefaultCallbacks"),
         "_env_to_module_connector": Code("function", "__main__", "<lambda>"),
     }
-    assert [key.key for key in convert(old, from_ray="2.44.1").blockers] == ["_env_to_module_connector"]
+    assert [key.key for key in convert(old, from_ray="2.44.1").blockers] == [
+        "_env_to_module_connector"
+    ]
     known = Observations(flatten=False, filter=True, clip=10.0)
     found = sets(convert(old, from_ray="2.44.1", observations=known, strict=True))
     assert found["policies"]["left"].kwargs["observation_space"].args == (-1, 1, (3,), "float32")
-    assert found["env_to_module_connector"].kwargs == {"flatten": False, "normalize": True, "clip": 10}
+    assert found["env_to_module_connector"].kwargs == {
+        "flatten": False,
+        "normalize": True,
+        "clip": 10,
+    }
 
 
 @pytest.mark.parametrize(

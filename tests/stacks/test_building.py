@@ -23,7 +23,9 @@ def offline(tmp_path, monkeypatch):
         with zipfile.ZipFile(wheels / f"toy-{version}-py3-none-any.whl", "w") as wheel:
             info = f"toy-{version}.dist-info"
             wheel.writestr("toy.py", f"print({version!r})")
-            wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: toy\nVersion: {version}")
+            wheel.writestr(
+                f"{info}/METADATA", f"Metadata-Version: 2.1\nName: toy\nVersion: {version}"
+            )
             wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
             wheel.writestr(f"{info}/RECORD", "")
     monkeypatch.setenv("RLLIB_COMPAT_CACHE", str(tmp_path / "cache"))
@@ -70,7 +72,8 @@ def test_a_guest_sees_the_guest_package_alone(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", os.getcwd())
     venv = build()
     variables = venv.environment(tmp_path / "home")
-    code = "import importlib.util as u, rllib_compat_guest as g; print(g.__file__, u.find_spec('compat'))"
+    code = "import importlib.util as u, rllib_compat_guest as g\n"
+    code += "print(g.__file__, u.find_spec('compat'))"
     path, compat = subprocess.check_output(
         [venv.python, "-c", code], env=variables, cwd=tmp_path, text=True
     ).split()

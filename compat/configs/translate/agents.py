@@ -41,7 +41,8 @@ def _policy(spec: Any) -> Policy:
         fields = as_dict(spec) or dict(zip(_FIELDS, parts, strict=False))
         if not set(fields) <= set(_FIELDS) or isinstance(spec, str | int | float | list | tuple):
             raise ValueError(f"Expected (class, space, space, config), but found {brief(spec)}.")
-    return Policy(**fields | {"config": as_dict(fields.get("config")) or {}})
+    fields["config"] = as_dict(fields.get("config")) or {}
+    return Policy(**fields)
 
 
 def read_policies(value: Any) -> dict[Any, Policy]:

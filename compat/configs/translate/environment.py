@@ -146,7 +146,7 @@ def translate(draft: Draft) -> None:
     except NotAllowed as error:
         draft.refuse("env", str(error))
         return
-    if is_gymnasiums(env) and not request.release.has("env_config reaches gym.make"):
-        if request.release.stated:
-            draft.ignore("env_config", "That release made Gym's own environments without it.")
+    release = request.release
+    if is_gymnasiums(env) and release.stated and not release.has("env_config reaches gym.make"):
+        draft.ignore("env_config", "That release made Gym's own environments without it.")
     draft.put("env", _end_episodes(draft, env), "env")

@@ -13,14 +13,15 @@ from compat.configs.trust import NotAllowed, is_rays, name_of
 #: Ray's own. It imports whatever else `type` says, at any depth.
 _TYPES = (
     "StochasticSampling EpsilonGreedy PerWorkerEpsilonGreedy SoftQ ParameterNoise Random Curiosity "
-    "RE3 GaussianNoise PerWorkerGaussianNoise OrnsteinUhlenbeckNoise PerWorkerOrnsteinUhlenbeckNoise"
+    "RE3 GaussianNoise PerWorkerGaussianNoise OrnsteinUhlenbeckNoise "
+    "PerWorkerOrnsteinUhlenbeckNoise"
 ).split()
 _ARGUMENTS = (
     "type random_timesteps initial_epsilon final_epsilon warmup_timesteps epsilon_timesteps "
     "epsilon_schedule temperature stddev initial_scale final_scale scale_timesteps scale_schedule "
     "ou_theta ou_sigma ou_base_scale initial_stddev sub_exploration feature_dim feature_net_config "
-    "inverse_net_hiddens inverse_net_activation forward_net_hiddens forward_net_activation beta eta "
-    "lr embeds_dim encoder_net_config beta_schedule rho k_nn"
+    "inverse_net_hiddens inverse_net_activation forward_net_hiddens forward_net_activation "
+    "beta eta lr embeds_dim encoder_net_config beta_schedule rho k_nn"
 ).split()
 _IMPORTED = ("type", "custom_model", "custom_preprocessor", "custom_action_dist")
 _TYPE = "exploration_config.type"

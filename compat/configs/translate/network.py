@@ -199,12 +199,12 @@ def _from_model_config(draft: Draft) -> None:
         else:
             modules = tuple(it for it in draft.today if it.startswith("model_config."))
             draft.verdicts[name] = unknown(name, extra=modules)
-    if draft.algorithm == "SAC" and not custom:
-        if not draft.request.release.has("SAC fuses two encoders"):
-            used = draft.today | draft.out
-            for part in ("hiddens", "activation"):
-                draft.put(f"model_config.critic_{part}", used[f"model_config.fcnet_{part}"])
-            draft.put("rl_module_spec", _spec(catalog_class=Helper("PlainCriticCatalog")))
+    fuses = draft.request.release.has("SAC fuses two encoders")
+    if draft.algorithm == "SAC" and not (custom or fuses):
+        used = draft.today | draft.out
+        for part in ("hiddens", "activation"):
+            draft.put(f"model_config.critic_{part}", used[f"model_config.fcnet_{part}"])
+        draft.put("rl_module_spec", _spec(catalog_class=Helper("PlainCriticCatalog")))
 
 
 def _unread(draft: Draft, section: str, why: str) -> None:
@@ -219,9 +219,9 @@ def translate(draft: Draft) -> None:
     """Give the result the layers that the old run had."""
     request = draft.request
     if draft.api == "old":
-        if name := draft.get("model.custom_model"):
-            if isinstance(name, str) and not request.trust.modules:
-                draft.assumed.append(f"The model {brief(name)} is registered before the build.")
+        name = draft.get("model.custom_model")
+        if name and isinstance(name, str) and not request.trust.modules:
+            draft.assumed.append(f"The model {brief(name)} is registered before the build.")
         return
     _module_spec(draft)
     if request.source_api == "old":

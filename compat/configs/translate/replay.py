@@ -35,9 +35,9 @@ def _annealing(draft: Draft, prioritized: bool) -> None:
     moves = prioritized and draft.get(final, draft.get(_BETA)) != draft.get(_BETA)
     release = draft.request.release
     draft.ignore(_ANNEALING, "Beta did not move in the old run.")
-    if moves and final in draft.changed:
-        if not (release.stated and release.has("beta is never annealed")):
-            draft.refuse(final, "No buffer anneals beta today. Drop it, or set a constant beta.")
+    was_read = not (release.stated and release.has("beta is never annealed"))
+    if moves and final in draft.changed and was_read:
+        draft.refuse(final, "No buffer anneals beta today. Drop it, or set a constant beta.")
 
 
 def translate(draft: Draft) -> None:

@@ -1,4 +1,4 @@
-"""What a restored algorithm must hold: the writing stack's record, less what is known to be gone."""
+"""What a restored algorithm must hold: the writing stack's record, less what is gone."""
 
 from __future__ import annotations
 

@@ -31,6 +31,17 @@ def tune_config(checkpoint: Path) -> dict[str, Any] | None:
     return None
 
 
+def _restore(algorithm: Any, checkpoint: Path) -> None:
+    """Later releases cannot find an old state file in its folder, so name the file next."""
+    try:
+        algorithm.restore(saving.restore_argument(checkpoint))
+    except FileNotFoundError:
+        states = [it for it in checkpoint.glob("checkpoint-*") if not it.suffix]
+        if len(states) != 1:
+            raise
+        algorithm.restore(str(states[0]))
+
+
 def _build_then_restore(checkpoint: Path, manifest: Mapping[str, Any]) -> Any:
     """The recipe that Ray's message gives where `from_checkpoint` does not apply."""
     config = revive(manifest["config"]) if manifest.get("config") else tune_config(checkpoint)
@@ -41,7 +52,7 @@ def _build_then_restore(checkpoint: Path, manifest: Mapping[str, Any]) -> Any:
     switches = api_switches(installed_ray(), "old") if manifest.get("api") != "new" else {}
     algorithm = saving.build(manifest["algorithm"], {**switches, **config})
     try:
-        algorithm.restore(saving.restore_argument(checkpoint))
+        _restore(algorithm, checkpoint)
     except BaseException:
         saving.stop(algorithm)
         raise

@@ -103,7 +103,7 @@ def _prepared(job: Mapping[str, Any], checkpoint: Path) -> tuple[Any, Any, str |
     if job["env_class"]:
         _allow_absent(job["env_class"])
     cls, config = _saved_config(checkpoint, job)
-    changes = dict(_ALONE)
+    changes: dict[str, Any] = dict(_ALONE)
     if since("2.2") and job["algorithm"] == "PPO":  # it must divide the batch among the runners
         changes["rollout_fragment_length"] = "auto"
     if job["env"] and ":" in job["env"]:

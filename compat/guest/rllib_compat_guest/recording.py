@@ -37,7 +37,7 @@ class SavedBytes:
         self.contents = [path.read_bytes() for path in paths if path.is_file()]
 
     def holds(self, array: np.ndarray) -> bool:
-        forms = [array.tobytes(order) for order in ("C", "F")]  # type: ignore[arg-type]
+        forms = [array.tobytes("C"), array.tobytes("F")]
         forms += [form.decode("latin-1").encode() for form in forms]  # pickle's protocol 2
         forms.append(base64.b64encode(zlib.compress(_as_npy(array))))
         return any(form in content for form in forms for content in self.contents)
@@ -88,7 +88,7 @@ def _unsaved(recording: Recording, checkpoint: Path) -> list[dict[str, Any]]:
 
 
 def write(recording: Recording, saved: Path, folder: Path, **more: Any) -> None:
-    """Write `probe.npz`, and `record.json` with the manifest's fields that only this stack knows."""
+    """Write `probe.npz`, and `record.json` with the manifest's fields that this stack knows."""
     state = {**recording.state, "unsaved": _unsaved(recording, saved)}
     probe.save(folder / "probe.npz", recording.probes)
     record = {"api": recording.api, "versions": recording.versions, "state": state, **more}

@@ -21,6 +21,7 @@ SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on every system: listen on loopback only
     "RAY_DISABLE_IMPORT_WARNING": "1",
+    "GRPC_ENABLE_FORK_SUPPORT": "0",  # with it, gRPC 1.51 can hang as Ray starts its processes
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
     "RAY_enable_worker_prestart": "0",

@@ -91,7 +91,7 @@ UNSUPPORTED: tuple[tuple[str, str, str, str | None, str], ...] = (
     ("ppo-attention", "new", "0", None, "the new API has no attention network"),
     ("dqn", "new", "0", "2.38", "the wheel lacks the package with DQN's torch module"),
     ("sac", "new", "0", "2.38", "the wheel lacks the package with DQN's torch learner"),
-    ("dqn", "old", "2.61", None, "Ray cannot build it: 'ABCMeta' is not iterable"),
+    ("dqn", "old", "2.44", None, "Ray cannot build it: 'ABCMeta' is not iterable"),
     ("ppo-custom", "new", "0", "2.38", "a custom RLModule has no stable interface yet"),
 )
 

@@ -90,9 +90,14 @@ def _directly(recipe: Recipe, folder: Path) -> tuple[Any, Path]:
             raise RuntimeError("The weights changed between saving and recording.")
     finally:
         saving.stop(algorithm)
-    checkpoint = checkpoint if checkpoint.is_dir() else checkpoint.parent
-    shutil.move(str(checkpoint), str(folder / "files"))
-    return recorded, folder / "files"
+    checkpoint, files = checkpoint if checkpoint.is_dir() else checkpoint.parent, folder / "files"
+    if not since("2.0"):  # a plain `save()` wrote below the log folder, which alone has the config
+        files.mkdir()
+        for name in ("params.json", "params.pkl"):
+            shutil.copyfile(Path(algorithm.logdir, name), files / name)
+        files /= checkpoint.name
+    shutil.move(str(checkpoint), str(files))
+    return recorded, files
 
 
 def _recording_trainable(recipe: Recipe, notes: Path) -> Any:

@@ -10,7 +10,7 @@ from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from rllib_compat_guest.environments import MODERN, box, gym
 
 OBSERVATION_SPACE = box(3)
-ACTION_SPACE = gym.spaces.Discrete(3)
+ACTION_SPACE: Any = gym.spaces.Discrete(3)
 _AGENTS = ("left", "right")
 
 

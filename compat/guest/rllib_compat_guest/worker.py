@@ -89,6 +89,7 @@ def _warm_up(setup: dict[str, Any]) -> None:
 def main() -> None:
     """Serve the socket whose descriptor is the first argument, until the host ends the process."""
     faulthandler.enable()
+    sys.setswitchinterval(2e-4)  # or a learner thread and the sampling starve each other
     faulthandler.register(signal.SIGUSR1)
     channel = socket.socket(fileno=int(sys.argv[1]))
     channel.set_inheritable(False)

@@ -53,7 +53,7 @@ def describe_custom(source: Source, classes: dict[str, Any], config: dict[str, A
 
 def _setting(source: Source, *keys: str, default: Any = None) -> Any:
     """What the module was built with, else what the config says."""
-    places = [(source.policy.model_config, "")]
+    places: list[tuple[Any, str]] = [(source.policy.model_config, "")]
     places += [(source.settings, prefix) for prefix in ("model_config.", "model.", "")]
     found = (
         place[prefix + key] for place, prefix in places for key in keys if prefix + key in place
@@ -102,7 +102,7 @@ def _q_network(source: Source, network: Network) -> Network:
         for prefix in ("", "_target_"):
             if value := parts.pop(f"{prefix}vf.net", None):
                 advantage = f"{prefix}af.net"
-                parts[advantage] = merge_heads(parts[advantage], value, int(source.action_space.n))
+                parts[advantage] = merge_heads(parts[advantage], value, source.action_count)
     config |= {"dueling": "vf.net" in parts, "head_fcnet_hiddens": widths(parts["af.net"])[:-1]}
     idle = [name for name in source.tensors if is_constant(name) and "vf." in name]
     dropped = dict.fromkeys(idle, "a constant of a head that was merged")

@@ -142,7 +142,7 @@ def _q_network(source: Source) -> Network:
         "head_fcnet_hiddens": widths(heads["af"])[:-1],
         "head_fcnet_activation": "relu",
         "dueling": "vf" in heads,
-        "num_atoms": widths(heads["af"])[-1] // int(source.action_space.n),
+        "num_atoms": widths(heads["af"])[-1] // source.action_count,
         **{key: source.settings[key] for key in ("v_min", "v_max")},
     }
     idle = [tensor for name, tensor in source.tensors.items() if "_value_branch" in name]
@@ -156,11 +156,11 @@ def _q_heads(source: Source, prefix: str) -> dict[str, list[Tensor]]:
         advantage = _as_dense(source.layers(f"{prefix}_logits"))
         if source.settings.get("dueling"):
             value = chain(advantage, value) if value else advantage
-    elif value and widths(advantage)[-1] == source.action_space.n:  # no atoms
+    elif value and widths(advantage)[-1] == source.action_count:  # no atoms
         return {"af": advantage, "vf": value}
     if not value:
         return {"af": advantage}
-    return {"af": merge_heads(advantage, value, int(source.action_space.n))}
+    return {"af": merge_heads(advantage, value, source.action_count)}
 
 
 def _discrete_sac(source: Source) -> Network:
@@ -170,7 +170,8 @@ def _discrete_sac(source: Source) -> Network:
             "and its critics are laid out differently"
         )
     homes = {"action_model": "pi", "q_net": "qf", "twin_q_net": "qf_twin"}
-    parts, configs = {}, []
+    parts: dict[str, list[Tensor]] = {}
+    configs = []
     for old, new in homes.items():
         if head := layers(source.tensors, f"{old}._logits"):
             model = "policy_model_config" if new == "pi" else "q_model_config"

@@ -39,8 +39,12 @@ _RENAMED = {
 #: TensorFlow's activations whose torch namesake computes the same. Its leaky ReLU is steeper.
 _TF_ACTIVATIONS = {
     **{name: name for name in ("linear", "relu", "tanh", "elu", "swish", "silu")},
-    "selu": "SELU", "sigmoid": "Sigmoid", "softplus": "Softplus", "softsign": "Softsign",
-    "relu6": "ReLU6", "gelu": "GELU",
+    "selu": "SELU",
+    "sigmoid": "Sigmoid",
+    "softplus": "Softplus",
+    "softsign": "Softsign",
+    "relu6": "ReLU6",
+    "gelu": "GELU",
 }
 
 
@@ -60,6 +64,11 @@ class Source:
     def is_tensorflow(self) -> bool:
         """Whether the weights are in TensorFlow's layout."""
         return self.policy.layout == "listed" or self.policy.framework in ("tf", "tf2")
+
+    @property
+    def action_count(self) -> int:
+        """The number of actions, which must be Discrete."""
+        return gym.spaces.flatdim(self.action_space)
 
     @cached_property
     def tensors(self) -> Tensors:

@@ -205,12 +205,14 @@ class View(ABC):
 
     def _policy_state(self, policy_id: str) -> dict[str, Any]:
         buffers, optimizer = self.buffers(policy_id), self.optimizer(policy_id)
-        tensors = {
+        tensors: dict[str, dict[str, Any]] = {
             name: {"shape": list(it.shape), "dtype": it.dtype.name, "digest": digest(it)}
             for name, it in self.tensors(policy_id).items()
         }
         for name, array in self.tensors(policy_id).items():
-            tensors[name].update(bag=bag(array), **({"buffer": True} if name in buffers else {}))
+            tensors[name].update(
+                {"bag": bag(array), **({"buffer": True} if name in buffers else {})}
+            )
         leaves = {
             str(place): {
                 "count": it.count,
@@ -236,7 +238,9 @@ def policy_of(runner: Any, agent: Any) -> str:
     mapping = getattr(runner, "policy_mapping_fn", None)
     if mapping is None:
         config = first_attribute(runner, "config", "policy_config")
-        mapping = (config["multiagent"] if isinstance(config, dict) else config)["policy_mapping_fn"]
+        mapping = (config["multiagent"] if isinstance(config, dict) else config)[
+            "policy_mapping_fn"
+        ]
     for arguments, keywords in (((agent, None), {"worker": runner}), ((agent, None), {})):
         try:
             return str(mapping(*arguments, **keywords))

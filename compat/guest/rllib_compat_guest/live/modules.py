@@ -190,7 +190,10 @@ class ModuleView(LearnerView):
 
     @staticmethod
     def runner_tensors(runner: Any, policy_id: str) -> Arrays:
-        return module_tensors(_module(runner, policy_id))
+        """Without those that only training uses, which Ray never sends to a runner."""
+        module = _module(runner, policy_id)
+        unsent = tuple(f"{it}." for it in getattr(module, "get_non_inference_attributes", list)())
+        return {n: it for n, it in module_tensors(module).items() if not n.startswith(unsent)}
 
     @staticmethod
     def runner_filter(runner: Any, policy_id: str) -> list[Statistics]:

@@ -1,0 +1,11 @@
+"""Spreading `check` and `migrate` over a Ray cluster that the user names.
+
+`parcels` carries files there and back, `dispatch` feeds batches to Ray as tasks, and `grading` and
+`migrating` say what a task does. On its node, a task uses the same pool as a local run.
+"""
+
+from compat.cluster.dispatch import Cluster, connect
+from compat.cluster.grading import grade_on
+from compat.cluster.migrating import migrate_on
+
+__all__ = ["Cluster", "connect", "grade_on", "migrate_on"]

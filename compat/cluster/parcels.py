@@ -1,0 +1,77 @@
+"""Files as bytes that go with a task, since no disk is shared. A URI goes as it is."""
+
+from __future__ import annotations
+
+import io
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from compat import reading
+from compat.errors import InputError
+from compat.fixtures.store import ARCHIVE, MANIFEST, PROBE
+
+#: The keywords of `compat.migrate` that name a file.
+_FILE_OPTIONS = ("spaces", "config")
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """A zip archive and a path inside it, or with no archive a URI."""
+
+    path: str
+    data: bytes = b""
+
+    @classmethod
+    def of_folder(cls, folder: Path, inside: Path | None = None) -> Parcel:
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w", strict_timestamps=False) as archive:
+            for file in sorted(folder.rglob("*")):
+                archive.write(file, file.relative_to(folder))
+        return cls((inside or folder).relative_to(folder).as_posix(), buffer.getvalue())
+
+    def unpack(self, into: Path) -> str:
+        """Where the content is on this machine."""
+        if not self.data:
+            return self.path
+        with zipfile.ZipFile(io.BytesIO(self.data)) as archive:
+            archive.extractall(into)
+        return str(into / self.path)
+
+
+def _of_files(files: list[Path], *, is_folder: bool) -> Parcel:
+    with tempfile.TemporaryDirectory(prefix="rllib-compat-") as scratch:
+        try:
+            copies = [Path(shutil.copyfile(file, Path(scratch, file.name))) for file in files]
+        except OSError as error:
+            raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
+        return Parcel.of_folder(Path(scratch), None if is_folder else copies[0])
+
+
+def of_source(path: str, *, is_fixture: bool) -> Parcel:
+    """A fixture, or a checkpoint with its trial's config."""
+    if is_fixture:
+        return _of_files([Path(path, name) for name in (ARCHIVE, MANIFEST, PROBE)], is_folder=True)
+    if reading.is_uri(path):
+        return Parcel(path)
+    with tempfile.TemporaryDirectory(prefix="rllib-compat-") as scratch:
+        inside = reading.copy_into(reading.latest(path), Path(scratch))
+        return Parcel.of_folder(Path(scratch), inside)
+
+
+def pack_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Migration's keywords, with a parcel in place of each file."""
+    files = {name: given[name] for name in _FILE_OPTIONS if isinstance(given.get(name), str | Path)}
+    return {**given, **{n: _of_files([Path(it)], is_folder=False) for n, it in files.items()}}
+
+
+def unpack_options(given: Mapping[str, Any], into: Path) -> dict[str, Any]:
+    """The same keywords, with files on this machine."""
+    return {
+        name: value.unpack(into / name) if isinstance(value, Parcel) else value
+        for name, value in given.items()
+    }
