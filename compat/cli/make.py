@@ -20,7 +20,7 @@ def run(
         list[str] | None, typer.Option(metavar="S", help="A scenario. Default: all.")
     ] = None,
     out: Annotated[
-        Path, typer.Option("--out", "-o", metavar="DIR", help="Where the fixtures go.")
+        Path, typer.Option("--output", "-o", metavar="DIR", help="Where the fixtures go.")
     ] = Path("checkpoints"),
     force: Annotated[bool, typer.Option("--force", help="Remake what is up to date too.")] = False,
     jobs: Annotated[int | None, typer.Option(min=1, help="Stacks to run at once.")] = None,

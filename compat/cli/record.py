@@ -13,7 +13,7 @@ from compat.errors import InputError
 
 def run(
     path: Annotated[str, typer.Argument(help="A checkpoint, or a folder: its latest is taken.")],
-    out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="The new fixture.")],
+    out: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The new fixture.")],
     trust: options.Trust = False,
     stack: Annotated[
         str | None, typer.Option(metavar="V", help="The Ray that wrote it. Default: worked out.")

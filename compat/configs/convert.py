@@ -68,6 +68,7 @@ def _read(config: Mapping[Any, Any], options: Options) -> Scopes:
             if entry.name == "env_to_module_connector" and entry.verdict and entry.verdict.blocks:
                 entry.verdict = _READ_FROM_CHECKPOINT
     network.fold_old_keys(main)
+    network.complete_sac_models(main)
     defaults = default_settings(main.request, main.request.release.listed)
     scopes = read_scopes(main, defaults.get("evaluation_config"))
     for draft in scopes.drafts():

@@ -28,6 +28,8 @@ ONLINE = ("PPO", "DQN", "SAC", "IMPALA", "APPO")
 _SINCE = {
     "env_config reaches gym.make": "1.0",
     "beta is never annealed": "0.8.6",
+    "SAC's model dicts replace their defaults": "2.2",
+    "SAC's model dicts start from model": "2.3",
     "time limits bootstrap": "2.3",
     "RLModules read model_config": "2.10",
     "num_sgd_iter is ignored": "2.38",

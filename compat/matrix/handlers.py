@@ -27,6 +27,7 @@ _SMALL = {
     **dict.fromkeys(("num_sgd_iter", "num_epochs"), 1),
     **dict.fromkeys(("buffer_size", "capacity"), 1000),
     "min_sample_timesteps_per_iteration": 32,
+    "num_learners": 0,
     "train_batch_size": 100,
     "rollout_fragment_length": 50,
     "log_sys_usage": False,

@@ -167,9 +167,10 @@ def _set_counters(plan: Plan, algorithm: Any) -> None:
 
 def save(algorithm: Any, config: AlgorithmConfig, folder: Path) -> None:
     """Save the algorithm as if it had been built from `config`."""
-    learners = [algorithm.learner_group, algorithm.learner_group._learner]
-    for holder in (algorithm, algorithm.env_runner, *learners):
+    group = algorithm.learner_group
+    for holder in (algorithm, algorithm.env_runner, group, group._learner):
         holder.config = config.copy(copy_frozen=False)
+    group.config.num_learners = 0  # It goes by this to find its learner. A restore does not.
     if algorithm.eval_env_runner_group:
         algorithm.eval_env_runner.config = config.get_evaluation_config_object()
     algorithm.save_to_path(folder)

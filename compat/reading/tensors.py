@@ -67,6 +67,7 @@ def split_slots(weights: dict[str, np.ndarray]) -> tuple[dict[str, Any], dict[st
 
 def optimizers_of(saved: Any, weights: dict[str, np.ndarray]) -> tuple[Optimizer, ...]:
     """The optimizers in a Policy's `_optimizer_variables`."""
+    saved = saved.items if isinstance(saved, Instance) else saved  # Keras has a list subclass
     if not saved:
         return ()
     if isinstance(saved, dict):

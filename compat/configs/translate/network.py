@@ -7,7 +7,7 @@ from typing import Any
 from compat.configs.draft import Draft, Verdict
 from compat.configs.expressions import Call, Helper, Named, brief
 from compat.configs.flattening import as_dict
-from compat.configs.intake import unknown
+from compat.configs.intake import default_settings, unknown
 from compat.configs.rules import MODEL_DICTS, Fate, find_rule
 from compat.configs.translate.environment import is_atari
 from compat.configs.trust import NotAllowed, is_rays
@@ -46,6 +46,26 @@ def fold_old_keys(draft: Draft) -> None:
         for entry in draft.entries:
             if entry.name == old and not entry.verdict:
                 entry.name = names[0]
+
+
+def complete_sac_models(draft: Draft) -> None:
+    """A model dict of SAC's that was given in part got the rest from `model`, tanh included."""
+    request = draft.request
+    if not request.release.has("SAC's model dicts replace their defaults"):
+        return
+    follows = request.release.has("SAC's model dicts start from model")
+    base = draft.settings if follows else default_settings(request, request.release.listed)
+    given = {entry.name for entry in draft.entries}
+    for section in MODEL_DICTS[1:]:
+        if not any(name.startswith(f"{section}.") for name in given):
+            continue
+        for key in draft.under(section):
+            name, origin = f"{section}.{key}", f"model.{key}"
+            if name not in given and origin in base:
+                draft.settings[name] = base[origin]
+                if follows and origin in draft.changed:
+                    draft.changed.add(name)
+                    draft.translate(origin, name, f"`{section}` took it from here.")
 
 
 def own_model(draft: Draft) -> str:

@@ -38,6 +38,8 @@ _VTRACE = {
     "lr": 0.005,
     "model": {"vf_share_layers": False},
 }
+#: With no remote worker, the first releases race on the model, and 2.2 waits for one for ever.
+_VTRACE_WORKERS = (("0", 1), ("1.2", 0), ("2.2", 1), ("2.3", 0))
 _SAC_RATES = {"actor": 0.005, "critic": 0.005, "entropy": 0.001}
 _BY_ALGORITHM: dict[str, Config] = {
     "PPO": {
@@ -158,6 +160,8 @@ def _for_env_runners(config: Config, recipe: Recipe, flatten: bool) -> None:
             config["model"]["fusionnet_hiddens"] = _LAYERS
         rates = dict(zip(("actor_lr", "critic_lr", "alpha_lr"), _SAC_RATES.values()))
         config.update(rates if since("2.35", recipe.ray) else {"lr": _SAC_RATES["actor"]})
+    if recipe.scenario.algorithm in ("APPO", "IMPALA") and since("2.40", recipe.ray):
+        config["num_learners"] = 0  # a learner of its own would cost each cell ten seconds
     if "policies" in config and not since("2.44", recipe.ray):
         config["grad_clip"] = None  # clipping crashes on a policy that is not being trained
     if "buffer_size" in config:
@@ -191,8 +195,8 @@ def spell(recipe: Recipe) -> Config:
         and "vf_share_layers" in config["model"]
     ):
         config["vf_share_layers"] = config["model"].pop("vf_share_layers")
-    if scenario.algorithm in ("APPO", "IMPALA") and not since("1.2", ray):
-        config["num_workers"] = 1  # in one process, sampling and learning race on the model
+    if scenario.algorithm in ("APPO", "IMPALA"):
+        config["num_workers"] = pick(ray, _VTRACE_WORKERS)
     if recipe.api == "new" and since("2.10", ray):
         _for_env_runners(config, recipe, flatten)
         config[pick(ray, _MODEL_CONFIG)] = config.pop("model")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +11,7 @@ from compat.errors import RefusedError
 from compat.migration.networks.convolutions import conv_filters
 from compat.migration.networks.dueling import merge_heads
 from compat.migration.networks.source import Source
-from compat.migration.networks.tensors import Network, Tensor, is_constant, widths
+from compat.migration.networks.tensors import NO_CLIP, Network, Tensor, is_constant, widths
 
 #: Where each algorithm keeps the encoder and the head that choose the action.
 _ENCODERS = ("encoder.actor_encoder", "encoder.encoder", "pi_encoder", "encoder")
@@ -39,7 +38,7 @@ def describe(source: Source) -> Network:
     }
     config |= {key: value for key in _COPIED if (value := _setting(source, key)) is not None}
     clip = source.tensors.get("pi.log_std_clip_param_const")  # no buffer, no clipping
-    config["log_std_clip_param"] = clip.value.item() if clip else math.inf
+    config["log_std_clip_param"] = clip.value.item() if clip else NO_CLIP
     network = Network(config, parts)
     finish = {"DQN": _q_network, "SAC": _sac}.get(source.algorithm)
     return finish(source, network) if finish else network

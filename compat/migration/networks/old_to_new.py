@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +15,7 @@ from compat.migration.errors import NotExactError
 from compat.migration.networks.convolutions import conv_filters
 from compat.migration.networks.dueling import chain, merge_heads
 from compat.migration.networks.source import Source
-from compat.migration.networks.tensors import Network, Tensor, layers, unused, widths
+from compat.migration.networks.tensors import NO_CLIP, Network, Tensor, layers, unused, widths
 
 #: Settings that put a network beyond the new API's default modules.
 _OLD_ONLY = {
@@ -27,7 +26,7 @@ _OLD_ONLY = {
     "_use_beta_distribution": "the new API has no Beta distribution",
 }
 #: What the old API never did, and the new one does unless it is told not to.
-_NEUTRAL = {"log_std_clip_param": math.inf, "head_fcnet_hiddens": [], "free_log_std": False}
+_NEUTRAL = {"log_std_clip_param": NO_CLIP, "head_fcnet_hiddens": [], "free_log_std": False}
 _NO_OUTPUT = "a value branch that no output used"
 
 

@@ -15,6 +15,9 @@ import numpy as np
 
 from compat.errors import RefusedError
 
+#: A `log_std_clip_param` that never clips. Infinity would turn to NaN in a target network's update.
+NO_CLIP = 2.0**40
+
 Move = Callable[[np.ndarray], np.ndarray]
 
 #: Values that a network works out from its config. They are not learned, and not always saved.
