@@ -33,13 +33,17 @@ def lint(session: nox.Session) -> None:
     python(session, "-m", "ruff", "check", ".")
     python(session, "-m", "ruff", "format", "--check", ".")
     python(session, "-m", "mypy")
-    session.run(str(development.development_env(ROOT).folder / "bin" / "lint-imports"))
+    linter = development.development_env(ROOT).folder / "bin" / "lint-imports"
+    session.run(str(linter), "--no-logo", env={"PYTHONPATH": str(ROOT / "compat" / "guest")})
 
 
 @nox.session
 def tests(session: nox.Session) -> None:
     """Run the unit tests. Arguments go to pytest."""
-    python(session, "-m", "pytest", "--ignore=tests/matrix", *session.posargs)
+    apart = (
+        f"--ignore=tests/{name}" for name in ("matrix", "cluster", "package", "manual", "recording")
+    )
+    python(session, "-m", "pytest", *apart, *session.posargs)
 
 
 @nox.session(default=False)
@@ -71,6 +75,30 @@ def schedule(session: nox.Session) -> None:
 def real_envs(session: nox.Session) -> None:
     """Adapt the environments of the real gym, Tianshou and ElegantRL packages."""
     python(session, "-m", "tests.envs.real", *(session.posargs or ["-o", "reports/real-envs"]))
+
+
+@nox.session(default=False)
+def recording(session: nox.Session) -> None:
+    """Train in releases that are not listed, then record, check and migrate what they saved."""
+    python(session, "-m", "pytest", "tests/recording", *session.posargs)
+
+
+@nox.session(default=False)
+def cluster(session: nox.Session) -> None:
+    """Run check and migrate on a two-node cluster and an S3 server, all on loopback."""
+    python(session, "-m", "pytest", "tests/cluster", *session.posargs)
+
+
+@nox.session(default=False)
+def package(session: nox.Session) -> None:
+    """Install from a wheel and from a git URL, and run the commands outside the checkout."""
+    python(session, "-m", "pytest", "tests/package", *session.posargs)
+
+
+@nox.session(default=False)
+def manual(session: nox.Session) -> None:
+    """Run the commands and the Python that the README and the docs show."""
+    python(session, "-m", "pytest", "tests/manual", *session.posargs)
 
 
 @nox.session(default=False)

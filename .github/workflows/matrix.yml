@@ -85,6 +85,22 @@ jobs:
           name: latest
           path: reports/shard
 
+  slow-tests:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        session: [cluster, recording, real_envs]
+    env:
+      SESSION: ${{ matrix.session }}
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/nox
+      - run: nox -s "$SESSION"
+
   new-release:
     runs-on: ubuntu-latest
     timeout-minutes: 60

@@ -99,7 +99,8 @@ def _read_module_overrides(scopes: Scopes) -> None:
     if not entry or not overrides:
         return
     if not isinstance(overrides, dict) or None in map(as_dict, overrides.values()):
-        main.refuse(_PER_MODULE, f"Expected a dict of dicts, but found {brief(overrides)}.")
+        note = f"Expected a dict of dicts, but found {brief(overrides)}."
+        entry.verdict = Verdict(Fate.UNSUPPORTED, note=note, blocks=True)
         return
     main.entries.remove(entry)
     for name, config in overrides.items():
@@ -116,7 +117,7 @@ def read_scopes(main: Draft, default_evaluation: Any) -> Scopes:
         try:
             policies = read_policies(main.get("policies"))
         except ValueError as error:
-            main.refuse("policies", str(error))
+            entry.verdict = Verdict(Fate.UNSUPPORTED, note=str(error), blocks=True)
             policies = {}
         if policies and isinstance(main.get("policies"), dict):
             main.entries.remove(entry)

@@ -105,6 +105,8 @@ class Trust:
                 f"It names {name_of(value)}, which is not imported unless you say so. "
                 f"Pass --import {named.module}, or {remedy}."
             )
+        if isinstance(value, int | float):
+            raise NotAllowed(f"Expected a name, a class or a function, but found {value}.")
         what = name_of(value) or brief(value)
         raise NotAllowed(f"It holds {what}, which cannot be imported. Replace it with {remedy}.")
 

@@ -28,7 +28,8 @@ _SMALL = {
     **dict.fromkeys(("buffer_size", "capacity"), 1000),
     "min_sample_timesteps_per_iteration": 32,
     "num_learners": 0,
-    "train_batch_size": 100,
+    **dict.fromkeys(("train_batch_size", "train_batch_size_per_learner"), 100),
+    "_train_batch_size_per_learner": 100,
     "rollout_fragment_length": 50,
     "log_sys_usage": False,
 }
@@ -105,6 +106,13 @@ def _shrunk(config: Mapping[str, Any]) -> dict[str, Any]:
     }
     if isinstance(config.get("replay_buffer_config"), dict):
         small["replay_buffer_config"] = _shrunk(config["replay_buffer_config"])
+        warm_ups = ("learning_starts", "num_steps_sampled_before_learning_starts")
+        # Ray 1.13 and 2.0 left the warm-up to the buffer's own default.
+        if "capacity" in config["replay_buffer_config"] and not small.keys() & warm_ups:
+            small["replay_buffer_config"]["learning_starts"] = _SMALL["learning_starts"]
+    if "vtrace" in config:  # IMPALA and APPO train on whole batches
+        config = {key: value for key, value in config.items() if key != "minibatch_size"}
+        small.pop("minibatch_size", None)
     return {**config, **small}
 
 

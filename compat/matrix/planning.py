@@ -69,7 +69,7 @@ class _Subject:
 
 
 def _entry(fixture: Fixture, holder: Mapping[str, Any], name: str, kind: type) -> Any:
-    """An optional list or table of texts in a manifest."""
+    """An optional text, or list or table of texts, in a manifest."""
     value = holder.get(name) or kind()
     items = value.values() if isinstance(value, dict) else value
     if not isinstance(value, kind) or not all(isinstance(each, str) for each in items):
@@ -80,15 +80,16 @@ def _entry(fixture: Fixture, holder: Mapping[str, Any], name: str, kind: type) -
 
 
 def _asks(fixture: Fixture) -> dict[str, Any]:
-    """A manifest's `--import` and `--set` values, as keywords for `compat.migrate`."""
+    """A manifest's `--import`, `--set` and `--env` values, as keywords for `compat.migrate`."""
     entry = fixture.manifest.get("migrate") or {}
     if not isinstance(entry, dict):
         raise InputError(f"The manifest in {fixture.folder} needs 'migrate' as a dict.")
-    imports, replacements = (
-        _entry(fixture, entry, "import", list),
-        _entry(fixture, entry, "set", dict),
-    )
-    return {"imports": imports, "replacements": replacements} if imports or replacements else {}
+    asks = {
+        "imports": _entry(fixture, entry, "import", list),
+        "replacements": _entry(fixture, entry, "set", dict),
+        "env": _entry(fixture, entry, "env", str),
+    }
+    return {name: value for name, value in asks.items() if value}
 
 
 def _of_fixture(fixture: Fixture) -> _Subject:
@@ -177,6 +178,8 @@ def _given(subject: _Subject, request: Request) -> dict[str, Any]:
     asks, given = subject.asks if request.trust else {}, dict(request.given)
     imports = [*asks.get("imports", ()), *given.get("imports", ())]
     replacements = {**asks.get("replacements", {}), **given.get("replacements", {})}
+    if "env" in asks and "env" not in given.get("replacements", {}):
+        given.setdefault("env", asks["env"])
     if "env" in given:
         replacements.pop("env", None)
     given.update(imports=list(dict.fromkeys(imports)), replacements=replacements)

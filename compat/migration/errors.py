@@ -11,7 +11,7 @@ class NotExactError(RefusedError):
 
 
 class UnsavedWeightsError(RefusedError):
-    """The release that wrote a checkpoint left some of the network's weights out of it."""
+    """The release that wrote a checkpoint left some of the weights, or the filter, out of it."""
 
 
 @contextmanager

@@ -86,7 +86,7 @@ class _Planner:
     def __init__(self, opened: Opened, hints: Hints, converter: Converter) -> None:
         self.snapshot, self.probes = opened.snapshot, opened.probes
         self.hints, self.converter = hints, converter
-        self.given_spaces = spaces.given_spaces(hints.spaces)
+        self.given_spaces = spaces.given_spaces(hints.spaces or opened.spaces)
         self._require_algorithm()
         self.survey = converter.survey
         whole = replace(converter, alone=None) if converter.alone else converter
@@ -103,6 +103,7 @@ class _Planner:
         }
         agents = self._agents(policies, api) if self.multi_agent else {}
         filters = self._filters(policies, agents) if api == "new" else {}
+        self._require_saved_filters(planned, filters)
         known = self._observations(planned, filters) if api == "new" else None
         conversion = self.converter.final(api, known)
         self._require_all_policies(conversion)
@@ -274,6 +275,17 @@ class _Planner:
                 )
             return {None: own[0]}
         return {agent: statistics for agent, statistics in found.items() if statistics}
+
+    def _require_saved_filters(self, planned: list[PolicyPlan], filters: dict[Any, Filter]) -> None:
+        lacking = [
+            it.source.policy.id for it in planned if it.inputs.normalise and not it.inputs.filter
+        ]
+        if lacking and not filters and "filter" not in self.hints.drop:
+            raise UnsavedWeightsError(
+                f"The run filtered its observations, but Ray {self.snapshot.ray} saved no "
+                f"statistics for {listing(lacking)}, so it would act differently. To go on with an "
+                "empty filter, pass --drop filter."
+            )
 
     def _observations(self, planned: list[PolicyPlan], filters: dict[Any, Filter]) -> Observations:
         inputs = [policy.inputs for policy in planned]

@@ -16,7 +16,8 @@ from packaging.version import Version
 from compat import reading
 from compat.errors import InputError, RefusedError
 from compat.fixtures.store import MANIFEST, PROBE, Fixture, fixture_folders
-from compat.reading import Snapshot, Versions
+from compat.reading import Ref, Snapshot, Versions
+from compat.reading.old_api import SPEC_FIELDS
 from rllib_compat_guest import probe
 
 #: The builder sets state that Ray keeps private, so it is tied to the releases it was proved on.
@@ -39,6 +40,7 @@ class Opened:
 
     snapshot: Snapshot
     probes: dict[str, probe.Probe] = field(default_factory=dict)
+    spaces: Any = None  #: the content of the `--spaces` file that it was recorded with
 
 
 def find_jobs(path: str | os.PathLike[str]) -> list[Job]:
@@ -86,7 +88,30 @@ def opened(job: Job) -> Iterator[Opened]:
             "ray": Versions(fixture.stack, fixture.stack, inferred=False),
             "location": replace(snapshot.location, path=job.path),
         }
-        yield Opened(replace(snapshot, **facts), probes)
+        if snapshot.config is None and isinstance(config := fixture.manifest.get("config"), dict):
+            facts["config"] = _inert(config)
+        spaces = fixture.manifest.get("spaces")
+        yield Opened(replace(snapshot, **facts), probes, spaces if type(spaces) is dict else None)
+
+
+def _inert(value: Any) -> Any:
+    """A manifest's tagged value as a snapshot has it. A `$call` is a space, and is left out."""
+    match value:
+        case {"$ref": str(name)}:
+            return Ref(*name.partition(":")[::2])
+        case {"$set": list(items)}:
+            return set(map(str, items))
+        case {"$tuple": list(items)}:
+            return tuple(map(_inert, items))
+        case {"$policy_spec": dict(fields)}:
+            return tuple(_inert(fields.get(name)) for name in SPEC_FIELDS)
+        case {"$call": _}:
+            return None
+        case dict():
+            return {key: _inert(item) for key, item in value.items()}
+        case list():
+            return list(map(_inert, value))
+    return value
 
 
 def require_weights(snapshot: Snapshot) -> None:

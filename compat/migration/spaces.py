@@ -30,7 +30,7 @@ def given_spaces(given: Any) -> dict[str | None, Pair]:
         return {}
     where = str(given) if isinstance(given, str | os.PathLike) else "spaces"
     try:
-        content = _load(Path(given).expanduser()) if where != "spaces" else given
+        content = load(Path(given)) if where != "spaces" else given
         if isinstance(content, Mapping) and "policies" in content:
             return {str(name): _pair(entry) for name, entry in content["policies"].items()}
         return {None: _pair(content)}
@@ -57,7 +57,9 @@ def alike(one: gym.Space[Any], other: gym.Space[Any]) -> bool:
     return same_kind and one.shape == other.shape and spaces.flatdim(one) == spaces.flatdim(other)
 
 
-def _load(path: Path) -> Any:
+def load(path: Path) -> Any:
+    """The content of a spaces file."""
+    path = path.expanduser()
     if path.stat().st_size > _MAX_BYTES:
         raise ValueError(f"it is larger than {_MAX_BYTES // 2**20} MiB")
     return yaml.safe_load(path.read_bytes().replace(b"\t", b" "))

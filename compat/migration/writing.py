@@ -80,8 +80,8 @@ def _save_and_check(plan: Plan, config: Any, source: Opened, folder: Path, ledge
     changes = sandbox.overrides(config, plan.env_spaces)
     with sandbox.running(sandbox.changed(config, changes).build_algo(use_copy=False)) as algorithm:
         placed = api.load(plan, algorithm, ledger)
-        written = live.view(algorithm).state()
         api.save(algorithm, config, folder)
+        written = live.view(algorithm).state()
     for name, tensors in placed.items():
         ledger.tensors += weights.placements(name, plan.policies[name].network, tensors)
     with sandbox.running(checking.reload(folder, plan, changes)) as algorithm:

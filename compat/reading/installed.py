@@ -18,7 +18,7 @@ from compat.reading.values import Ref
 _SOURCE_BYTES = 4 * 2**20
 _IMPORTS = re.compile(r"^[ \t]*(?:from \S+ )?import (\([^)]*\)|.*)", re.MULTILINE)
 _OPEN_ENDED = re.compile(r"import \*|^def __getattr__|globals\(\)|sys\.modules", re.MULTILINE)
-_FAILS_ON_IMPORT = re.compile(r"\n(?:raise |deprecation_warning\((?:.+\n)*?.*error=True)")
+_FAILS_ON_IMPORT = re.compile(r"\n(?:raise |deprecation_warning\((?:.*\n )*?.*error=True)")
 
 
 class Installed:

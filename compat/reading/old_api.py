@@ -19,7 +19,7 @@ from compat.reading.source import Contents, Source, as_class, as_dict, config_di
 from compat.reading.spaces import space_of, unwrapped
 from compat.reading.values import Instance
 
-_SPEC_FIELDS = ("policy_class", "observation_space", "action_space", "config")
+SPEC_FIELDS = ("policy_class", "observation_space", "action_space", "config")
 _EXTRAS = {
     "current_kl_coeff": "kl_coeff",
     "current_entropy_coeff": "entropy_coeff",
@@ -58,6 +58,8 @@ def read_policy(source: Source, found: Found) -> Contents:
     state, outer = source.state(found.state), found.folder.parent
     if "weights" not in state:
         raise Damaged("it holds no weights, so it is not a Policy's state")
+    if not state.keys() & {"global_timestep", "policy_spec"}:
+        raise Damaged("it holds weights but nothing else of a Policy's, so it is foreign")
     name = found.folder.name if outer and outer.name == "policies" else "default_policy"
     contents = Contents("policy", state=state)
     policy = contents.policies[name] = _policy(name, state, contents)
@@ -127,7 +129,7 @@ def _spec(saved: Any) -> dict[str, Any]:
     """A PolicySpec, which has been a named tuple, an object and a dict."""
     if isinstance(saved, Instance) and saved.args:
         saved = saved.args
-    return dict(zip(_SPEC_FIELDS, saved, strict=False)) if type(saved) is tuple else as_dict(saved)
+    return dict(zip(SPEC_FIELDS, saved, strict=False)) if type(saved) is tuple else as_dict(saved)
 
 
 def _policy(name: Any, saved: Any, contents: Contents) -> Policy:

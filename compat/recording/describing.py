@@ -11,10 +11,10 @@ from gymnasium import spaces
 
 from compat.configs.spaces import to_gymnasium
 from compat.reading import Code, Instance, Ref, Space
+from compat.reading.old_api import SPEC_FIELDS
 
 #: What `params.json` has in place of an object.
 _REPR = re.compile(r"<.*>|(Box|Discrete|MultiDiscrete|Dict|Tuple|PolicySpec)\(.*\)", re.DOTALL)
-_SPEC_FIELDS = ("policy_class", "observation_space", "action_space", "config")
 
 
 class _InexpressibleError(Exception):
@@ -45,7 +45,7 @@ def _tagged(value: Any, replacements: Mapping[str, str]) -> Any:
         arguments = {"description": describe_space(to_gymnasium(value.original or value))}
         return {"$call": {"name": "rllib_compat_guest.stand_ins:space", "arguments": arguments}}
     if isinstance(value, Instance) and value.class_name == "PolicySpec":
-        fields = value.attributes or dict(zip(_SPEC_FIELDS, value.args, strict=False))
+        fields = value.attributes or dict(zip(SPEC_FIELDS, value.args, strict=False))
         return {"$policy_spec": tagged_config(fields, replacements)}
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import re
-import shutil
 import subprocess
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -18,7 +17,7 @@ from compat.configs.spaces import to_gymnasium
 from compat.errors import InputError, RefusedError, StackError
 from compat.fixtures import Fixture, guests
 from compat.fixtures.store import write_fixture
-from compat.migration.spaces import given_spaces
+from compat.migration import spaces
 from compat.outputs import require_vacant
 from compat.recording import origin
 from compat.recording.describing import describe_space, tagged_config
@@ -43,30 +42,13 @@ class Request:
     config: Path | None = None
 
 
-def _copy(source: Path, snapshot: reading.Snapshot, files: Path) -> Path:
-    """Copy the checkpoint, with Tune's config files one level up, where Tune puts them."""
-    folder = files / (source.name if source.is_dir() else "checkpoint")
-    if source.is_dir():
-        shutil.copytree(source, folder)
-    else:
-        folder.mkdir(parents=True)
-        for name in (source.name, f"{source.name}.tune_metadata"):
-            if source.with_name(name).is_file():
-                shutil.copyfile(source.with_name(name), folder / name)
-    origin_of_config = Path(snapshot.config_source or "")
-    for name in ("params.pkl", "params.json"):
-        if origin_of_config.stem == "params" and origin_of_config.with_name(name).is_file():
-            shutil.copyfile(origin_of_config.with_name(name), files / name)
-    return folder if source.is_dir() else folder / source.name
-
-
-def _config(snapshot: reading.Snapshot, request: Request, files: Path) -> dict[str, Any] | None:
+def _config(snapshot: reading.Snapshot, request: Request) -> dict[str, Any] | None:
     """The config to build from, for a format that holds none. None if the guest finds its own."""
     if snapshot.format not in _SINGLE_FILE_FORMATS:
         return None
     if request.config:
         return tagged_config(read_config_file(request.config).config, request.replacements)
-    if (files / "params.pkl").exists() and not request.replacements:
+    if (snapshot.config_source or "").endswith("params.pkl") and not request.replacements:
         return None
     if snapshot.config is None and not (request.env or request.spaces):
         raise InputError(
@@ -79,7 +61,7 @@ def _config(snapshot: reading.Snapshot, request: Request, files: Path) -> dict[s
 
 
 def _spaces(snapshot: reading.Snapshot, request: Request) -> dict[str, Any] | None:
-    given, result = given_spaces(request.spaces), {}
+    given, result = spaces.given_spaces(request.spaces), {}
     for name, policy in snapshot.policies.items():
         pair = given.get(name) or given.get(None)
         if pair is None and policy.observation_space and policy.action_space:
@@ -113,17 +95,16 @@ def _run_guest(stack: Stack, framework: str, work: Path) -> str | None:
     return None
 
 
-def _job(snapshot: reading.Snapshot, request: Request, source: Path, work: Path) -> dict[str, Any]:
+def _job(snapshot: reading.Snapshot, request: Request, inside: Path) -> dict[str, Any]:
     algorithm = (request.algorithm or snapshot.algorithm or "").upper()
     if not algorithm:
         raise InputError(f"{snapshot.path} does not tell its algorithm. Pass --algorithm NAME.")
-    inside = _copy(source, snapshot, work / "files").relative_to(work / "files")
     env = snapshot.env
     return {
         "checkpoint": inside.as_posix(),
         "algorithm": algorithm,
         "framework": snapshot.framework or "torch",
-        "config": _config(snapshot, request, work / "files"),
+        "config": _config(snapshot, request),
         "imports": list(request.imports),
         "env": request.env or request.replacements.get("env"),
         "env_class": f"{env.module}:{env.name}" if isinstance(env, reading.Ref) else None,
@@ -132,7 +113,7 @@ def _job(snapshot: reading.Snapshot, request: Request, source: Path, work: Path)
 
 
 def _fields(job: dict[str, Any], snapshot: reading.Snapshot, request: Request) -> dict[str, Any]:
-    replacements = {**request.replacements, **({"env": job["env"]} if job["env"] else {})}
+    flags = {"import": job["imports"], "set": dict(request.replacements), "env": request.env}
     config = job["config"]
     if config is not None and job["env"]:
         config = {**config, "env": {"$ref": job["env"]} if ":" in job["env"] else job["env"]}
@@ -142,7 +123,8 @@ def _fields(job: dict[str, Any], snapshot: reading.Snapshot, request: Request) -
         "env": job["env"] or (snapshot.env and str(snapshot.env)),
         "config": config,
         "requirements": list(request.requirements),
-        "migrate": {"import": job["imports"], "set": replacements},
+        "spaces": request.spaces and spaces.load(request.spaces),
+        "migrate": flags,
     }
 
 
@@ -164,8 +146,9 @@ def record(path: str, out: Path, request: Request, say: Callable[[str], None]) -
     snapshot = checkpoint.read()
     _check(snapshot, request)
     failures = []
-    with reading.on_disk(checkpoint) as source, guests.work_folder() as work:
-        job = _job(snapshot, request, source, work)
+    with guests.work_folder() as work:
+        (files := work / "files").mkdir()
+        job = _job(snapshot, request, reading.copy_into(checkpoint, files).relative_to(files))
         (work / "job.json").write_text(json.dumps(job), encoding="utf-8")
         for version in origin.candidates(snapshot, request.stack):
             try:

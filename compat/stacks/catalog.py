@@ -81,8 +81,7 @@ def listed_stack(text: str) -> Stack | None:
     wanted = parse_version(text)
     for stack in reversed(all_stacks()):
         version = Version(stack.ray)
-        if version == wanted or (
-            len(wanted.release) == 2 and version.release[:2] == wanted.release
-        ):
+        is_series = len(wanted.release) == 2 and version.release[:2] == wanted.release
+        if is_series or (version == wanted and len(wanted.release) > 2):
             return stack
     return None

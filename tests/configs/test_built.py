@@ -194,7 +194,8 @@ def test_dqn_has_its_heads_buffer_epsilon_and_adam():
         assert type(buffer).__name__ == "PrioritizedEpisodeReplayBuffer"
         assert (buffer.capacity, buffer._alpha) == (123, 0.3)
         assert optimizers(trainer)["default_optimizer"].param_groups[0]["eps"] == 0.001
-        assert module.epsilon_schedule.get_current_value() == pytest.approx(0.02)
+        epsilons = [float(module.epsilon_schedule.update(step)) for step in (0, 10, 20, 99)]
+        assert epsilons == pytest.approx([1.0, 0.51, 0.02, 0.02])
         assert max(seen) == 3  # three rewards, each clipped before they were added
         assert steps_taken(trainer) == 5  # one for each fragment of 4, from step 16 to 32
 

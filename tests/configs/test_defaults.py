@@ -53,7 +53,7 @@ def test_moved_defaults_are_pinned_unless_chosen_or_current():
     ],
 )
 def test_an_unknown_release_is_inferred_and_said_to_be(old, text):
-    conversion = compat.convert_config(old, algorithm="PPO")
+    conversion = compat.convert_config(old, algorithm="PPO", env="CartPole-v1")
     assert conversion.from_ray == text
     assert text in conversion.assumed[0]
 

@@ -378,6 +378,7 @@ def test_a_pickled_configs_objects_are_understood():
     found = sets(convert(old, from_ray="2.44.1", observations=known, strict=True))
     assert found["policies"]["left"].kwargs["observation_space"].args == (-1, 1, (3,), "float32")
     assert found["env_to_module_connector"].kwargs == {
+        "multi_agent": True,
         "flatten": False,
         "normalize": True,
         "clip": 10,

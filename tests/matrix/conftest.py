@@ -13,10 +13,7 @@ def pytest_configure(config):
 
 
 @pytest.fixture(scope="session")
-def stock_results(pytestconfig):
-    """(fixture folder, result) for each stock checkpoint cell that this run selected."""
-    return [
-        (Path(case.cell.source.path), case.result())
-        for case in Suite.of(pytestconfig).selected
-        if (case.cell.kind, case.cell.route) == ("checkpoint", "stock")
-    ]
+def checkpoint_results(pytestconfig):
+    """The result of each checkpoint cell that this run selected."""
+    cases = Suite.of(pytestconfig).selected
+    return [case.result() for case in cases if case.cell.kind == "checkpoint"]

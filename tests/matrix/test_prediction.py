@@ -16,13 +16,13 @@ def outcome(result):
     return "fails at load" if result.stage == "load" else "fails later"
 
 
-def predictions(stock_results):
+def predictions(results):
     """Each finished cell, with the blockers predicted for it."""
     installed = Installed()
     return [
-        (result, find_blockers(read(folder / "checkpoint.zip"), installed))
-        for folder, result in stock_results
-        if result.target == installed.ray and result.status != "not run"
+        (result, find_blockers(read(Path(result.path, "checkpoint.zip")), installed))
+        for result in results
+        if (result.route, result.target) == ("stock", installed.ray) and result.status != "not run"
     ]
 
 
@@ -38,8 +38,8 @@ def agreement(predicted):
 
 
 @pytest.fixture(scope="module")
-def predicted(stock_results, pytestconfig):
-    found = predictions(stock_results)
+def predicted(checkpoint_results, pytestconfig):
+    found = predictions(checkpoint_results)
     if not found:
         pytest.skip("no stock checkpoint cell of the installed Ray was selected")
     output = Path(pytestconfig.option.rllib_output)

@@ -1,6 +1,7 @@
 """Writes `kinds/ray-X.Y.Z.zip`: the kinds of checkpoint that no scenario leaves.
 
-Run it with a stack's Python, with the guest and msgpack-numpy on its path:
+A lambda names its file, so copy this one to a temporary folder. Run it there with a stack's Python,
+with the guest and msgpack-numpy on its path:
 
     python make_kinds.py OUTPUT_FOLDER
 

@@ -15,8 +15,6 @@ from rllib_compat_guest.digests import bag, digest
 
 FIXTURES = sorted(Path(__file__).parents[2].glob("checkpoints/ray-*/*/manifest.json"))
 KINDS = Path(__file__).parent / "kinds"
-#: These save a step count only for the algorithms that still run an execution plan.
-WITHOUT_STEPS = ("1.13.0", "2.0.0")
 
 
 def test_there_are_fixtures_of_every_format():
@@ -44,10 +42,7 @@ def test_a_fixture_reads_as_its_stack_reported(path, monkeypatch):
     assert (snapshot.framework, snapshot.api) == (manifest["framework"], manifest["api"])
     assert snapshot.algorithm == manifest["algorithm"] or snapshot.config is None
     assert snapshot.algorithm in (manifest["algorithm"], None)
-    counters = dict(state["counters"])
-    if written["ray"] in WITHOUT_STEPS and "env_steps" not in snapshot.counters:
-        del counters["env_steps"]
-    assert counters.items() <= snapshot.counters.items()
+    assert state["counters"].items() <= snapshot.counters.items()
     assert snapshot.policies.keys() == state["policies"].keys()
     for name, recorded in state["policies"].items():
         unsaved = {it["what"]: it["names"] for it in state["unsaved"] if it["policy"] == name}

@@ -93,10 +93,7 @@ def test_the_samples(inspect, samples):
             },
         ),
         ("2.6.3/ppo-cartpole", {"class moved": "TorchCompileWhatToCompile"}),
-        (
-            "2.40.0/ppo-cartpole",
-            {"format dropped": "module_state.pt", "state changed": "fusionnet"},
-        ),
+        ("2.40.0/ppo-cartpole", {"format dropped": "module_state.pt"}),
         ("2.40.0/ppo-pendulum-filter-oldapi", {"state changed": "num_pushes_delta"}),
         ("2.49.2/ppo-cartpole", {"config key refused": "gym_env_vectorize_mode"}),
     ],

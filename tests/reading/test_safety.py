@@ -204,6 +204,7 @@ def test_members_never_lead_outside(kind, tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "a" / "scratch"))
     state = one_file(tmp_path / "source" / "checkpoint-1")
     names = ["checkpoint-1", "../../escaped", "..\\..\\escaped2", f"{tmp_path}/escaped3"]
+    names[1:] = [f"{name}.is_checkpoint" for name in names[1:]]  # so that they are copied
     path = tmp_path / f"run.{kind}"
     if kind == "zip":
         with zipfile.ZipFile(path, "w") as archive:

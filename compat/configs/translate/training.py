@@ -78,6 +78,8 @@ def batches(draft: Draft) -> None:
     if draft.changes_api and draft.today.get("train_batch_size_per_learner"):
         draft.put("train_batch_size_per_learner", None)  # so that `train_batch_size` counts
     if draft.request.source_api == "new":
+        if draft.get("train_batch_size_per_learner"):
+            draft.ignore("train_batch_size", "`train_batch_size_per_learner` overruled it.")
         return
     if draft.algorithm == "PPO":
         _fit_fragments(draft)

@@ -27,6 +27,7 @@ _SETTINGS = (
     ("num_epochs", "num_sgd_iter"),
     ("minibatch_size", "sgd_minibatch_size"),
     ("total_train_batch_size", "train_batch_size"),
+    ("train_batch_size_per_learner",),
     ("num_env_runners", "num_rollout_workers", "num_workers"),
     ("num_envs_per_env_runner", "num_envs_per_worker"),
     ("evaluation_num_env_runners", "evaluation_num_workers"),
@@ -112,8 +113,13 @@ def _network_problems(old: Config, view: live.View, widths: Sequence[int]) -> It
         built = {size for tensor in view.tensors(policy).values() for size in tensor.shape}
         if lacking := (set(named) & set(widths)) - built:
             yield f"{policy} has no layer of width {', '.join(map(str, sorted(lacking)))}"
-        if old.get("observation_filter") == "MeanStdFilter" and not view.filter(policy):
+        if old.get("observation_filter") == "MeanStdFilter" and not _has_filter(view, policy):
             yield f"observation_filter is MeanStdFilter, but {policy} has no filter"
+
+
+def _has_filter(view: live.View, policy: str) -> bool:
+    view.actor(policy).step(view.spaces(policy)[0].sample(), 0.0)  # it is made on first use
+    return bool(view.filter(policy))
 
 
 def _train(view: live.View) -> None:

@@ -26,3 +26,5 @@ if since("2.10"):
         _Add = env_to_module.AddObservationsFromEpisodesToBatch
         _Write = env_to_module.WriteObservationsToEpisodes
         flatten_in_batch = lambda env: [_Add(), FlattenObservations(), _Write()]
+    else:  # for that release's config dict, where a later one is given it
+        flatten_in_batch = flatten

@@ -26,6 +26,7 @@ SETTINGS = {
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
     "RAY_enable_worker_prestart": "0",
     "RAY_prestart_worker_first_driver": "0",
+    "RAY_worker_niceness": "0",  # or a driver that polls for samples starves its own runners
     "RAY_memory_monitor_refresh_ms": "0",
     # On a busy machine Ray would give up on its own processes while they are still starting.
     "RAY_agent_register_timeout_ms": "300000",

@@ -85,6 +85,11 @@ _API_SWITCHES = (
     ("2.9", ("_enable_new_api_stack",)),
     ("2.21", _NEW_API),
 )
+#: Where the new API has a default `train_batch_size_per_learner`, which overrules the other key.
+_IGNORES_BATCH_SIZE = {
+    "SAC": (("0", True),),
+    **dict.fromkeys(("APPO", "IMPALA"), (("0", True), ("2.40", False))),
+}
 _MODEL_CONFIG = (("0", "model"), ("2.10", "_model_config_dict"), ("2.38", "_model_config"))
 _OLD_BUFFER = {
     "type": "MultiAgentPrioritizedReplayBuffer",
@@ -162,6 +167,8 @@ def _for_env_runners(config: Config, recipe: Recipe, flatten: bool) -> None:
         config.update(rates if since("2.35", recipe.ray) else {"lr": _SAC_RATES["actor"]})
     if recipe.scenario.algorithm in ("APPO", "IMPALA") and since("2.40", recipe.ray):
         config["num_learners"] = 0  # a learner of its own would cost each cell ten seconds
+    if pick(recipe.ray, _IGNORES_BATCH_SIZE.get(recipe.scenario.algorithm, (("0", False),))):
+        config["train_batch_size_per_learner"] = config.pop("train_batch_size")
     if "policies" in config and not since("2.44", recipe.ray):
         config["grad_clip"] = None  # clipping crashes on a policy that is not being trained
     if "buffer_size" in config:

@@ -92,7 +92,8 @@ def _directly(recipe: Recipe, folder: Path) -> tuple[Any, Path]:
         saving.stop(algorithm)
     checkpoint, files = checkpoint if checkpoint.is_dir() else checkpoint.parent, folder / "files"
     if not since("2.0"):  # a plain `save()` wrote below the log folder, which alone has the config
-        files.mkdir()
+        files /= Path(algorithm.logdir).name
+        files.mkdir(parents=True)
         for name in ("params.json", "params.pkl"):
             shutil.copyfile(Path(algorithm.logdir, name), files / name)
         files /= checkpoint.name

@@ -27,7 +27,7 @@ import traceback
 from pathlib import Path
 from typing import Any, Callable
 
-from rllib_compat_guest import isolation, runtime
+from rllib_compat_guest import isolation, runtime, saving
 
 Send = Callable[[dict], None]
 _LIBRARIES = ("ray", "numpy", "gym", "gymnasium", "torch", "tensorflow")
@@ -80,8 +80,9 @@ def _listen(channel: socket.socket, jobs: queue.Queue[dict[str, Any]], folder: s
 
 def _warm_up(setup: dict[str, Any]) -> None:
     os.chdir(setup["folder"])
+    saving.prepare_framework(setup["framework"])
+    importlib.import_module("ray.rllib")  # first, or it would not put TensorFlow in graph mode
     importlib.import_module("torch" if setup["framework"] == "torch" else "tensorflow")
-    importlib.import_module("ray.rllib")
     for name in setup["imports"]:
         importlib.import_module(name)
 

@@ -47,7 +47,8 @@ def describe(source: Source) -> Network:
             config["model"]["vf_share_layers"] = True
             idle = source.layers("_value_branch_separate")
     dropped = unused(idle, "a value branch that no output used")
-    return Network(config, _parts(source, dropped), dropped, spare=_SPARE)
+    # Before Ray 1.0, SAC's alpha lay outside the network, and only its logged value was saved.
+    return Network(config, _parts(source, dropped), dropped, _SPARE, from_config=("log_alpha",))
 
 
 def _parts(source: Source, dropped: dict[str, str]) -> dict[str, list[Tensor]]:

@@ -105,6 +105,8 @@ class Network:
     dropped: dict[str, str] = field(default_factory=dict)  #: saved name: why it has no place
     #: A pattern for the target's tensors that have no effect on any output. They become zero.
     spare: str | None = None
+    #: The target's tensors that were never saved, and that the config gives their values.
+    from_config: tuple[str, ...] = ()
     module_class: type | None = None
     catalog_class: type | None = None
 
@@ -122,7 +124,7 @@ def fill(network: Network, state: Mapping[str, np.ndarray], saved_names: Iterabl
     placed: Tensors = {}
     missing = []
     for name, start in state.items():
-        tensor = _next_for(name, start, queues, network.spare)
+        tensor = _next_for(name, start, queues, network)
         if tensor is None:
             missing.append(name)
         else:
@@ -135,14 +137,14 @@ def fill(network: Network, state: Mapping[str, np.ndarray], saved_names: Iterabl
 
 
 def _next_for(
-    name: str, start: np.ndarray, queues: dict[str, list[Tensor]], spare: str | None
+    name: str, start: np.ndarray, queues: dict[str, list[Tensor]], network: Network
 ) -> Tensor | None:
-    if is_constant(name) and name not in queues:
-        return derived(start, [], "a constant that the config settles")
+    if (is_constant(name) or name in network.from_config) and name not in queues:
+        return derived(start, [], "a value that the config settles")
     owner = max((prefix for prefix in queues if is_under(name, prefix)), key=len, default=None)
     if owner is not None and queues[owner]:
         return queues[owner].pop(0)
-    if spare and re.search(spare, name):
+    if network.spare and re.search(network.spare, name):
         return derived(np.zeros_like(start), [], "no output depends on it, so it is zero")
     return None
 
