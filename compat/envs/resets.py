@@ -280,9 +280,7 @@ def survey_resets(native: Native, watch: Watch, budget: Budget, *, disposable: b
     plan, ends = _observe(native, watch, budget, disposable=disposable)
     if plan.mode is Mode.NEXT_STEP:
         return ResetSurvey(plan, ends.staggered, False, False)
-    # Gymnasium's own manual mode refuses any step while a finished row waits for its reset.
-    if (plan.mode, plan.row_reset) != (Mode.MANUAL, RowReset.MASK):
-        plan = replace(plan, pause=_checked_pause(native, disposable=disposable))
+    plan = replace(plan, pause=_checked_pause(native, disposable=disposable))
     takes_state = plan.mode is Mode.MANUAL and "options" in native.dialect.reset_keywords
     # An env that knows no init_s may raise at it.
     with suppress(Exception):

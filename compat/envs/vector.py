@@ -50,6 +50,10 @@ class Episodes:
         """Step every row but the idle ones, which have finished; their results are blank."""
         if idle.size and self.plan.pause is None:
             self._prepare_spare_step(idle)
+        elif idle.size and (self.plan.mode, self.plan.row_reset) == (Mode.MANUAL, RowReset.MASK):
+            # Gymnasium's manual mode refuses any step while a finished row waits for its reset.
+            self._put_aside(idle, self.batch.restart(idle)[0])
+            self._started[idle] = True
         result = self.batch.step(actions, idle)
         if idle.size:
             result.rewards[idle] = 0.0
@@ -72,11 +76,14 @@ class Episodes:
             self.batch.restart(rows[~safe])
         self._started[rows] = False
 
+    def _put_aside(self, rows: np.ndarray, starts: Any) -> None:
+        if self._starts is None:
+            self._starts = each(np.copy, self._shown)
+        put(self._starts, rows, starts)
+
     def _recover_final(self, result: Transition, rows: np.ndarray) -> None:
         """Put aside the next episode's first observation, which stands where the last belongs."""
-        if self._starts is None:
-            self._starts = each(np.copy, result.observations)
-        put(self._starts, rows, take(result.observations, rows))
+        self._put_aside(rows, take(result.observations, rows))
         self._started[rows] = self.plan.observed
         put(result.observations, rows, take(self._shown, rows))
         lost = []

@@ -14,6 +14,7 @@ DAMAGED_FILE, DAMAGED_FIXTURE = "damaged file", "checksum mismatch"
 #: Every cause, with what it means and what to do.
 ADVICE = {
     "format dropped": "This Ray does not read that layout of checkpoint. Migrate it.",
+    "newer format": "A later Ray wrote it, in a layout that this one does not know. Upgrade Ray.",
     "class moved": "The pickle names a Ray module or class that is not there. Migrate it.",
     "old gym": "The pickle holds objects of another gym or Gymnasium. Migrate it.",
     "other NumPy": "The pickle holds objects of another NumPy. Migrate it.",
@@ -50,6 +51,7 @@ _RULES = (
     (DAMAGED_FILE, r"^EOFError|pickle data was truncated|invalid load key|PytorchStreamReader"),
     ("format dropped", r"Cannot restore a v0|checkpoint version|module_state\.p"),
     ("format dropped", r"^KeyError: 'config'$"),  # from the one file of Ray 2.0 and before
+    ("newer format", r"No `algorithm_class` key was found"),
     ("not flattened", r"No default encoder config"),
     ("signature changed", r"missing \d required (positional|keyword-only) argument"),
     ("other Python", r"code\(\) argument|code expected|unknown opcode|an integer is required"),
@@ -66,6 +68,7 @@ _RULES = (
     ("does not build", r"argument of type 'ABCMeta' is not iterable"),
     ("config key refused", r"has been deprecated|Unknown config|gym_env_vectorize_mode"),
     ("state changed", r"^AttributeError: .* has no attribute|^KeyError"),
+    ("state changed", r"in loading state_dict|loaded state dict contains"),
 )
 #: An error raised in one of these places has that cause, whatever its words.
 _PLACES = (("config key refused", r"in (validate|_value_error|update_from_dict)\n"),)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import datetime
 import os
 import shutil
 import tempfile
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from compat.stacks.cache import cache_root, guard, guest_folder, short_digest
@@ -19,6 +20,9 @@ from rllib_compat_guest.runtime import private_environment
 #: Variables that would lead a guest to another environment's packages or to a running cluster.
 #: Ray gives many of its own to a task, and a private Ray below that task must have none of them.
 _FOREIGN = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "RAY_")
+#: From then on `torch.load` refuses NumPy arrays. A Ray from before must not be blamed for that,
+#: where its stack has a later torch.
+_TORCH_2_6 = datetime.date(2025, 1, 29)
 _QUIET_AND_SMALL = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
@@ -36,6 +40,8 @@ class Venv:
     """A built environment."""
 
     folder: Path
+    #: What its processes need beyond the usual variables.
+    variables: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def python(self) -> Path:
@@ -47,6 +53,7 @@ class Venv:
         return {
             **inherited,
             **_QUIET_AND_SMALL,
+            **self.variables,
             **private_environment(home),
             "PATH": os.pathsep.join([str(self.python.parent), *os.get_exec_path()]),
             "PYTHONPATH": os.pathsep.join(map(str, [guest_folder(), *paths])),
@@ -92,4 +99,6 @@ def lock_digest(stack: Stack, extra: str | None = None) -> str:
 def build(stack: Stack, extra: str | None = None) -> Venv:
     """The stack's environment, built on first use. Each lock has a folder of its own."""
     folder = cache_root() / "stacks" / f"{stack.label(extra)}-{lock_digest(stack, extra)}"
-    return install(stack, folder, lock_file(stack, extra).read_text(encoding="utf-8").splitlines())
+    install(stack, folder, lock_file(stack, extra).read_text(encoding="utf-8").splitlines())
+    is_older = stack.released < _TORCH_2_6
+    return Venv(folder, {"TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"} if is_older else {})

@@ -35,7 +35,7 @@ def change_an_answer(folder):
 
 
 def drop_the_filter(folder):
-    edit_pickles(folder, "env_to_module_connector/state.pkl", dict.clear)
+    edit_pickles(folder, "MeanStdFilter/state.pkl", dict.clear)
 
 
 def drop_the_optimizer(folder):

@@ -9,7 +9,7 @@ from rllib_compat_guest.runtime import private_ray
 
 def held(runner):
     weights = runner.module.state_dict()["pi.net.mlp.0.weight"]
-    (connector,) = runner._env_to_module["MeanStdFilter"]
+    (connector,) = [it for it in runner._env_to_module.connectors if hasattr(it, "_filters")]
     count = connector._filters[None].running_stats.n if connector._filters else 0
     return {"weights": float(weights.abs().sum()), "filter": int(count)}
 

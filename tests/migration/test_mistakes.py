@@ -43,5 +43,5 @@ def test_a_mistake_is_caught_and_nothing_is_written(checkpoints, tmp_path, scena
         wrong = {name: mistake(policy) for name, policy in source.snapshot.policies.items()}
         source = replace(source, snapshot=replace(source.snapshot, policies=wrong))
         with pytest.raises(RefusedError, match="does not answer the probe"):
-            writing.write(source, tmp_path / "wrong", Hints())
+            writing.write(source, tmp_path / "wrong", Hints(drop=("filter",)))
     assert [it.name for it in tmp_path.iterdir()] == ["sound"]

@@ -32,7 +32,7 @@ def tune_config(checkpoint: Path) -> dict[str, Any] | None:
 
 
 def _restore(algorithm: Any, checkpoint: Path) -> None:
-    """Later releases cannot find an old state file in its folder, so name the file next."""
+    """The latest releases cannot find Ray 2.0's state file in its folder, so name the file next."""
     try:
         algorithm.restore(saving.restore_argument(checkpoint))
     except FileNotFoundError:

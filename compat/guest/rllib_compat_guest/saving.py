@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rllib_compat_guest.live import View
-from rllib_compat_guest.releases import algorithm_class, since
+from rllib_compat_guest.releases import algorithm_class
 
 
 def prepare_framework(framework: str) -> None:
@@ -39,11 +39,12 @@ def save(view: View, folder: Path) -> tuple[Path, dict[str, dict[str, str]]]:
 
 
 def restore_argument(checkpoint: Path) -> str:
-    """Before 2.0, `restore` takes the state file. Later it takes the folder around it."""
-    if checkpoint.is_dir() and not since("2.0"):
-        metadata = [path for path in checkpoint.glob("?*.tune_metadata") if path.stem[0] != "."]
-        return str(metadata[0].with_suffix("") if metadata else checkpoint)
-    return os.fspath(checkpoint)
+    """What `save` returned: before 2.0 the state file, and later the folder.
+
+    Given such a file's folder, later releases take the first file listed, even the metadata.
+    """
+    metadata = [path for path in checkpoint.glob("?*.tune_metadata") if path.stem[0] != "."]
+    return os.fspath(metadata[0].with_suffix("") if metadata else checkpoint)
 
 
 def stop(algorithm: Any) -> None:
