@@ -43,7 +43,11 @@ def local_folder(path: str | os.PathLike[str]) -> Path:
 
 def require_vacant(path: Path) -> None:
     """Refuse an output path that holds anything."""
-    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+    try:
+        is_taken = path.exists() and not (path.is_dir() and not any(path.iterdir()))
+    except OSError as error:
+        raise InputError(f"Cannot use {path}: {error.strerror}.") from error
+    if is_taken:
         raise InputError(f"{path} already exists. Name a new or empty folder, or remove it first.")
 
 

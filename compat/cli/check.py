@@ -68,6 +68,9 @@ def run(
     imports: options.Imports = None,
     replacements: options.Replacements = None,
     drop: options.Drops = None,
+    api: options.Api = None,
+    dict_order: options.DictOrder = None,
+    local: options.Local = False,
     jobs: Jobs = None,
     isolate: Isolate = False,
     timeout: Timeout = 300,
@@ -93,6 +96,9 @@ def run(
         "imports": imports,
         "replacements": options.parse_replacements(replacements),
         "drop": drop,
+        "api": api,
+        "dict_order": dict_order,
+        "local": local,
     }
     given = {name: value for name, value in keywords.items() if value}
     request = Request(paths, trust, targets or (), routes or (), given, timeout, not no_tensorflow)

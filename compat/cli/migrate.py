@@ -12,7 +12,7 @@ from typer import Argument, Exit, Option
 from compat.cli import options
 from compat.cli.terminal import emit_json, guarded_stdout, plain, progress
 from compat.errors import InputError, RefusedError
-from compat.outputs import local_folder, require_vacant
+from compat.outputs import local_folder
 
 if TYPE_CHECKING:
     from compat.migration import Batch, Report
@@ -27,10 +27,7 @@ def run(
     out: Annotated[
         Path, Option("--output", "-o", metavar="DIR", help="A new or empty folder for the result.")
     ],
-    api: Annotated[
-        str | None,
-        Option("--api", metavar="new|old", help="Insist on one API. Default: new, if it is exact."),
-    ] = None,
+    api: options.Api = None,
     algorithm: options.Algorithm = None,
     env: options.Env = None,
     spaces: options.Spaces = None,
@@ -38,17 +35,8 @@ def run(
     imports: options.Imports = None,
     replacements: options.Replacements = None,
     drop: options.Drops = None,
-    dict_order: Annotated[
-        str | None,
-        Option(
-            "--dict-order",
-            metavar="space|sorted",
-            help="For Dict observations: space if the env gave an OrderedDict, else sorted.",
-        ),
-    ] = None,
-    local: Annotated[
-        bool, Option("--local", help="Have the result ask for no remote runners and no GPU.")
-    ] = False,
+    dict_order: options.DictOrder = None,
+    local: options.Local = False,
     ray_address: options.RayAddress = None,
     as_json: options.Json = False,
 ) -> None:
@@ -90,7 +78,6 @@ def _on_cluster(address: str, jobs: list[Job], out: Path, hints: Hints) -> Repor
     from compat import cluster
     from compat.migration.batch import migrate_many
 
-    require_vacant(out)
     jobs = jobs if len(jobs) > 1 else [replace(jobs[0], name=".")]
     with cluster.connect(address) as joined, progress("Migrating", len(jobs)) as advance:
         result = migrate_many(jobs, out, hints, advance, partial(cluster.migrate_on, joined))

@@ -39,6 +39,21 @@ Replacements = Annotated[
 Drops = Annotated[
     list[str] | None, Option("--drop", metavar="KEY", help="A config key to leave out.")
 ]
+Api = Annotated[
+    str | None,
+    Option("--api", metavar="new|old", help="Insist on one API. Default: new, if it is exact."),
+]
+DictOrder = Annotated[
+    str | None,
+    Option(
+        "--dict-order",
+        metavar="space|sorted",
+        help="For Dict observations: space if the env gave an OrderedDict, else sorted.",
+    ),
+]
+Local = Annotated[
+    bool, Option("--local", help="Have the result ask for no remote runners and no GPU.")
+]
 RayAddress = Annotated[
     str | None,
     Option("--ray-address", metavar="HOST:PORT", help="Send the work to this Ray cluster."),

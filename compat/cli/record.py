@@ -24,6 +24,7 @@ def run(
     ] = None,
     imports: options.Imports = None,
     replacements: options.Replacements = None,
+    drop: options.Drops = None,
     algorithm: options.Algorithm = None,
     env: options.Env = None,
     spaces: options.Spaces = None,
@@ -43,6 +44,7 @@ def run(
         requirements=tuple(requirements or ()),
         imports=tuple(imports or ()),
         replacements=options.parse_replacements(replacements),
+        drop=tuple(drop or ()),
         algorithm=algorithm,
         env=env,
         spaces=spaces,
@@ -59,4 +61,5 @@ def run(
         lines.append(f"  {policy_id}: observations from {where}")
     if facts["recorded"]["env_problem"]:
         lines.append(f"  The environment could not be made: {facts['recorded']['env_problem']}")
+    lines += [f"  Assumed: {line}" for line in facts["recorded"]["assumed"]]
     print(terminal.plain("\n".join(lines)))

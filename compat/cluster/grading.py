@@ -29,7 +29,7 @@ def _grade(cell: Cell, parcel: Parcel) -> Result:
     assert cell.source is not None
     with tempfile.TemporaryDirectory(prefix="rllib-compat-") as scratch:
         if parcel.data:
-            path = parcel.unpack(Path(scratch, "source"))
+            path = parcel.fetch(Path(scratch, "source"))
             cell = replace(cell, source=Source(path, cell.source.is_fixture))
         if "given" in cell.arguments:
             given = parcels.unpack_options(cell.arguments["given"], Path(scratch))

@@ -49,9 +49,10 @@ def handler(
 
 def _migrate(job: Job, parcel: Parcel, given: Mapping[str, Any]) -> Reply:
     with tempfile.TemporaryDirectory(prefix="rllib-compat-") as scratch:
-        here = replace(job, name=_RESULT)
-        if parcel.data:
-            here = Job(parcel.unpack(Path(scratch, "source")), _RESULT, job.is_fixture)
+        try:
+            here = Job(parcel.fetch(Path(scratch, "source")), _RESULT, job.is_fixture)
+        except CompatError as error:
+            return Outcome(job, error=str(error), exit_status=error.exit_status), None
         options = parcels.unpack_options(given, Path(scratch))
         cell = Cell(
             "checkpoint",
@@ -68,9 +69,9 @@ def _migrate(job: Job, parcel: Parcel, given: Mapping[str, Any]) -> Reply:
         if not Path(scratch, _OUTCOME).exists():
             return _give_up(job, str(result.error or result.reason)), None
         outcome: Outcome = pickle.loads(Path(scratch, _OUTCOME).read_bytes())
-        error = outcome.error and outcome.error.replace(here.path, job.path)
+        words = outcome.error and outcome.error.replace(here.path, job.path)
         written = Parcel.of_folder(Path(scratch, _RESULT)) if outcome.report else None
-        return replace(outcome, job=job, error=error), written
+        return replace(outcome, job=job, error=words), written
 
 
 def _run(payloads: list[Payload]) -> list[Reply]:
@@ -89,7 +90,7 @@ def _finish(out: Path, hints: Hints, job: Job, reply: Reply) -> Outcome:
     report = replace(outcome.report, source=job.path, output=str(folder), given=hints.as_json())
     try:
         with new_folder(folder) as unfinished:
-            written.unpack(unfinished)
+            written.fetch(unfinished)
             report.save(unfinished)
     except CompatError as error:
         return _give_up(job, str(error))

@@ -34,10 +34,14 @@ class Parcel:
                 archive.write(file, file.relative_to(folder))
         return cls((inside or folder).relative_to(folder).as_posix(), buffer.getvalue())
 
-    def unpack(self, into: Path) -> str:
-        """Where the content is on this machine."""
+    def fetch(self, into: Path) -> str:
+        """Put the content into a folder, and return its path.
+
+        A task does this itself, since its worker's private home folder has no credentials.
+        """
         if not self.data:
-            return self.path
+            into.mkdir()
+            return str(reading.copy_into(reading.latest(self.path), into))
         with zipfile.ZipFile(io.BytesIO(self.data)) as archive:
             archive.extractall(into)
         return str(into / self.path)
@@ -72,6 +76,6 @@ def pack_options(given: Mapping[str, Any]) -> dict[str, Any]:
 def unpack_options(given: Mapping[str, Any], into: Path) -> dict[str, Any]:
     """The same keywords, with files on this machine."""
     return {
-        name: value.unpack(into / name) if isinstance(value, Parcel) else value
+        name: value.fetch(into / name) if isinstance(value, Parcel) else value
         for name, value in given.items()
     }

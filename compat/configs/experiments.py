@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,6 +25,7 @@ _METRICS = {
     "episodes_total": "env_runners/num_episodes_lifetime",
 }
 _SAME_METRICS = ("training_iteration", "time_total_s", "time_since_restore", "done")
+_OLD_API_METRICS = ("timesteps_total", "agent_timesteps_total", "info/", "custom_metrics/")
 _TODAYS_METRICS = ("env_runners/", "learners/", "num_env_steps_sampled_lifetime")
 #: What Tune takes beside the config. None of it changes what a trial learns.
 _TUNE_KEYS = (
@@ -87,14 +89,15 @@ def _todays_metric(metric: str) -> str | None:
     if name in _SAME_METRICS or (name.startswith(_TODAYS_METRICS) and "_reward_" not in name):
         return metric
     for old, new in _METRICS.items():
-        if (name := name.removeprefix("env_runners/")).startswith(old):
-            return group + new + name.removeprefix(old)
+        rest = {"_": "mean|min|max", "/": ".+"}.get(old[-1], "")
+        if found := re.fullmatch(f"(?:env_runners/)?{old}({rest})", name):
+            return group + new + found[1]
     return None
 
 
 def _stop_key(key: str, metric: str, limit: Any, api: str) -> tuple[Key, dict[str, Any]]:
     today = _todays_metric(metric)
-    if api == "old" and metric.startswith(("timesteps_total", "info/", "custom_metrics/")):
+    if api == "old" and metric.startswith(_OLD_API_METRICS):
         today = metric
     try:
         limit = coerce(limit, "signed|bool")

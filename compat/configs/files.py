@@ -180,7 +180,7 @@ def _from_pickle(path: Path) -> Experiment:
 
 def read_experiments(source: Path | str) -> list[Experiment]:
     """The experiments in a YAML, JSON or pickle file, or the config of a checkpoint."""
-    path = Path(source)
+    path = Path(source).expanduser()
     if "://" in str(source) or path.is_dir() or path.name == "rllib_checkpoint.json":
         return [_from_checkpoint(path.parent if path.is_file() else source)]
     try:

@@ -27,6 +27,8 @@ ONLINE = ("PPO", "DQN", "SAC", "IMPALA", "APPO")
 #: Behaviour that no default shows, with the first release that has it.
 _SINCE = {
     "env_config reaches gym.make": "1.0",
+    "vf_share_layers is read from model": "1.2",
+    "vf_clip_param caps the loss": "1.12",
     "beta is never annealed": "0.8.6",
     "SAC's model dicts replace their defaults": "2.2",
     "SAC's model dicts start from model": "2.3",

@@ -137,7 +137,8 @@ def old_only_per_policy(scopes: Scopes, draft: Draft) -> dict[str, str]:
     main = scopes.main
     if main.request.source_api == "new" or all(draft is not it for it in scopes.overrides.values()):
         return {}
-    shared = [*_POLICY_READS, *(("gamma", "lambda_") if main.algorithm == "PPO" else ())]
+    own = ("gamma", "lambda_") if main.algorithm == "PPO" else ("n_step", "adam_epsilon")
+    shared = [*_POLICY_READS, *own]
     why = "On the new API all policies share this setting."
     return {name: why for name in shared if not same(draft.get(name), main.get(name))}
 
@@ -157,6 +158,9 @@ def _whole_dicts(changes: dict[str, Any], draft: Draft) -> dict[str, Any]:
 
 def _for_evaluation(main: Draft, draft: Draft) -> dict[str, Any]:
     asked = {entry.name for entry in draft.entries if entry.verdict is None}
+    for name in ("env", "horizon") if main.request.env_factory is not None else ():
+        if name in asked and not same(draft.get(name), main.get(name)):
+            draft.refuse(name, "With an env factory, evaluation has the same env and time limit.")
     changes = {name: draft.out[name] for name in draft.out if name in asked}
     changes = {name: value for name, value in changes.items() if "." not in name}
     changes |= _difference(draft, main)

@@ -98,6 +98,8 @@ def _problem(trials: list[Conversion], first: Conversion, found: list[Place], ta
         for key in trial.blockers:
             if key.key not in known:
                 return f"With one of its values, `{key.key}` is {key.fate}. {key.note}"
+    if first.plan.env_factory and len({trial.plan.horizon for trial in trials}) > 1:
+        return "With an env factory, the time limit cannot be searched. Convert each on its own."
     settings = ", ".join(".".join(map(str, place)) for place in found)
     if len(found) > 1 or any(it[: len(p)] == p[: len(it)] for it in found for p in taken):
         return f"Its values change {settings}, which one search cannot. Convert each on its own."

@@ -56,6 +56,7 @@ class Plan:
     observed: bool = False  # the mode was seen, not assumed
     row_reset: RowReset | None = None
     pause: Pause | None = None
+    holds_back: bool = True  # putting off reset_env_i changes no reward and no flag
     overruns: bool = False  # a row whose reset is held back may step past its end
 
 
@@ -186,7 +187,8 @@ class Batch:
     @contextmanager
     def _resets_held_back(self) -> Iterator[None]:
         """Keep the env from resetting rows inside step, so that it returns their final state."""
-        if self.plan.row_reset is not RowReset.METHOD or not hasattr(self._innermost, "__dict__"):
+        can_hold = self.plan.row_reset is RowReset.METHOD and self.plan.holds_back
+        if not (can_hold and hasattr(self._innermost, "__dict__")):
             yield
             return
         own = vars(self._innermost)

@@ -80,7 +80,8 @@ def by_row(actions: Any, dialect: Dialect) -> Any:
 
 def _has_seed_method(env: Any) -> bool:
     """Wrappers forward `seed` whether or not the env below has it."""
-    return callable(peek(env, "seed")) and callable(peek(layers(env)[-1], "seed"))
+    innermost = peek(layers(env)[-1], "seed")
+    return callable(peek(env, "seed")) and callable(innermost) and bool(parameters(innermost))
 
 
 def _reset_keywords(env: Any) -> frozenset[str]:

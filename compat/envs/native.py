@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium import spaces
 
 from compat.envs.findings import EnvFault, EnvWarning, Finding
-from compat.envs.layers import name_of, parameters
+from compat.envs.layers import layers, name_of, parameters
 from compat.envs.randomness import PrivateStream, seed_attributes
 from compat.envs.values import as_array, describe, each
 
@@ -185,7 +185,10 @@ class Native:
         if not options:
             return {}
         if "options" in self.dialect.reset_keywords:
-            return {"options": {key: self._with_axis(key, v) for key, v in options.items()}}
+            options = {key: self._with_axis(key, value) for key, value in options.items()}
+            is_named = any("options" in parameters(layer.reset) for layer in layers(self.env))
+            # A reset that has only **kwargs may look for them in either place.
+            return {"options": options} if is_named else {**options, "options": options}
         named = parameters(self.env.reset)
         if unknown := sorted(set(options) - set(named)):
             message = f"{name_of(self.env)}.reset() cannot take the options {unknown}."

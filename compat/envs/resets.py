@@ -35,7 +35,7 @@ _DECLARED = {
     AutoresetMode.DISABLED: Mode.MANUAL,
 }
 _ID_NAMES = {"id", "ids", "env_id", "env_ids", "idx", "index", "indices", "indexes", "rows"}
-_START_SAMPLES = 32
+_START_SAMPLES, _HELD_STEPS = 32, 1000
 
 
 def _declared_mode(env: Any) -> Mode | None:
@@ -137,7 +137,8 @@ class _Ends:
             return Mode.MANUAL
         if at_start > 0.9 and self.like_a_start(self.before).mean() < 0.9:
             return Mode.SAME_STEP
-        return None
+        # A step of its own for the reset has no reward, whatever the env declares.
+        return Mode.SAME_STEP if declared is Mode.NEXT_STEP and not self.blank_after else None
 
 
 def _sample_starts(batch: Batch, ends: _Ends, watch: Watch) -> None:
@@ -241,6 +242,22 @@ def _leaks(native: Native, plan: Plan) -> bool:
     return same(firsts[0], firsts[1]) and same(firsts[0][0], firsts[2][0]) and not same(*firsts[1:])
 
 
+def _can_hold_back(native: Native) -> bool:
+    """Whether a step that does not reset its finished rows gives the same rewards and flags."""
+    runs: list[list[Any]] = [[], []]
+    seed, steps = fresh_seed(), min(native.dialect.max_step or _HELD_STEPS, _HELD_STEPS) + 1
+    for run, holds_back in zip(runs, (False, True), strict=True):
+        batch = Batch(_seeded(native), Plan(row_reset=RowReset.METHOD, holds_back=holds_back))
+        actions = Actions(native.dialect)
+        batch.reset(seed)
+        for _ in range(steps):
+            run.append(batch.step(actions.batch())[1:4])
+            if np.any(run[-1][1:]) or batch.held_back.any():
+                break
+    # Where the two differ before any end, the env cannot be repeated, and this shows nothing.
+    return same(runs[0], runs[1]) or not same(runs[0][:-1], runs[1][:-1])
+
+
 def _assumed_mode(native: Native, how: RowReset | None) -> Mode:
     if (declared := _declared_mode(native.env)) is not None:
         return declared
@@ -261,7 +278,10 @@ def _observe(
 ) -> tuple[Plan, _Ends]:
     with running("Resetting one row"):
         how = _checked_row_reset(native)
-    batch, ends = Batch(_Recording(native.env, native.dialect), Plan(row_reset=how)), _Ends()
+    with running("step()"):
+        plan = Plan(row_reset=how, holds_back=how is RowReset.METHOD and _can_hold_back(native))
+    batch, ends = Batch(_Recording(native.env, native.dialect), plan), _Ends()
+    ends.resets_inside = how is RowReset.METHOD and not plan.holds_back
     declared = _declared_mode(native.env)
     # Stepping a finished row can kill the process that it runs in.
     manual = how is RowReset.IDS or declared is Mode.MANUAL
@@ -269,10 +289,10 @@ def _observe(
     _run(batch, ends, watch, budget, past_ends=disposable or not manual)
     _sample_starts(batch, ends, watch)
     is_gymnasiums = isinstance(layers(native.env)[-1], SyncVectorEnv | AsyncVectorEnv)
-    ends.gives_final |= is_gymnasiums or (how is RowReset.METHOD and not ends.at)
+    ends.gives_final |= is_gymnasiums or (plan.holds_back and not ends.at)
     seen = declared if is_gymnasiums else ends.mode(declared)
     mode = seen or _assumed_mode(native, how)
-    return Plan(mode, seen is not None, how, overruns=ends.overruns), ends
+    return replace(plan, mode=mode, observed=seen is not None, overruns=ends.overruns), ends
 
 
 def survey_resets(native: Native, watch: Watch, budget: Budget, *, disposable: bool) -> ResetSurvey:

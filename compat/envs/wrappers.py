@@ -18,7 +18,7 @@ from compat.envs.native import CUT_OFF, Dialect, Native, Step, as_info, ending
 from compat.envs.randomness import fresh_seed, global_names
 from compat.envs.values import conform, same
 
-_COMPARED_STEPS = 200
+_COMPARED_STEPS = 1000
 
 #: What a wrapper may expect below it: whether reset gives an info, and how many values step gives.
 _EXPECTATIONS = ((False, 4), (True, 5), (False, 5), (True, 4))
@@ -128,7 +128,10 @@ def _only_converts(wrapped: Any, outer: Dialect, inner: Any, dialect: Dialect) -
         wrapped, inner = pair
     with suppress(Exception):
         seed = fresh_seed()
-        return same(_episode(wrapped, outer, seed), _episode(inner, dialect, seed))
+        through, bare = _episode(wrapped, outer, seed), _episode(inner, dialect, seed)
+        # Past the compared steps it may do anything, so then it must be a converter by name.
+        is_whole = len(through) <= _COMPARED_STEPS or "compatib" in name_of(wrapped).lower()
+        return is_whole and same(through, bare)
     return False
 
 

@@ -10,6 +10,7 @@ import re
 
 CRASHED, TIMED_OUT = "crashed", "timed out"
 DAMAGED_FILE, DAMAGED_FIXTURE = "damaged file", "checksum mismatch"
+TOO_LARGE = "too large"
 
 #: Every cause, with what it means and what to do.
 ADVICE = {
@@ -21,7 +22,7 @@ ADVICE = {
     "other Python": "The pickle holds another Python's bytecode. Migrate it, with --set for code.",
     "config key refused": "This Ray rejects a key or value of the saved config. Migrate it.",
     "state changed": "A saved object lacks something that this Ray's code expects. Migrate it.",
-    "env retired": "Gymnasium has dropped or does not know the env id. Migrate it, or give --env.",
+    "env retired": "Gymnasium has dropped that version of the env. Migrate it, or give --env.",
     "code missing": "A module or a registered name of yours is not there. Give it with --import.",
     "framework dropped": "This Ray cannot run that TensorFlow setup. Migration converts to torch.",
     "does not build": "This Ray cannot build that algorithm on that API, even afresh. Migrate it.",
@@ -44,6 +45,7 @@ ADVICE = {
     "no probe": "Nothing recorded what the agent did. Make a fixture with `rllib-compat record`.",
     "no TensorFlow": "The target has no TensorFlow, and a variant with it was not available.",
     DAMAGED_FIXTURE: "A fixture's files differ from its manifest. Make or fetch it again.",
+    TOO_LARGE: "It asks for GPUs, or more runners than a worker has. The migrated route has none.",
     "could not try": "The harness lacked something that it needs. The reason says what.",
 }
 
@@ -60,15 +62,18 @@ _RULES = (
     ("class moved", r"No module named 'ray\.|on <module 'ray\.|cannot import name .* from 'ray"),
     (
         "env retired",
-        r"DeprecatedEnv|VersionNotFound|NameNotFound|is deprecated\. Please use `\w+-v",
+        r"DeprecatedEnv|VersionNotFound|is deprecated\. Please use `\w+-v",
     ),
     ("env retired", r"you provided \('(FrozenLake|Pendulum)-v0'\)"),
-    ("code missing", r"No module named|on <module |Registry value for|not a known gym|^EnvError"),
+    (
+        "code missing",
+        r"No module named|on <module |Registry value for|not a known gym|^EnvError|^NameNot",
+    ),
     ("framework dropped", r"(?i)tensorflow|keras|framework.{0,12}\btf2?\b"),
     ("does not build", r"argument of type 'ABCMeta' is not iterable"),
     ("config key refused", r"has been deprecated|Unknown config|gym_env_vectorize_mode"),
     ("state changed", r"^AttributeError: .* has no attribute|^KeyError"),
-    ("state changed", r"in loading state_dict|loaded state dict contains"),
+    ("state changed", r"in loading state_dict|loaded state dict contains|for unary -: 'list'"),
 )
 #: An error raised in one of these places has that cause, whatever its words.
 _PLACES = (("config key refused", r"in (validate|_value_error|update_from_dict)\n"),)

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from packaging.version import InvalidVersion, Version
 
+from compat.matrix.demands import Demands
+
 KINDS = ("checkpoint", "config", "env")
 ROUTES = ("stock", "migrated")
 STAGES = ("load", "weights", "behaviour", "resume", "resave")
@@ -88,6 +90,7 @@ class Cell:
     written_by: Mapping[str, str] = field(default_factory=dict, hash=False)
     #: A shell command that grades this cell again.
     command: str = ""
+    demands: Demands = field(default_factory=Demands)
     #: Why the cell cannot be tried, if that is known beforehand.
     obstacle: str | None = None
 

@@ -70,7 +70,10 @@ def checkpoint(
         return _our_failure(error)
     isolation.restore()
     with nullcontext() if report["needs_package"] else package_hidden():
-        return grading.grade(migrated, fixture, scratch=scratch, enter=enter, migration=report)
+        outcome = grading.grade(migrated, fixture, scratch=scratch, enter=enter, migration=report)
+    if given.get("local"):
+        outcome.caveats.append("migrated with --local: no remote runners and no GPU")
+    return outcome
 
 
 def _convert_and_grade(

@@ -39,12 +39,13 @@ class Profile:
     route: str
     framework: str
     imports: tuple[str, ...]
+    cpus: int
 
     @classmethod
     def of(cls, cell: Cell) -> Profile:
         # The guest's own modules register nothing on import, so they need no worker to themselves.
         imports = [name for name in cell.imports if name.partition(".")[0] != "rllib_compat_guest"]
-        return cls(cell.target, cell.route, cell.framework, tuple(imports))
+        return cls(cell.target, cell.route, cell.framework, tuple(imports), cell.demands.cpus)
 
 
 @dataclass(frozen=True)

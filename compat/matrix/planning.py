@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
@@ -15,14 +17,21 @@ from urllib.parse import urlsplit
 
 from compat.errors import InputError
 from compat.fixtures import Fixture, find_fixtures
+from compat.fixtures.store import ARCHIVE
 from compat.matrix.cells import DEFAULT_TIMEOUT, ROUTES, Cell, Source, Target
+from compat.matrix.demands import Demands
 from compat.matrix.interpreters import find_target, has_tensorflow, installed_target
+from compat.migration.hints import Hints
 
 if TYPE_CHECKING:
     from compat.reading import Checkpoint
 
 STOCK_HANDLER = "rllib_compat_guest.grading:grade"
 MIGRATED_HANDLER = "compat.matrix.handlers:checkpoint"
+#: A user's pins of these were for the stack that wrote the checkpoint, and for no other.
+_OF_THE_STACK = re.compile(
+    r"(?i)(ray|numpy|gym|gymnasium|torch|tensorflow(-cpu)?|protobuf)(?![\w-])"
+)
 #: The keywords of `compat.migrate`, as the command line spells them.
 _FLAGS = {"imports": "--import", "replacements": "--set"}
 
@@ -64,6 +73,7 @@ class _Subject:
     #: What its manifest asks for, which counts only with trust.
     asks: Mapping[str, Any] = field(default_factory=dict)
     requirements: tuple[str, ...] = ()
+    demands: Demands = field(default_factory=Demands)
     #: Why Ray's own loader cannot be tried on it.
     obstacle: str | None = None
 
@@ -80,7 +90,7 @@ def _entry(fixture: Fixture, holder: Mapping[str, Any], name: str, kind: type) -
 
 
 def _asks(fixture: Fixture) -> dict[str, Any]:
-    """A manifest's `--import`, `--set` and `--env` values, as keywords for `compat.migrate`."""
+    """What a manifest gives migration, as keywords for `compat.migrate`."""
     entry = fixture.manifest.get("migrate") or {}
     if not isinstance(entry, dict):
         raise InputError(f"The manifest in {fixture.folder} needs 'migrate' as a dict.")
@@ -88,12 +98,23 @@ def _asks(fixture: Fixture) -> dict[str, Any]:
         "imports": _entry(fixture, entry, "import", list),
         "replacements": _entry(fixture, entry, "set", dict),
         "env": _entry(fixture, entry, "env", str),
+        "drop": _entry(fixture, entry, "drop", list),
     }
     return {name: value for name, value in asks.items() if value}
 
 
+def _demands(fixture: Fixture) -> Demands:
+    from compat import reading
+
+    if "recorded" in fixture.manifest:  # our own scenarios run on any machine
+        with suppress(InputError):
+            return Demands.of(reading.read(fixture.folder / ARCHIVE).config)
+    return Demands()
+
+
 def _of_fixture(fixture: Fixture) -> _Subject:
     manifest = fixture.manifest
+    requirements = _entry(fixture, manifest, "requirements", list)
     return _Subject(
         Source(str(fixture.folder)),
         fixture.stack,
@@ -102,7 +123,8 @@ def _of_fixture(fixture: Fixture) -> _Subject:
         algorithm=manifest["algorithm"],
         written_by=_entry(fixture, manifest, "versions", dict),
         asks=_asks(fixture),
-        requirements=tuple(_entry(fixture, manifest, "requirements", list)),
+        requirements=tuple(it for it in requirements if not _OF_THE_STACK.match(it)),
+        demands=_demands(fixture),
     )
 
 
@@ -125,6 +147,7 @@ def _of_checkpoint(path: str, checkpoint: Checkpoint) -> _Subject:
         framework=snapshot.framework or "torch",
         algorithm=snapshot.algorithm,
         written_by={library: str(version) for library, version in versions.items()},
+        demands=Demands.of(snapshot.config),
         obstacle=None if is_whole else f"It holds a {snapshot.kind} alone, not an algorithm.",
     )
 
@@ -183,6 +206,8 @@ def _given(subject: _Subject, request: Request) -> dict[str, Any]:
     if "env" in given:
         replacements.pop("env", None)
     given.update(imports=list(dict.fromkeys(imports)), replacements=replacements)
+    given["drop"] = [*asks.get("drop", ()), *given.get("drop", ())]
+    given["local"] = given.get("local") or not subject.demands.fit
     return {name: value for name, value in given.items() if value}
 
 
@@ -194,8 +219,9 @@ def _command(subject: _Subject, request: Request, route: str, target: Target) ->
     for name, value in request.given.items():
         if isinstance(value, Mapping):
             value = [f"{key}={reference}" for key, reference in value.items()]
-        for each in [value] if isinstance(value, str) else value:
-            words += [_FLAGS.get(name, f"--{name}"), each]
+        flag = _FLAGS.get(name, f"--{name.replace('_', '-')}")
+        for each in value if isinstance(value, list | tuple) else [value]:
+            words += [flag] if each is True else [flag, str(each)]
     return shlex.join(words)
 
 
@@ -221,9 +247,10 @@ def _cell(subject: _Subject, request: Request, route: str, target: Target) -> Ce
         timeout=request.timeout,
         written_by=subject.written_by,
         command=_command(subject, request, route, target),
+        demands=subject.demands,
     )
     if route == "migrated":
-        return cell
+        return replace(cell, demands=Demands()) if given.get("local") else cell
     return replace(
         cell,
         target=replace(target, additions=subject.requirements),
@@ -281,6 +308,9 @@ def _require_modules(request: Request) -> None:
 
 def plan(request: Request) -> Plan:
     """Every cell that the request asks for. Raises InputError if a path holds nothing to grade."""
+    request = replace(
+        request, given={k: v for k, v in vars(Hints.of(**request.given)).items() if v}
+    )
     _require_modules(request)
     routes, subjects = _routes(request), _subjects(request.paths)
     named = {each.ray: each for each in map(find_target, request.targets)}

@@ -76,8 +76,24 @@ def _shorten(text: str, limit: int) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
+def _unless_too_large(cell: Cell, outcome: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A restore that lacked the machine it asks for is not Ray's failure."""
+    lacked = outcome.get("cause") == causes.TIMED_OUT or "GPU" in (outcome.get("error") or "")
+    if cell.demands.fit or outcome["status"] != FAILED or not lacked:
+        return outcome
+    reason = f"Its config asks for more than a worker has: {outcome['error']}"
+    return {
+        **outcome,
+        "status": NOT_RUN,
+        "cause": causes.TOO_LARGE,
+        "reason": reason,
+        "error": None,
+    }
+
+
 def result_of(cell: Cell, outcome: Mapping[str, Any]) -> Result:
     """Join a cell with what its worker reported, and name the cause."""
+    outcome = _unless_too_large(cell, outcome)
     status = outcome["status"]
     error, reason = outcome.get("error") or None, outcome.get("reason") or None
     log = "\n".join(filter(None, [outcome.get("output"), outcome.get("traceback")]))

@@ -85,7 +85,7 @@ class Worker:
         profile = self.profile
         setup = {"folder": os.getcwd(), "framework": profile.framework, "imports": profile.imports}
         try:
-            self._send(setup)
+            self._send({**setup, "cpus": profile.cpus})
             answer = self._receive(_START_SECONDS)
         except _Lost as lost:
             raise StackError(f"The worker did not start. {lost}\n{self._output(0)}") from lost

@@ -27,6 +27,9 @@ _HISTORY = 256
 class Policy(ABC):
     """A trained policy: raw observation in, greedy action out, ready for `env.step`."""
 
+    #: What the checkpoint did not tell, as in a migration's report.
+    assumed: tuple[str, ...] = ()
+
     def __init__(self, policy: PolicyPlan) -> None:
         self.policy_id = policy.source.policy.id
         #: As the environment has them.
@@ -130,4 +133,6 @@ def build(plan: Plan) -> Policy:
     """The plan's one policy."""
     (policy,) = plan.policies.values()
     with torch.random.fork_rng(devices=[]):
-        return (_ModulePolicy if plan.api == "new" else _ModelPolicy)(plan, policy)
+        built = (_ModulePolicy if plan.api == "new" else _ModelPolicy)(plan, policy)
+    built.assumed = plan.assumed
+    return built

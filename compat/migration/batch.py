@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -103,6 +104,19 @@ def attempt_each(jobs: Iterable[Job], out: Path, hints: Hints) -> Iterator[Outco
             yield attempt(job, out, hints)
 
 
+def _finished(jobs: Sequence[Job], out: Path) -> dict[Job, Outcome]:
+    """What an unfinished run of the same jobs left in `out`, which must otherwise be vacant."""
+    found = {}
+    for job in jobs:
+        with suppress(InputError):
+            if (report := Report.load(out / job.name)).source == job.path:
+                found[job] = Outcome(job, report)
+    if not 0 < len(found) < len(jobs):
+        require_vacant(out)
+        return {}
+    return found
+
+
 def migrate_many(
     jobs: Sequence[Job],
     out: Path,
@@ -111,9 +125,10 @@ def migrate_many(
     runner: Callable[[Sequence[Job], Path, Hints], Iterable[Outcome]] = attempt_each,
 ) -> Batch:
     """Migrate each into its own folder below `out`, and `tell` a line as each ends."""
-    require_vacant(out)
-    outcomes = {}
-    for outcome in runner(jobs, out, hints):
+    outcomes = _finished(jobs, out)
+    for job in outcomes:
+        tell(f"{job.name}: migrated in the last run")
+    for outcome in runner([job for job in jobs if job not in outcomes], out, hints):
         outcomes[outcome.job] = outcome
         tell(f"{outcome.job.name}: {'migrated' if outcome.report else 'not migrated'}")
     return Batch(tuple(outcomes[job] for job in jobs))

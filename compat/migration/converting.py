@@ -12,6 +12,7 @@ from typing import Any
 from compat.configs import BlockedError, Conversion, Observations, convert_config, read_config_file
 from compat.configs.expressions import merged
 from compat.configs.flattening import as_dict
+from compat.configs.rules import setting_name
 from compat.configs.trust import NotAllowed, Trust, is_rays, load
 from compat.errors import InputError, RefusedError
 from compat.migration.hints import Hints
@@ -29,6 +30,8 @@ _AGENT_KEYS = (
 )
 #: The keys without which a policy would act otherwise. The rest bear only on training.
 _ACTING = re.compile(r"model|noisy|_module_connector|_env_connector|observation_f|preprocessor")
+#: What a msgpack checkpoint has in place of a function.
+_UNSAVED = "__not_serializable__"
 #: The module of the classes that an earlier migration saved by value.
 _PORTABLE = "converted_config"
 
@@ -45,13 +48,17 @@ class Converter:
 
     @cached_property
     def given(self) -> Mapping[str, Any] | None:
-        """The user's config, else the checkpoint's."""
-        config = self.hints.config
-        if isinstance(config, str | os.PathLike):
-            return read_config_file(os.path.expanduser(config)).config
-        if config is not None and as_dict(config) is None:
+        """The checkpoint's config, with the user's laid over it."""
+        config, saved = self.hints.config, self.snapshot.config
+        if config is None:
+            return saved
+        is_file = isinstance(config, str | os.PathLike)
+        own = read_config_file(config).config if is_file else as_dict(config)
+        if own is None:
             raise InputError(f"config takes a file or a dict, not a {type(config).__name__}.")
-        return self.snapshot.config if config is None else as_dict(config)
+        names = {setting_name(str(key)) for key in own}
+        respelled = tuple(k for k in saved or () if k not in own and setting_name(str(k)) in names)
+        return merged(_without(saved or {}, respelled), own)
 
     @cached_property
     def old(self) -> dict[str, Any]:
@@ -61,6 +68,8 @@ class Converter:
             config = _without(merged(config, self.alone.config), _AGENT_KEYS)
         elif not config and list(snapshot.policies) != ["default_policy"]:
             config["policies"] = set(snapshot.policies)
+        if config.get("policy_mapping_fn") == _UNSAVED and len(snapshot.policies) == 1:
+            del config["policy_mapping_fn"]
         if self.given is None and snapshot.api == "new":
             config |= dict.fromkeys(_NEW_API[: 1 if snapshot.hybrid else 2], True)
         filters = [it.filter for it in self.policies if it.filter]

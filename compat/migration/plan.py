@@ -9,7 +9,7 @@ from typing import Any
 from compat.configs import Conversion, Observations
 from compat.configs.spaces import to_gymnasium
 from compat.errors import InputError, RefusedError
-from compat.migration import observations, spaces
+from compat.migration import assumptions, observations, spaces
 from compat.migration.converting import ALGORITHMS, Converter
 from compat.migration.environment import Environment
 from compat.migration.errors import NotExactError, UnsavedWeightsError
@@ -84,7 +84,7 @@ def make_plan(opened: Opened, hints: Hints, *, only: str | None = None) -> Plan:
 
 class _Planner:
     def __init__(self, opened: Opened, hints: Hints, converter: Converter) -> None:
-        self.snapshot, self.probes = opened.snapshot, opened.probes
+        self.opened, self.snapshot, self.probes = opened, opened.snapshot, opened.probes
         self.hints, self.converter = hints, converter
         self.given_spaces = spaces.given_spaces(hints.spaces or opened.spaces)
         self._require_algorithm()
@@ -107,7 +107,9 @@ class _Planner:
         known = self._observations(planned, filters) if api == "new" else None
         conversion = self.converter.final(api, known)
         self._require_all_policies(conversion)
-        assumed = (*self._assumed(planned), *conversion.assumed)
+        assumed = (*assumptions.of_run(self.opened, self.converter, planned), *conversion.assumed)
+        if self.multi_agent and not self._mapped():
+            assumed += ("policy_mapping_fn gives saved policies. No agent was at hand to try it.",)
         notes = (*self._notes(conversion), *conversion.differences)
         adapted = self._binds_env and self.env.seen.needs_package
         return Plan(
@@ -139,6 +141,13 @@ class _Planner:
                 f"Migration covers {', '.join(ALGORITHMS)}, and with a successor named by "
                 f"--algorithm, {', '.join(_SAME_NETWORK)}."
             )
+        saved = {
+            key
+            for it in self.converter.policies
+            for key in (*it.extra, *it.extra.get("metrics", ()))
+        }
+        if target in ("DQN", "SAC") and saved & {"kl_coeff", "cur_kl_coeff"}:
+            raise RefusedError(f"It holds a KL coefficient, so PPO or APPO wrote it, not {target}.")
 
     def _source(self, policy: Policy) -> Source:
         if not policy.weights:
@@ -160,6 +169,8 @@ class _Planner:
             return pair
         if agents := self.env.agents_of(policy.id):
             return self.env.seen.spaces[agents[0]]
+        if self.snapshot.kind == "module" and policy.network_observation_space and saved[1]:
+            return to_gymnasium(policy.network_observation_space), to_gymnasium(saved[1])
         why = self.env.seen.why_not or "it is not known which of the env's agents used it"
         raise InputError(
             f"The checkpoint holds no spaces for {policy.id!r}, and {why}. Give --env ID, "
@@ -282,7 +293,7 @@ class _Planner:
         ]
         if lacking and not filters and "filter" not in self.hints.drop:
             raise UnsavedWeightsError(
-                f"The run filtered its observations, but Ray {self.snapshot.ray} saved no "
+                f"The run filtered its observations, but the checkpoint holds no "
                 f"statistics for {listing(lacking)}, so it would act differently. To go on with an "
                 "empty filter, pass --drop filter."
             )
@@ -314,31 +325,28 @@ class _Planner:
                 "The checkpoint has several policies, and does not say which agent uses which. "
                 "Give that function with --set policy_mapping_fn=MODULE:NAME."
             )
+        for agent, name in self._mapped().items():
+            if name not in self.snapshot.policies:
+                raise RefusedError(
+                    f"policy_mapping_fn gives {agent!r} the policy {name!r}, but the checkpoint "
+                    f"has {listing(self.snapshot.policies)}."
+                )
 
-    def _assumed(self, planned: list[PolicyPlan]) -> Iterator[str]:
-        snapshot, release = self.snapshot, self.converter.release
-        if snapshot.algorithm_inferred and not self.hints.algorithm:
-            yield f"The algorithm is {snapshot.algorithm}, going by the config and the weights."
-        if not snapshot.ray.exact and release:
-            yield f"Ray {release} wrote it. The evidence allows {snapshot.ray}."
-        if self.converter.given is None:
-            yield f"There is no config, so training's settings are the defaults of Ray {release}."
-        for policy in planned:
-            source = policy.source
-            lines = [*policy.inputs.assumed]
-            if self.converter.given is None and not source.policy.model_config:
-                lines += _defaults_used(policy)
-            if (
-                source.is_tensorflow
-                and source.layers("lstm")
-                and source.has("TensorFlow 1 possible")
-            ):
-                lines.append("The LSTM ran on TensorFlow 2. On TensorFlow 1 its gates differed.")
-            yield from (f"{source.policy.id}: {line}" for line in lines)
+    def _mapped(self) -> dict[Any, str]:
+        """What the mapping function answers, for the agents that are known."""
+        if not self.multi_agent:
+            return {}
+        agents = [it.agent for it in self.probes.values()] or list(self.env.seen.spaces)
+        names = {agent: self.env.policy_of(agent) for agent in agents if agent is not None}
+        return {agent: name for agent, name in names.items() if name is not None}
 
     def _notes(self, conversion: Conversion) -> Iterator[str]:
         if self._binds_env:
             yield from self.env.seen.notes
+        dropped = {part for key in conversion.keys if key.dropped for part in key.key.split(".")}
+        for name in self.hints.drop:
+            if name != "filter" and not dropped & set(name.split(".")):
+                yield f"--drop {name} names no key of this config as it is spelled."
         for key in conversion.keys:
             if key.dropped:
                 yield f"The config key {key.key} was dropped, as asked."
@@ -351,17 +359,3 @@ def _needs_cast(planned: list[PolicyPlan]) -> bool:
     return any(
         it.inputs.flatten or str(it.source.observation_space.dtype) != "float32" for it in planned
     )
-
-
-def _defaults_used(policy: PolicyPlan) -> Iterator[str]:
-    """What decides the actions, and weights do not show."""
-    config, settings = policy.network.config, policy.source.settings
-    config = config.get("model") or config.get("policy_model_config") or config
-    for key in ("fcnet_activation", "conv_activation"):
-        if key in config:
-            yield f"The activation is {config[key]}, the default. Weights do not show it."
-    if config.get("num_atoms", 1) > 1:
-        yield f"The atoms span {config['v_min']} to {config['v_max']}, the default."
-    if "Box" in str(policy.source.action_space):
-        scaling = (f"{key}={settings.get(key)}" for key in ("normalize_actions", "clip_actions"))
-        yield f"Actions are scaled by the defaults: {', '.join(scaling)}."

@@ -10,7 +10,7 @@ import logging
 import shutil
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import gymnasium as gym
@@ -18,6 +18,7 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.tune.registry import _global_registry
 
+from compat.errors import StackError
 from compat.migration.spaces import Pair
 from rllib_compat_guest import saving
 from rllib_compat_guest.runtime import private_ray
@@ -72,7 +73,11 @@ def session() -> Iterator[None]:
     """
     pending = dict(_global_registry._to_flush)
     try:
-        with quiet(), private_ray(num_cpus=1):
+        with quiet(), ExitStack() as stack:
+            try:
+                stack.enter_context(private_ray(num_cpus=1))
+            except Exception as error:
+                raise StackError(f"Ray did not start, so try again: {error}") from error
             yield
     finally:
         _global_registry._to_flush.update(pending)

@@ -41,6 +41,7 @@ class Opened:
     snapshot: Snapshot
     probes: dict[str, probe.Probe] = field(default_factory=dict)
     spaces: Any = None  #: the content of the `--spaces` file that it was recorded with
+    assumed: tuple[str, ...] = ()  #: what recording its probe had to take for granted
 
 
 def find_jobs(path: str | os.PathLike[str]) -> list[Job]:
@@ -91,7 +92,9 @@ def opened(job: Job) -> Iterator[Opened]:
         if snapshot.config is None and isinstance(config := fixture.manifest.get("config"), dict):
             facts["config"] = _inert(config)
         spaces = fixture.manifest.get("spaces")
-        yield Opened(replace(snapshot, **facts), probes, spaces if type(spaces) is dict else None)
+        spaces = spaces if isinstance(spaces, dict) else None
+        assumed = tuple(probe.assumptions(fixture.manifest))
+        yield Opened(replace(snapshot, **facts), probes, spaces, assumed)
 
 
 def _inert(value: Any) -> Any:

@@ -31,6 +31,8 @@ def write(source: Opened, out: Path, hints: Hints) -> Report:
     with sandbox.session(), tempfile.TemporaryDirectory(prefix="rllib-compat-") as scratch:
         folder = Path(scratch, "checkpoint")
         verification = _save_and_check(plan, config, source, folder, ledger)
+        if source.assumed:
+            verification += " The probe was itself recorded under the first assumptions above."
         report = _report(plan, hints, ledger, out, bool(source.probes), verification)
         report.save(folder)
         publish_folder(folder, out)
@@ -67,11 +69,10 @@ def _account_for_machines(config: Any, local: bool, ledger: Ledger) -> None:
         vars(config).update(sandbox.ONE_PROCESS)
         if config.algo_class.__name__ == "PPO":  # It insists that the fragments make one batch.
             config.rollout_fragment_length = "auto"
-        ledger.notes.append(f"The run had {asked}. With --local, the result has none of these.")
+        ledger.notes.append(f"The config had {asked}. With --local, the result has none of these.")
     elif wanted:
         ledger.notes.append(
-            f"The result asks for what the run had: {asked}. To restore it on a smaller machine, "
-            "migrate with --local."
+            f"The result asks for {asked}. For a smaller machine, migrate with --local."
         )
 
 
@@ -102,7 +103,7 @@ def _account_for_policies(plan: Plan, ledger: Ledger) -> None:
         if inputs.flatten:
             ledger.carried.append(f"{name}: flattening of {policy.source.observation_space}")
         scaling = [key for key in ("normalize_actions", "clip_actions") if settings.get(key)]
-        if scaling and "Box" in str(policy.source.action_space):
+        if scaling and plan.snapshot.config and "Box" in str(policy.source.action_space):
             ledger.carried.append(f"{name}: action scaling ({', '.join(scaling)})")
 
 

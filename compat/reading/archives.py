@@ -147,6 +147,8 @@ def _tar(node: Node, plain: Node) -> Node:
                 top.graft(member.name, entry)
             elif source.isdir():
                 top.graft(member.name, Node("", "", release=handle.release))
+        if handle.get().offset + tarfile.BLOCKSIZE > plain.size:  # it ends with a block of zeros
+            raise Damaged("it is a truncated tar archive")
     except tarfile.TarError as error:
         raise Damaged("it is a truncated or damaged tar archive") from error
     finally:

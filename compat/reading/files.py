@@ -212,8 +212,9 @@ def _local(path: Path, label: str, parent: Node | None = None) -> Node | None:
     """None for what is neither file nor folder: a pipe, a device, a broken link."""
     try:
         status = path.stat()
-    except OSError:
-        return None
+    except OSError:  # a checkpoint that is gone must not be passed over in silence
+        is_lost = path.name.startswith("checkpoint_") and os.path.islink(path)
+        return Node(path.name, label, above=lambda: parent) if is_lost else None
 
     def above() -> Node | None:
         if parent or path.parent == path:

@@ -52,6 +52,10 @@ def read_algorithm(source: Source, found: Found) -> Contents:
     contents.counters.update(source.state(state_file(runner, "state")))
     _add_filters(source, inward, contents)
     pipeline = _pipeline(source, inward)
+    if inward is None and (contents.config or {}).get("_env_to_module_connector"):
+        source.missing.append("env_runner/env_to_module_connector")
+    elif "MeanStdFilter" in pipeline[0] and not contents.agent_filters:
+        source.missing.append("the state of env_to_module_connector/MeanStdFilter")
     for name, module in modules.items():
         policy = with_env_side(module, contents, pipeline, alone=len(modules) == 1)
         contents.policies[name] = replace(policy, action_connectors=_pipeline(source, outward)[0])

@@ -52,7 +52,9 @@ def weights_of(saved: Any) -> tuple[dict[str, np.ndarray], str]:
     if saved is not None and not isinstance(saved, dict | list | tuple):
         raise Damaged(f"it holds a {type(saved).__name__} where weights belong")
     listed = isinstance(saved, list | tuple) and bool(saved)
-    if listed and not any(isinstance(it, np.ndarray | Instance | dict | list) for it in saved):
+    if listed and not any(
+        isinstance(it, np.ndarray | Instance | dict | list) for it in saved or ()
+    ):
         raise Damaged("it holds a list with no weights in it")
     return _flattened(saved or {}), "listed" if listed else "named"
 

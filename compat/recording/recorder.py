@@ -6,7 +6,7 @@ import json
 import os
 import re
 import subprocess
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,7 @@ class Request:
     requirements: tuple[str, ...] = ()
     imports: tuple[str, ...] = ()
     replacements: Mapping[str, str] = field(default_factory=dict)
+    drop: tuple[str, ...] = ()
     algorithm: str | None = None
     env: str | None = None
     spaces: Path | None = None
@@ -112,8 +113,16 @@ def _job(snapshot: reading.Snapshot, request: Request, inside: Path) -> dict[str
     }
 
 
+def _assumed(snapshot: reading.Snapshot, request: Request, version: str) -> Iterator[str]:
+    if snapshot.config is None and not request.config:
+        yield "The run had the default config, with its activation. Weights do not show that."
+    if snapshot.ray.inferred and not request.stack:
+        yield f"Ray {version} wrote it. The evidence allows {snapshot.ray}."
+
+
 def _fields(job: dict[str, Any], snapshot: reading.Snapshot, request: Request) -> dict[str, Any]:
     flags = {"import": job["imports"], "set": dict(request.replacements), "env": request.env}
+    flags["drop"] = list(request.drop)
     config = job["config"]
     if config is not None and job["env"]:
         config = {**config, "env": {"$ref": job["env"]} if ":" in job["env"] else job["env"]}
@@ -134,6 +143,8 @@ def _check(snapshot: reading.Snapshot, request: Request) -> None:
             f"{snapshot.path} is a {snapshot.encoding} {snapshot.kind} checkpoint. Recording "
             "restores a whole algorithm, so it needs the folder that `Algorithm.save` wrote."
         )
+    if request.config and snapshot.format not in _SINGLE_FILE_FORMATS:
+        raise InputError(f"{snapshot.path} is restored with its own config, so leave out --config.")
     for requirement in request.requirements:
         if not re.fullmatch(r"[\w./][^\n\r]*", requirement):
             raise InputError(f"--with takes a requirement such as 'pkg==1.2', not {requirement!r}.")
@@ -149,8 +160,9 @@ def record(path: str, out: Path, request: Request, say: Callable[[str], None]) -
     with guests.work_folder() as work:
         (files := work / "files").mkdir()
         job = _job(snapshot, request, reading.copy_into(checkpoint, files).relative_to(files))
-        (work / "job.json").write_text(json.dumps(job), encoding="utf-8")
         for version in origin.candidates(snapshot, request.stack):
+            job["assumed"] = list(_assumed(snapshot, request, version))
+            (work / "job.json").write_text(json.dumps(job), encoding="utf-8")
             try:
                 stack = origin.writing_stack(snapshot, version, request.requirements)
                 say(f"Loading it in Ray {stack.ray} on Python {stack.python}.")

@@ -1,6 +1,7 @@
 """A two-node Ray cluster and an S3 server, both on loopback and both ours to stop."""
 
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -32,26 +33,31 @@ def free_port():
 
 
 class Nodes:
-    """Each node is one `ray start --block`, in a session of its own, with one CPU."""
+    """Each node is one `ray start --block`, in a session of its own, with one CPU.
+
+    A node that joins would turn 127.0.0.1 into the machine's outer address, so they use 127.0.0.2.
+    """
 
     def __init__(self, root):
         self.root, self.processes = root, []
-        self.address = f"127.0.0.1:{free_port()}"
+        self.address = f"127.0.0.2:{free_port()}"
         quick = {"RAY_health_check_period_ms": "1000", "RAY_health_check_initial_delay_ms": "0"}
         self.variables = {**os.environ, **private_environment(root / "home"), **AWS, **quick}
+        self.variables.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
         port = self.address.rpartition(":")[2]
         self.start("--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={root}")
 
     def start(self, *options):
         log = self.root / f"node{len(self.processes)}.log"
         command = [Path(sys.executable).with_name("ray"), "start", "--block", "--num-cpus=1"]
-        command += ["--node-ip-address=127.0.0.1", f"--object-store-memory={200 * 2**20}"]
+        command += ["--node-ip-address=127.0.0.2", f"--object-store-memory={200 * 2**20}"]
         command += ["--disable-usage-stats", *(options or [f"--address={self.address}"])]
+        joining = {} if options else {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1"}
         with log.open("w") as file:
             self.processes.append(
                 subprocess.Popen(
                     command,
-                    env={**self.variables, "PYTHONUNBUFFERED": "1"},
+                    env={**self.variables, "PYTHONUNBUFFERED": "1", **joining},
                     cwd=self.root,
                     stdout=file,
                     stderr=file,

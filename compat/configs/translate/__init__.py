@@ -22,6 +22,7 @@ from compat.configs.translate import (
 _STEPS = (
     training.successor,
     training.schedules,
+    training.value_clipping,
     training.batches,
     training.asynchronous,
     training.optimizers,

@@ -12,7 +12,18 @@ from compat.configs.expressions import Call, Helper, Named, brief
 from compat.configs.trust import NotAllowed, load, name_of, reference
 from compat.errors import InputError
 
-_ATARI = re.compile(r"(ale_py:)?(?P<id>ALE/\w+-v5|[A-Z]\w+(NoFrameskip|Deterministic)-v[04])")
+_GAMES = (
+    "Adventure AirRaid Alien Amidar Assault Asterix Asteroids Atlantis BankHeist BattleZone "
+    "BeamRider Berzerk Bowling Boxing Breakout Carnival Centipede ChopperCommand CrazyClimber "
+    "Defender DemonAttack DoubleDunk ElevatorAction Enduro FishingDerby Freeway Frostbite Gopher "
+    "Gravitar Hero IceHockey Jamesbond JourneyEscape Kangaroo Krull KungFuMaster MontezumaRevenge "
+    "MsPacman NameThisGame Phoenix Pitfall Pong Pooyan PrivateEye Qbert Riverraid RoadRunner "
+    "Robotank Seaquest Skiing Solaris SpaceInvaders StarGunner Tennis TimePilot Tutankham UpNDown "
+    "Venture VideoPinball WizardOfWor YarsRevenge Zaxxon"
+).replace(" ", "|")
+_ATARI = re.compile(
+    rf"(ale_py:)?(?P<id>ALE/\w+-v5|([A-Z]\w+(NoFrameskip|Deterministic)|{_GAMES})-v[04])"
+)
 _ID = re.compile(r"(?P<name>[\w/-]+?)-v(?P<version>\d+)")
 #: Episodes of these end only at a time limit.
 _ENDLESS = re.compile(r"(Pendulum|HalfCheetah|Swimmer|Reacher|Pusher|HumanoidStandup)-v\d+")

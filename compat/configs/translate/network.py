@@ -9,7 +9,7 @@ from compat.configs.expressions import Call, Helper, Named, brief
 from compat.configs.flattening import as_dict
 from compat.configs.intake import default_settings, unknown
 from compat.configs.rules import MODEL_DICTS, Fate, find_rule
-from compat.configs.translate.environment import is_atari
+from compat.configs.translate.environment import is_atari, is_gymnasiums, successor_id
 from compat.configs.trust import NotAllowed, is_rays
 from compat.reading import Instance
 
@@ -34,6 +34,7 @@ def fold_old_keys(draft: Draft) -> None:
             "model.lstm_use_prev_reward",
         ),
     }
+    release = draft.request.release
     for old, names in stands_for.items():
         if old not in draft.settings:
             continue
@@ -41,11 +42,20 @@ def fold_old_keys(draft: Draft) -> None:
         for name in names:
             if old in draft.changed:
                 draft.changed.add(name)
-            if old in draft.changed or name not in draft.changed or draft.request.release.stated:
+            if old in draft.changed or name not in draft.changed:
                 draft.settings[name] = value
+            elif release.stated and not release.has("vf_share_layers is read from model"):
+                _overrule(draft, name, old, value)
         for entry in draft.entries:
             if entry.name == old and not entry.verdict:
                 entry.name = names[0]
+
+
+def _overrule(draft: Draft, name: str, old: str, value: Any) -> None:
+    for entry in draft.entries:
+        if entry.name == name and not entry.verdict and entry.value != value:
+            entry.verdict = Verdict(Fate.NO_EFFECT, note=f"The default of `{old}` overruled it.")
+    draft.settings[name] = value
 
 
 def complete_sac_models(draft: Draft) -> None:
@@ -77,7 +87,16 @@ def _sees_images(draft: Draft, model: dict[str, Any]) -> bool:
     known = draft.request.observations
     if known and known.shape is not None:
         return len(known.shape) == 3
-    return bool(model.get("conv_filters")) or is_atari(draft)
+    env, space = draft.get("env"), draft.get("observation_space")
+    if is_atari(draft):
+        return True
+    if isinstance(env, str) and (is_gymnasiums(env) or successor_id(env)):
+        return env.startswith("CarRacing")
+    if shape := getattr(space, "shape", None):
+        return len(shape) == 3
+    if not model.get("conv_filters") and env is not None:
+        draft.assumed.append("Observations are vectors. For images, give `model.conv_filters`.")
+    return bool(model.get("conv_filters"))
 
 
 def _dense_layers(model: dict[str, Any]) -> tuple[list[int], str]:

@@ -53,6 +53,24 @@ def schedules(draft: Draft) -> None:
             draft.translate(name, beside)
 
 
+def value_clipping(draft: Draft) -> None:
+    """PPO's `vf_clip_param` once limited how far a prediction moved, and now caps the loss."""
+    if draft.request.source_algorithm != "PPO":
+        return
+    if draft.request.release.has("vf_clip_param caps the loss"):
+        return
+    change = (
+        "`vf_clip_param` limited how far a value prediction moved. Now it caps the squared error, "
+        "and a sample above it teaches the critic nothing."
+    )
+    if "vf_clip_param" in draft.changed:
+        draft.differences.append(f"{change} Infinity comes nearest to the old loss.")
+    else:
+        draft.put("vf_clip_param", math.inf, "vf_clip_param")
+        draft.translate("vf_clip_param", "vf_clip_param", "Infinity, in place of the old default.")
+        draft.differences.append(f"{change} So it is infinity.")
+
+
 def _fit_fragments(draft: Draft) -> None:
     """PPO now refuses fragments that do not add up to within a tenth of the batch."""
     out = draft.today | draft.out

@@ -57,7 +57,10 @@ class _Cell:
         self.checkpoint, self.fixture, self.manifest = checkpoint, fixture, manifest
         self.migration, self.scratch = migration, scratch
         self.expected = Expected(manifest["state"], migration) if fixture else None
-        self.caveats = self.expected.caveats() if self.expected else []
+        self.caveats = (self.expected or Expected({"unsaved": []}, migration)).caveats()
+        self.caveats += [f"assumed in recording: {it}" for it in probe.assumptions(manifest)]
+        if not self.expected:
+            self.caveats.append("counters, optimizer and filter: not compared with the saved ones")
         self.cleanup = ExitStack()
 
     def _open(self, checkpoint: Path) -> live.View:

@@ -112,6 +112,13 @@ def _probe(name: str, entry: dict[str, Any], arrays: Mapping[str, np.ndarray]) -
     return Probe(_join(entry["obs"], arrays), starts, rewards, answers, entry["agent"])
 
 
+def assumptions(manifest: Mapping[str, Any]) -> list[str]:
+    """What `record` had to take for granted. A probe says nothing about whether these are true."""
+    recorded = manifest.get("recorded")
+    lines = recorded.get("assumed") if isinstance(recorded, dict) else None
+    return list(map(str, lines)) if isinstance(lines, list) else []
+
+
 def _flat(value: Any) -> np.ndarray:
     if isinstance(value, dict):
         value = tuple(value[key] for key in sorted(value))

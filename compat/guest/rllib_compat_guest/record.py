@@ -143,7 +143,12 @@ def record(folder: Path) -> None:
             )
     counters = taken.state["counters"]  # a zero is one that this release does not restore
     taken.state["counters"] = {name: value for name, value in counters.items() if value}
-    notes = {"observations": sources, "env_problem": problem}
+    assumed = job["assumed"] + [
+        f"{name}: the env gave Dict observations as the space samples them, keys in that order."
+        for name, source in sources.items()
+        if source == "space" and view.api == "old" and "Dict(" in str(view.spaces(name)[0])
+    ]
+    notes = {"observations": sources, "env_problem": problem, "assumed": assumed}
     recording.write(taken, checkpoint, folder, checkpoint=job["checkpoint"], recorded=notes)
 
 

@@ -101,7 +101,7 @@ def main() -> None:
         channel.sendall(json.dumps(message, default=str).encode() + b"\n")
 
     setup = jobs.get()
-    with runtime.private_ray():
+    with runtime.private_ray(setup["cpus"]):
         try:
             _warm_up(setup)
         except BaseException as error:

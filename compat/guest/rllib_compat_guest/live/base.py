@@ -84,7 +84,11 @@ def torch_optimizer(optimizers: Sequence[Any], network: Any) -> Optimizer | None
     names = {id(parameter): name for name, parameter in network.named_parameters()}
     steps, moments = [], {}
     for number, optimizer in enumerate(optimizers):
+        # Ray 2.44 to 2.55 restore the moments under keys that are no parameters.
+        owned = {id(it) for group in optimizer.param_groups for it in group["params"]}
         for place, (parameter, slots) in enumerate(optimizer.state.items()):
+            if id(parameter) not in owned:
+                continue
             name = names.get(id(parameter), f"optimizer{number}.{place}")
             steps.append(int(slots.get("step", 0)))
             tensors = {
