@@ -19,15 +19,17 @@ from compat.stacks.catalog import Stack, all_stacks, listed_stack, parse_version
 from compat.stacks.installer import source_flags, uv
 from compat.stacks.locking import write_locks
 
-#: What a release needs beside its own requirements, where that is narrower than a neighbour's.
-#: Each row is the first release of a range, and the environment library that the range runs with.
-_GYMS = (
-    ("0", ("gym<0.18",)),
-    ("1.7", ("gym==0.21.0",)),
-    ("2.0", ("gym==0.23.1", "numpy<1.24", "pygame")),  # a later NumPy cannot copy gym's spaces
-    ("2.3", ("pygame",)),  # from here on Ray pins Gymnasium itself
+#: What a release needs and does not declare. Each row starts a range of releases. A later protobuf
+#: refuses Ray's generated code, and a later NumPy cannot copy gym 0.23's spaces.
+_PINS = (
+    ("0", ("gym<0.18", "protobuf<3.21")),
+    ("1.7", ("gym==0.21.0", "protobuf<3.21")),
+    ("2.0", ("gym==0.23.1", "numpy<1.24", "protobuf<3.21", "pygame")),
+    ("2.3", ("protobuf<3.21", "pygame")),  # from here on Ray pins Gymnasium itself
+    ("2.6", ("pygame",)),
     ("2.9", ()),
 )
+_OLDEST_PYTHON = 6
 
 
 @dataclass(frozen=True)
@@ -39,14 +41,23 @@ class Release:
     pythons: tuple[str, ...]
 
 
+def _listing(requirement: str, minor: int) -> str:
+    """The release's files for every Python, from the oldest that it supports."""
+    arguments = ["pip", "compile", "-", "--no-deps", "--universal", "--format=pylock.toml"]
+    arguments += [f"--python={sys.executable}", f"--python-version=3.{minor}", "--no-header"]
+    arguments += source_flags(extra_indexes=False)
+    try:
+        return uv(arguments, f"find {requirement} on the package index", stdin=requirement)
+    except StackError as error:
+        if "requested Python version" not in " ".join(str(error).split()) or minor > 20:
+            raise
+    return _listing(requirement, minor + 1)
+
+
 @cache
 def look_up(requirement: str) -> Release:
     """The newest release that meets a requirement such as `ray==2.9.*`."""
-    arguments = ["pip", "compile", "-", "--no-deps", "--universal", "--format=pylock.toml"]
-    arguments += [f"--python={sys.executable}", "--python-version=3.6", "--no-header"]
-    arguments += source_flags(extra_indexes=False)
-    text = uv(arguments, f"find {requirement} on the package index", stdin=requirement)
-    packages = catalog.parse_toml(text)["packages"]
+    packages = catalog.parse_toml(_listing(requirement, _OLDEST_PYTHON))["packages"]
     package = max(packages, key=lambda each: Version(each["version"]))
     wheels = package.get("wheels", [])
     minors = {int(minor) for wheel in wheels for minor in re.findall(r"-cp3(\d+)-cp3", str(wheel))}
@@ -92,16 +103,17 @@ def derive(release: Release, python: str | None = None) -> Stack:
     python = _choose_python(release, python)
     same_python = [each for each in neighbours if each.python == python]
     edge = all_stacks()[0 if Version(python) < Version(neighbours[0].python) else -1]
-    gym = [pins for first, pins in _GYMS if Version(first) <= Version(release.version)][-1]
-    pins = [pin for pin in neighbours[0].pins if not re.match("gym|pygame|numpy<1", pin)]
+    own = [pins for first, pins in _PINS if Version(first) <= Version(release.version)][-1]
+    pins = [pin for pin in neighbours[0].pins if not re.match("gym|pygame|numpy<1|protobuf", pin)]
+    beside_tensorflow = [it for it in neighbours[0].extras.get("tf", ()) if "tensorflow" not in it]
     return Stack(
         ray=release.version,
         released=release.day,
         python=python,
         torch=[*same_python, edge][0].torch,
-        pins=(*gym, *pins),
+        pins=(*own, *pins),
         build_pins=all_stacks()[0].build_pins if Version(release.version).major < 2 else (),
-        extras={"tf": _tensorflow(release)},
+        extras={"tf": (*_tensorflow(release), *beside_tensorflow)},
         listed=False,
     )
 

@@ -1,5 +1,6 @@
 """A two-node Ray cluster and an S3 server, both on loopback and both ours to stop."""
 
+import logging
 import os
 import secrets
 import signal
@@ -94,6 +95,7 @@ def nodes():
 def upload():
     """Copy a folder to the bucket, and return its URI."""
     os.environ.update(AWS)
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
     server = ThreadedMotoServer("127.0.0.1", free_port(), verbose=False)
     server.start()
     endpoint = "{}:{}".format(*server.get_host_and_port())

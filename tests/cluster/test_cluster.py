@@ -54,7 +54,7 @@ def experiment(checkpoints, folder, count):
     trial = folder / "PPO_lr=0.1, seed 7"
     first = Fixture.open(checkpoints / "ray-1.8.0" / "ppo-frozenlake").unpack(trial)
     for number in range(100, 100 + count - 1):
-        shutil.copytree(first, trial / f"checkpoint_{number:06}")
+        shutil.copytree(first, first.with_name(f"checkpoint_{number:06}"))
     return folder
 
 
@@ -94,7 +94,7 @@ def test_the_drivers_memory_is_flat_from_20_checkpoints_to_200(
         run = drive(nodes, "migrate", uri, "-o", tmp_path / f"out{count}")
         assert run.status == 0, run.errors
         assert len(run.document["checkpoints"]) == count
-        assert len(list((tmp_path / f"out{count}").glob("*/*/migration.json"))) == count
+        assert len(list((tmp_path / f"out{count}").rglob("migration.json"))) == count
         peaks[count] = run.peak_bytes
     print(f"The driver's peak memory: { ({n: f'{it / 1e6:.0f} MB' for n, it in peaks.items()}) }")
     assert peaks[200] < 1.15 * peaks[20]

@@ -221,3 +221,39 @@ def test_a_multi_agent_cut_off_reaches_the_whole_episode():
 def test_only_an_env_is_adapted(thing):
     with pytest.raises(compat.CompatError, match="Expected an env"):
         compat.adapt(thing)
+
+
+def test_a_wrapper_whose_work_comes_late_stays():
+    class Endless(Countdown):
+        def step(self, action):
+            return self.observation_space.sample() * 0, 1.0, False, False, {}
+
+    class Limit(Compatibility):
+        def reset(self, **arguments):
+            self.steps = 0
+            return super().reset(**arguments)
+
+        def step(self, action):
+            self.steps += 1
+            observation, reward, terminated, _, info = super().step(action)
+            return observation, reward, terminated, self.steps == 1500, info
+
+    env = compat.adapt(Limit(Endless()))
+    env.reset(seed=0)
+    assert [env.step(0)[3] for _ in range(1500)] == [False] * 1499 + [True]
+
+
+def test_options_reach_a_reset_that_has_only_keywords():
+    class Old:
+        observation_space, action_space = gymnasium.spaces.Discrete(9), gymnasium.spaces.Discrete(2)
+
+        def seed(self):
+            pass
+
+        def reset(self, **keywords):
+            return keywords.get("start", 0)
+
+        def step(self, action):
+            return 0, 1.0, True, {}
+
+    assert compat.adapt(Old()).reset(seed=0, options={"start": 5})[0] == 5

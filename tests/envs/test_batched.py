@@ -153,3 +153,39 @@ def test_returned_arrays_are_not_written_to_later():
         copies.append(kept[-1].copy())
     np.testing.assert_equal(kept, copies)
     assert all(seen in env.observation_space for seen in kept)
+
+
+class PaysAfterItsReset(WithRowReset):
+    def step(self, actions):
+        self.ages += 1
+        for i in np.flatnonzero(self.ages == self.lengths):
+            self.reset_env_i(i)
+        return self.get_state(), 1.0 + 10 * (self.ages == 0), self.ages == 0, None
+
+
+def test_a_reset_is_not_held_back_where_the_step_reads_its_effect():
+    with pytest.warns(EnvWarning, match="final observation"):
+        env = compat.adapt(PaysAfterItsReset())
+    returns = {row: {sum(it.rewards) for it in played} for row, played in episodes(env).items()}
+    assert returns == {0: {13}, 1: {14}, 2: {16}}
+
+
+def test_a_false_claim_of_next_step_autoreset_is_found():
+    class Claims(gymnasium.vector.VectorEnv):
+        def __init__(self):
+            self.metadata = {"autoreset_mode": gymnasium.vector.AutoresetMode.NEXT_STEP}
+            self.num_envs = 3
+            self.single_observation_space = gymnasium.spaces.Box(0, 1, (2,))
+            self.single_action_space = gymnasium.spaces.Discrete(2)
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            self.age = 0
+            return self.np_random.random((3, 2), np.float32), {}
+
+        def step(self, actions):
+            self.age = (self.age + 1) % 5
+            seen, ended = self.np_random.random((3, 2), np.float32), np.full(3, self.age == 0)
+            return seen, np.ones(3), ended, np.zeros(3, bool), {}
+
+    assert "reset-mode" in {finding.code for finding in compat.diagnose(Claims())}

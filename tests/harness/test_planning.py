@@ -1,12 +1,14 @@
 import json
 import pickle
 import shlex
+import socket
 
 import pytest
 
 from compat.fixtures import Fixture
 from compat.matrix.planning import Request, plan
 from compat.matrix.pool import Pool
+from compat.matrix.results import result_of
 from tests.harness.making import copy_fixture, edit_manifest
 
 
@@ -85,3 +87,33 @@ def test_a_mistake_exits_2_and_says_why(current, tmp_path, command, arguments, m
     status, output, _ = command("check", *words, "--json")
     assert status == 2
     assert message in json.loads(output)["error"]
+
+
+def test_the_keywords_of_migrate_give_a_command_that_check_takes(current):
+    given = {"imports": "json", "local": True, "dict_order": "sorted"}
+    (cell,) = cells_of(current / "ppo-dict", given=given)
+    assert cell.command.endswith("--import json --dict-order sorted --local")
+
+
+def test_a_run_that_is_too_large_for_a_worker_is_not_rays_failure(checkpoints, tmp_path):
+    old = Fixture.open(checkpoints / "ray-1.8.0" / "ppo-dict").unpack(tmp_path)
+    (old.parent / "params.pkl").write_bytes(pickle.dumps({"num_workers": 64, "num_gpus": 1}))
+    stock, migrated = cells_of(old, trust=True)
+    assert migrated.arguments["given"] == {"local": True}
+    failure = {"status": "failed", "stage": "load", "error": "RuntimeError: Found 0 GPUs"}
+    assert result_of(stock, failure).verdict == ("not run", None, "too large")
+    assert result_of(migrated, failure).status == "failed"
+
+
+def test_a_cluster_that_is_not_there_is_named_at_once(current, command):
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{ours.getsockname()[1]}"
+        status, _, errors = command("check", current / "ppo-dict", "--ray-address", address)
+    assert (status, f"No Ray cluster answers at {address}" in errors) == (2, True)
+    assert command("check", current / "ppo-dict", "--ray-address", "local")[0] == 2
+
+
+def test_record_needs_trust(current, command, tmp_path):
+    status, _, errors = command("record", current / "ppo-dict", "-o", tmp_path / "agent")
+    assert (status, "--trust" in errors) == (2, True)

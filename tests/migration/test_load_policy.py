@@ -62,3 +62,9 @@ def test_a_public_checkpoint_acts_without_its_env(samples):
     policy = compat.load_policy(samples / "checkpoints" / "new-api-missing-env")
     assert policy.observation_space.shape == (11,)
     assert policy.act(np.zeros(11, np.float32)) in policy.action_space
+
+
+def test_a_module_alone_acts_and_says_that_it_may_lack_a_filter(checkpoints):
+    policy = compat.load_policy(checkpoints.parent / "tests/reading/kinds/ray-2.61.0.zip/module")
+    assert policy.act(np.zeros(4, np.float32)) in policy.action_space
+    assert any("filter" in line for line in policy.assumed)

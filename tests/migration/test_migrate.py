@@ -201,6 +201,11 @@ def test_a_folder_goes_on_past_a_failure(unpacked, tmp_path):
     assert batch.exit_status == 1
     assert sorted(it.name for it in (tmp_path / "new").iterdir()) == ["a", "c"]
 
+    first = digests(tmp_path / "new")
+    unpacked("2.9.3/ppo-frozenlake", "old/b")
+    assert compat.migrate(tmp_path / "old", tmp_path / "new").exit_status == 0
+    assert first.items() < digests(tmp_path / "new").items()
+
 
 def test_a_kill_leaves_only_whole_checkpoints(unpacked, tmp_path):
     for number in range(20):
@@ -241,3 +246,41 @@ def test_the_public_tensorflow_checkpoint_migrates_and_trains(samples, tmp_path,
 def test_public_checkpoints_that_lack_something_say_what(samples, tmp_path, name, error, words):
     with pytest.raises(error, match=words):
         compat.migrate(samples / "checkpoints" / name, tmp_path / "new")
+
+
+def test_a_partial_config_is_laid_over_the_saved_one(unpacked, tmp_path):
+    compat.migrate(unpacked("2.4.0/ppo-cartpole"), tmp_path / "new", config={"lr": 0.125})
+    config = compat.read(tmp_path / "new").config
+    assert (config["lr"], config["gamma"]) == (0.125, 0.98)
+
+
+def test_a_mapping_function_that_names_no_saved_policy_is_refused(checkpoints, tmp_path):
+    with pytest.raises(RefusedError, match="'nobody'"):
+        compat.migrate(
+            checkpoints / "ray-2.4.0" / "dqn-multiagent",
+            tmp_path / "new",
+            policy_mapping_fn=lambda *_, **__: "nobody",
+        )
+
+
+def test_ppo_does_not_pass_for_dqn(unpacked, tmp_path):
+    bare = shutil.copytree(unpacked("0.8.7/ppo-frozenlake"), tmp_path / "a" / "b" / "c")
+    with pytest.raises(RefusedError, match="KL coefficient"):
+        compat.migrate(bare, tmp_path / "new", algorithm="DQN", env="FrozenLake-v1")
+
+
+def test_a_filter_that_was_never_saved_must_be_given_up_by_name(unpacked, tmp_path):
+    old = unpacked("2.20.0/ppo-pendulum-filter-newapi")
+    with pytest.raises(RefusedError, match="--drop filter"):
+        compat.load_policy(old)
+    report = compat.migrate(old, tmp_path / "new", drop=["filter"])
+    assert "filter" in {loss.what for loss in report.lost}
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["2.9.3.zip/policy", "2.9.3.zip/algorithm-msgpack", "2.61.0.zip/algorithm-msgpack"],
+)
+def test_other_kinds_of_checkpoint_migrate_and_train(tmp_path, restore, name):
+    compat.migrate(HERE.parent / "reading" / "kinds" / f"ray-{name}", tmp_path / "new", local=True)
+    assert restore(tmp_path / "new").train()["learners"]["default_policy"]["total_loss"]

@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 import shutil
+import tarfile
 import zipfile
 
 import pytest
@@ -245,3 +246,34 @@ def test_a_damaged_params_pickle_is_noted_and_the_json_used(tmp_path):
     write(tmp_path / "params.json", b'\xef\xbb\xbf{"env": "E"}')
     snapshot = compat.read(tmp_path)
     assert snapshot.env == "E" and "params.pkl: it is a Git LFS pointer" in snapshot.notes[0]
+
+
+@pytest.mark.parametrize("part", ["env_runner", "env_runner/env_to_module_connector/MeanStdFilter"])
+def test_a_lost_filter_is_noted(unpacked, part):
+    folder = unpacked("2.61.0/ppo-pendulum-filter")
+    shutil.rmtree(folder / part)
+    assert "env_to_module_connector" in " ".join(compat.read(folder).needs.missing)
+
+
+def test_a_tar_that_is_cut_between_members_is_truncated(tmp_path):
+    trial(tmp_path / "run", 1, 2)
+    whole = shutil.make_archive(tmp_path / "run", "tar", tmp_path / "run")
+    with tarfile.open(whole) as archive:
+        last = archive.getmembers()[-1].offset
+    os.truncate(whole, last + 100)
+    with pytest.raises(CompatError, match="truncated"):
+        find(whole)
+
+
+def test_a_dangling_link_is_not_passed_over_for_an_earlier_checkpoint(tmp_path):
+    trial(tmp_path, 9)
+    (tmp_path / "checkpoint_000010").symlink_to(tmp_path / "gone")
+    with pytest.raises(CompatError, match="checkpoint_000010"):
+        compat.read(tmp_path)
+
+
+def test_the_last_result_gives_the_config_where_no_params_file_does(unpacked):
+    folder = unpacked("1.13.0/ppo-lstm")
+    for file in list(folder.rglob("params.*")):
+        file.unlink()
+    assert compat.read(folder).config["model"]["use_lstm"]

@@ -28,7 +28,7 @@ def train(folder, framework):
         config.update(model=network, observation_filter="MeanStdFilter")
     algorithm = PPO(config=config)
     algorithm.train()
-    saved = folder / "run" / "saved"
+    saved = folder / "run" / Path(algorithm.logdir).name / "saved"
     saved.mkdir(parents=True)
     algorithm.save(str(saved if version >= Version("2.0") else saved.parent))
     if version < Version("2.0"):

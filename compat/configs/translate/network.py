@@ -34,7 +34,8 @@ def fold_old_keys(draft: Draft) -> None:
             "model.lstm_use_prev_reward",
         ),
     }
-    release = draft.request.release
+    release, given = draft.request.release, {entry.name for entry in draft.entries}
+    is_early = not release.has("vf_share_layers is read from model")
     for old, names in stands_for.items():
         if old not in draft.settings:
             continue
@@ -42,9 +43,9 @@ def fold_old_keys(draft: Draft) -> None:
         for name in names:
             if old in draft.changed:
                 draft.changed.add(name)
-            if old in draft.changed or name not in draft.changed:
+            if old in draft.changed or name not in given:
                 draft.settings[name] = value
-            elif release.stated and not release.has("vf_share_layers is read from model"):
+            elif is_early and (release.stated or old in given):
                 _overrule(draft, name, old, value)
         for entry in draft.entries:
             if entry.name == old and not entry.verdict:

@@ -1,0 +1,65 @@
+"""Keys that keep their name or look harmless, and would still train differently."""
+
+import math
+
+import pytest
+
+from tests.configs.test_keys import convert, fates, sets
+
+
+def test_the_value_clipping_of_early_ppo_is_not_passed_off_as_todays():
+    assert sets(convert({}, from_ray="1.8.0"))["vf_clip_param"] == math.inf
+    chosen = convert({"vf_clip_param": 3.0}, from_ray="1.8.0")
+    assert sets(chosen)["vf_clip_param"] == 3.0
+    assert any("vf_clip_param" in line for line in chosen.differences)
+    assert "vf_clip_param" not in sets(convert({}, from_ray="1.13.0"))
+
+
+@pytest.mark.parametrize(("ray", "activation"), [("2.0.0", "relu"), ("2.4.0", "tanh")])
+def test_a_partial_model_dict_of_sacs_is_completed_as_its_release_did(ray, activation):
+    done = convert({"policy_model_config": {"fcnet_hiddens": [4]}}, "SAC", ray, api="old")
+    assert done.settings["policy_model_config.fcnet_activation"] == activation
+
+
+@pytest.mark.parametrize(("ray", "shared"), [("0.8.7", False), ("1.3.0", True)])
+def test_the_top_level_vf_share_layers_overrules_only_where_it_did(ray, shared):
+    done = convert({"model": {"vf_share_layers": True}}, from_ray=ray)
+    assert done.settings["model.vf_share_layers"] is shared
+    assert (fates(done)["model.vf_share_layers"] == "no effect") is not shared
+
+
+def test_an_atari_game_is_known_by_its_plain_id():
+    assert fates(convert({"env": "Pong-v0"}))["env"] == "translated"
+
+
+def test_a_known_env_settles_whether_the_network_sees_images():
+    model = {"fcnet_hiddens": [32], "conv_filters": [[4, [2, 2], 1]]}
+    assert (
+        fates(convert({"env": "CartPole-v1", "model": model}))["model.fcnet_hiddens"]
+        == "translated"
+    )
+    assert any("vectors" in line for line in convert({"env": "mine"}).assumed)
+
+
+@pytest.mark.parametrize("own", [{"n_step": 3}, {"adam_epsilon": 0.001}])
+def test_what_one_dqn_policy_cannot_have_for_itself_blocks(own):
+    policies = {"a": (None, None, None, own), "b": (None, None, None, {})}
+    (key,) = convert({"multiagent": {"policies": policies}}, "DQN").blockers
+    assert key.key.endswith(*own)
+
+
+@pytest.mark.parametrize(
+    "old",
+    [{"horizon": {"grid_search": [7, 70]}}, {"horizon": 7, "evaluation_config": {"horizon": 70}}],
+)
+def test_a_time_limit_that_a_factory_cannot_vary_blocks(old):
+    assert convert(old, env="tests.configs.envs:Steady").blockers
+
+
+def test_a_mistyped_stop_metric_is_unknown():
+    old = {"run": "PPO", "config": {}, "stop": {"episode_reward_maen": 1, "episode_len_max": 2}}
+    found = fates(convert(old))
+    assert (found["stop.episode_reward_maen"], found["stop.episode_len_max"]) == (
+        "unknown",
+        "renamed",
+    )
