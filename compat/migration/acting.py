@@ -19,6 +19,7 @@ from ray.rllib.utils.policy import local_policy_inference
 from compat.errors import InputError
 from compat.migration import new_api, old_api
 from compat.migration.plan import Plan, PolicyPlan
+from rllib_compat_guest.live.modules import first_row
 
 #: How many past steps the connectors can look back on. Older ones are let go.
 _HISTORY = 256
@@ -89,7 +90,7 @@ class _ModulePolicy(Policy):
         batch = self._before(batch={}, shared_data=shared, **context)
         batch = self._module.forward_inference(batch)
         batch = self._after(batch=batch, shared_data=shared, **context)
-        self._episode, self._outputs = episode, {name: rows[0] for name, rows in batch.items()}
+        self._episode, self._outputs = episode, {name: first_row(it) for name, it in batch.items()}
         return self._outputs.pop(Columns.ACTIONS_FOR_ENV, self._outputs[Columns.ACTIONS])
 
     def _continued(self, observation: Any, reward: float) -> Any:
@@ -114,7 +115,7 @@ class _ModelPolicy(Policy):
         if not config._disable_preprocessor_api and config.preprocessor_pref is not None:
             seen = ModelCatalog.get_preprocessor_for_space(seen, config.model).observation_space
         policy_class = config.algo_class.get_default_policy_class(config)
-        self._policy = policy_class(seen, self.action_space, config.to_dict())
+        self._policy = policy_class(seen, old_api.action_space(policy), config.to_dict())
         create_connectors_for_policy(self._policy, config)
         old_api.load_policy(self._policy, policy)
         self.reset()

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 from pathlib import Path
 from typing import Any
 
+from gymnasium.spaces import Discrete
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.connectors.agent.synced_filter import SyncedFilterAgentConnector
 from ray.rllib.policy.policy import PolicySpec
 from ray.rllib.utils import metrics as keys
+from ray.rllib.utils.spaces.space_utils import flatten_space
 
 from compat.migration import observations, optimizers, progress, weights
 from compat.migration.networks.tensors import Tensors
@@ -16,6 +19,10 @@ from compat.migration.plan import Plan, PolicyPlan
 from compat.migration.report import Ledger, Loss
 
 _KEPT = (keys.NUM_AGENT_STEPS_TRAINED, keys.LAST_TARGET_UPDATE_TS, keys.NUM_TARGET_UPDATES)
+_ALGORITHM_ONLY = (
+    "Restore it with Algorithm.from_checkpoint. With Discrete actions, Ray's "
+    "Policy.from_checkpoint fails on any LSTM that takes the previous action."
+)
 _TARGET_NOTES = {
     "APPO": "it was not saved, so it starts as a copy of the trained one",
     "SAC": "Ray's old API neither saves nor restores it. After any restore it starts afresh, and "
@@ -38,6 +45,15 @@ def own_settings(config: AlgorithmConfig, name: str) -> dict[str, Any]:
     return dict(own or {})
 
 
+def action_space(policy: PolicyPlan) -> Any:
+    """With plain integers as its sizes. NumPy's break an LSTM that takes the previous action."""
+    space = copy.deepcopy(policy.source.action_space)
+    for leaf in flatten_space(space):
+        if isinstance(leaf, Discrete):
+            vars(leaf)["n"] = int(leaf.n)
+    return space
+
+
 def configure(plan: Plan, config: AlgorithmConfig, ledger: Ledger) -> None:
     """Complete the converted config with what the weights and the saved coefficients settle."""
     changes = {
@@ -46,11 +62,17 @@ def configure(plan: Plan, config: AlgorithmConfig, ledger: Ledger) -> None:
     }
     if not plan.multi_agent:
         vars(config).update(merged(vars(config), *changes.values()))
+        if config.model.get("lstm_use_prev_action"):
+            ledger.notes.append(_ALGORITHM_ONLY)
+            config.policies = {
+                name: PolicySpec(action_space=action_space(it))
+                for name, it in plan.policies.items()
+            }
         return
     specs = {}
     for name, policy in plan.policies.items():
         own = own_settings(config, name)
-        spaces = policy.source.observation_space, policy.source.action_space
+        spaces = policy.source.observation_space, action_space(policy)
         specs[name] = PolicySpec(None, *spaces, own | merged(own, changes[name]))
     config.policies = specs
 

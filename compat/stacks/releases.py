@@ -20,14 +20,15 @@ from compat.stacks.installer import source_flags, uv
 from compat.stacks.locking import write_locks
 
 #: What a release needs and does not declare. Each row starts a range of releases. A later protobuf
-#: refuses Ray's generated code, and a later NumPy cannot copy gym 0.23's spaces.
+#: refuses Ray's generated code, and a later NumPy breaks gym 0.23 or Ray itself.
 _PINS = (
     ("0", ("gym<0.18", "protobuf<3.21")),
     ("1.7", ("gym==0.21.0", "protobuf<3.21")),
     ("2.0", ("gym==0.23.1", "numpy<1.24", "protobuf<3.21", "pygame")),
     ("2.3", ("protobuf<3.21", "pygame")),  # from here on Ray pins Gymnasium itself
     ("2.6", ("pygame",)),
-    ("2.9", ()),
+    ("2.9", ("numpy<2",)),
+    ("2.42", ()),
 )
 _OLDEST_PYTHON = 6
 
@@ -104,7 +105,7 @@ def derive(release: Release, python: str | None = None) -> Stack:
     same_python = [each for each in neighbours if each.python == python]
     edge = all_stacks()[0 if Version(python) < Version(neighbours[0].python) else -1]
     own = [pins for first, pins in _PINS if Version(first) <= Version(release.version)][-1]
-    pins = [pin for pin in neighbours[0].pins if not re.match("gym|pygame|numpy<1|protobuf", pin)]
+    pins = [pin for pin in neighbours[0].pins if not re.match("gym|pygame|numpy|protobuf", pin)]
     beside_tensorflow = [it for it in neighbours[0].extras.get("tf", ()) if "tensorflow" not in it]
     return Stack(
         ray=release.version,

@@ -31,6 +31,13 @@ def test_own_code_is_kept_in_the_manifest(checkpoints, tmp_path):
     assert verdicts(tmp_path / "agent", "--trust", "--route", "migrated") == [("passed", None)]
 
 
+@pytest.mark.parametrize("name", ["2.0.0/sac-pendulum", "2.20.0/ppo-dict-newapi"])
+def test_a_release_that_stumbles_on_its_own_checkpoints_is_recorded(checkpoints, tmp_path, name):
+    old, guest = unpack(checkpoints, name, tmp_path / "old"), "rllib_compat_guest.environments"
+    command("record", old, "-o", tmp_path / "agent", "--trust", "--import", guest)
+    assert verdicts(tmp_path / "agent", "--trust", "--route", "migrated") == [("passed", None)]
+
+
 def test_a_lone_file_is_recorded_with_a_config_and_spaces(checkpoints, tmp_path):
     old = unpack(checkpoints, "0.8.7/ppo-lstm", tmp_path / "old")
     lone = shutil.copytree(old, tmp_path / "a" / "b" / "c")

@@ -12,10 +12,13 @@ import os
 import sys
 import traceback
 import types
+from functools import partial
 from pathlib import Path
 from typing import Any, Mapping
 
 from rllib_compat_guest import live, loaders, probe, recording, rollouts, saving, stand_ins
+from rllib_compat_guest.digests import digest
+from rllib_compat_guest.live.modules import ModuleView
 from rllib_compat_guest.releases import algorithm_class, since
 from rllib_compat_guest.runtime import private_ray
 from rllib_compat_guest.tagged import revive
@@ -82,10 +85,39 @@ def _changed(config: Any, changes: Mapping[str, Any]) -> Any:
     return config
 
 
+def _spare_optimizer_settings() -> None:
+    """Ray before 2.3 turns an optimizer's settings into tensors, and so cannot restore its own
+    checkpoints where torch 1.12 or later has put a None among them."""
+
+    def converting(convert: Any, value: Any, *arguments: Any, **keywords: Any) -> Any:
+        if isinstance(value, dict) and "param_groups" in value:
+            return {**value, "state": convert(value["state"], *arguments, **keywords)}
+        return convert(value, *arguments, **keywords)
+
+    for name in () if since("2.3") else ("torch_policy", "torch_policy_v2"):
+        module: Any = sys.modules.get(f"ray.rllib.policy.{name}")
+        if hasattr(module, "convert_to_torch_tensor"):
+            module.convert_to_torch_tensor = partial(converting, module.convert_to_torch_tensor)
+
+
 def _restored(checkpoint: Path, cls: Any, config: Any) -> live.View:
     algorithm = cls(config=copy.deepcopy(config))
     algorithm.restore(saving.restore_argument(checkpoint))
-    return live.view(algorithm)
+    view = live.view(algorithm)
+    if isinstance(view, ModuleView):  # it may take its restored count for having the weights
+        view.runner._weights_seq_no = 0
+        view.sync_runners()
+        _act_with_what_was_trained(view)
+    return view
+
+
+def _act_with_what_was_trained(view: ModuleView) -> None:
+    """From some module specs Ray builds the runner another network, which gets no weights."""
+    for name, learned in view.fingerprint().items():
+        held = view.runner_tensors(view.runner, name).values()
+        if not set(map(digest, held)) <= set(learned.values()):
+            modules = view.algorithm.learner_group._learner.module
+            view.runner.module = modules if hasattr(view.runner.module, "keys") else modules[name]
 
 
 def _env_problem(config: Any) -> str | None:
@@ -126,6 +158,7 @@ def record(folder: Path) -> None:
     for module in job["imports"]:
         importlib.import_module(module)
     cls, config, problem = _prepared(job, checkpoint)
+    _spare_optimizer_settings()
     view = _restored(checkpoint, cls, config)
     questions = {} if problem else rollouts.observations_from_env(view)
     sources = {name: "env" if name in questions else "space" for name in view.policy_ids()}

@@ -24,6 +24,13 @@ from rllib_compat_guest.live.learners import LearnerView, module_tensors
 _STEPS = "num_env_steps_sampled_lifetime"
 
 
+def first_row(column: Any) -> Any:
+    """One env's part of a pipeline's output, where Dict and Tuple actions are batched by leaf."""
+    import tree
+
+    return column[0] if isinstance(column, list) else tree.map_structure(lambda it: it[0], column)
+
+
 def _is_multi_agent(runner: Any) -> bool:
     return hasattr(runner.module, "keys")
 
@@ -125,7 +132,7 @@ class _ModuleActor(Actor):
             inputs = self._dist_inputs(output[self.policy_id] if self.multi_agent else output)
             to_env = self._run(self.runner._module_to_env, output)
         self.last = {
-            name: rows[0][self.agent] if self.multi_agent else rows[0]
+            name: rows[0][self.agent] if self.multi_agent else first_row(rows)
             for name, rows in to_env.items()
         }
         return inputs, self.last.get("actions_for_env", self.last["actions"])
@@ -184,9 +191,10 @@ class ModuleView(LearnerView):
 
     def sync_runners(self) -> None:
         """Give the runners the learner's weights, which they trail while a thread learns."""
-        runner_group(self.algorithm).sync_weights(
-            from_worker_or_learner_group=self.algorithm.learner_group, inference_only=True
-        )
+        sync = runner_group(self.algorithm).sync_weights
+        known = "inference_only" in inspect.signature(sync).parameters
+        options = {"inference_only": True} if known else {}
+        sync(from_worker_or_learner_group=self.algorithm.learner_group, **options)
 
     @staticmethod
     def runner_tensors(runner: Any, policy_id: str) -> Arrays:
