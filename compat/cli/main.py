@@ -63,6 +63,19 @@ def _application(arguments: Sequence[str]) -> typer.Typer:
     return app
 
 
+def _inspect_at_once(arguments: Sequence[str]) -> None:
+    """Run `inspect PATH... [--json]` and exit. Typer's parser would add half again to its time."""
+    paths = [word for word in arguments[1:] if word != "--json"]
+    if arguments[:1] == ["inspect"] and paths and not any(it.startswith("-") for it in paths):
+        try:
+            import_module("compat.cli.inspect").run(paths, "--json" in arguments)
+        except typer.Exit as ending:
+            sys.exit(ending.exit_code)
+        except (KeyboardInterrupt, BrokenPipeError):
+            os._exit(130)
+        sys.exit(0)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command and exit with its status."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
@@ -70,6 +83,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # A polite kill unwinds like Ctrl-C, so that workers stop and partial outputs go.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        _inspect_at_once(arguments)
         _application(arguments)(args=arguments, prog_name="rllib-compat")
     except CompatError as error:
         emit_error(error, as_json="--json" in arguments)

@@ -73,7 +73,7 @@ _RULES = (
     ("does not build", r"argument of type 'ABCMeta' is not iterable"),
     ("config key refused", r"has been deprecated|Unknown config|gym_env_vectorize_mode"),
     ("state changed", r"^AttributeError: .* has no attribute|^KeyError"),
-    ("state changed", r"in loading state_dict|loaded state dict contains|for unary -: 'list'"),
+    ("state changed", r"in loading state_dict|loaded state dict contains"),
 )
 #: An error raised in one of these places has that cause, whatever its words.
 _PLACES = (("config key refused", r"in (validate|_value_error|update_from_dict)\n"),)

@@ -25,7 +25,8 @@ from compat.matrix.interpreters import Interpreter, Profile
 from compat.matrix.results import FAILED, NOT_RUN
 from rllib_compat_guest.runtime import scratch_parent
 
-#: `-c` puts the working folder on the path, where a stranger's files could shadow a library.
+#: Run from a file. Each of RLlib's connectors looks up the source of every frame as it is built,
+#: and a frame of `-c` or `-m` has none, so that search would take a third of a cell's time.
 _BOOTSTRAP = "import sys; del sys.path[0]; from rllib_compat_guest.worker import main; main()"
 _START_SECONDS = 600.0
 _MEMORY_LIMIT = 4 * 2**30
@@ -69,9 +70,10 @@ class Worker:
 
     def _launch(self, interpreter: Interpreter, descriptor: int) -> None:
         variables = interpreter.environment(self._folder / "home")
+        (script := self._folder / "rllib_compat_worker.py").write_text(_BOOTSTRAP)
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(
-                [interpreter.python, "-c", _BOOTSTRAP, str(descriptor)],
+                [interpreter.python, script, str(descriptor)],
                 cwd=self._folder,
                 env={**variables, "TMPDIR": str(self._folder)},
                 stdin=subprocess.DEVNULL,
@@ -84,6 +86,8 @@ class Worker:
     def _greet(self) -> dict[str, str]:
         profile = self.profile
         setup = {"folder": os.getcwd(), "framework": profile.framework, "imports": profile.imports}
+        if profile.route == "migrated":
+            setup["imports"] = ("compat.migration.writing", *profile.imports)
         try:
             self._send({**setup, "cpus": profile.cpus})
             answer = self._receive(_START_SECONDS)

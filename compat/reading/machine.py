@@ -147,7 +147,8 @@ class Machine:
     def _mark(self) -> None:
         stack = self._stack
         in_samples = len(stack) > 1 and stack[-2] == "_storage" and type(stack[-1]) is list
-        if in_samples and stack[-1] and any(_BUFFER in level[-6:] for level in self._outer[:2]):
+        levels = (*self._outer[:2], stack) if in_samples and stack[-1] else ()
+        if any(_BUFFER in level[-12:] for level in levels):
             self._skip_samples()
             return
         if len(self._outer) > 100 * limits.DEPTH:

@@ -61,7 +61,7 @@ def experiment(checkpoints, folder, count):
 def workers_below(node):
     children = psutil.Process(node.pid).children(recursive=True)
     with suppress(psutil.Error):
-        return [it for it in children if "rllib_compat_guest.worker" in " ".join(it.cmdline())]
+        return [it for it in children if "rllib_compat_worker" in " ".join(it.cmdline())]
     return []
 
 

@@ -11,6 +11,8 @@ from typing import Any
 from rllib_compat_guest.live import View
 from rllib_compat_guest.releases import algorithm_class
 
+_RACES = 5
+
 
 def prepare_framework(framework: str) -> None:
     """Eager TensorFlow must be switched on before RLlib is imported, once for the process."""
@@ -32,7 +34,12 @@ def save(view: View, folder: Path) -> tuple[Path, dict[str, dict[str, str]]]:
         weights = view.fingerprint()
         target = folder / f"checkpoint{attempt or ''}"
         target.mkdir(parents=True)
-        result = view.algorithm.save(str(target))
+        try:
+            result = view.algorithm.save(str(target))
+        except (IndexError, RuntimeError):  # an idle learner thread still changes the metrics
+            if not view.asynchronous or attempt >= _RACES:
+                raise
+            continue
         if view.fingerprint() == weights:
             return Path(result if isinstance(result, str) else target), weights
     raise RuntimeError("The weights kept changing while the algorithm was being saved.")

@@ -83,6 +83,9 @@ def _warm_up(setup: dict[str, Any]) -> None:
     saving.prepare_framework(setup["framework"])
     importlib.import_module("ray.rllib")  # first, or it would not put TensorFlow in graph mode
     importlib.import_module("torch" if setup["framework"] == "torch" else "tensorflow")
+    if setup["framework"] == "torch":  # its first step imports a thousand modules
+        torch = sys.modules["torch"]
+        torch.optim.Adam([torch.zeros(1, requires_grad=True)]).step()
     for name in setup["imports"]:
         importlib.import_module(name)
 
