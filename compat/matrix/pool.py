@@ -97,10 +97,10 @@ class Pool:
             thread.join(30)  # one that is still installing a stack has no worker to end
 
     def _choose(self, current: Profile | None) -> Profile | None:
-        """Stay with the warm worker; else take the first line that is worth starting one for."""
+        """Stay with the warm worker; else take the least served line that is worth a start."""
         if current is not None and self._lines[current].waiting:
             return current
-        for profile, line in self._lines.items():
+        for profile, line in sorted(self._lines.items(), key=lambda it: self._serving[it[0]]):
             threshold = 0 if self._isolate else self._serving[profile] * _CELLS_PER_START
             if len(line.waiting) > threshold:
                 return profile
