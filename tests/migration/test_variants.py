@@ -12,13 +12,20 @@ from compat.fixtures import find_fixtures
 from rllib_compat_guest import probe
 
 pytestmark = pytest.mark.usefixtures("local_ray")
-FIXTURES = find_fixtures([Path(__file__).parent / "fixtures"])
+FOLDER = Path(__file__).parent / "fixtures"
+INEXACT = FOLDER / "ray-2.9.3" / "image-dense-old-tf"
+FIXTURES = [it for it in find_fixtures([FOLDER]) if it.folder != INEXACT]
 REMOVED = ("A2C", "PG")
 
 
 def test_there_are_variants_of_both_frameworks_and_both_apis():
     kinds = {(it.manifest["framework"], it.manifest["api"]) for it in FIXTURES}
-    assert kinds == {("torch", "old"), ("torch", "new"), ("tf", "old")}
+    assert kinds == {("torch", "old"), ("torch", "new"), ("tf", "old"), ("tf2", "old")}
+
+
+def test_a_network_whose_torch_twin_has_the_same_shapes_but_computes_otherwise_is_refused():
+    with pytest.raises(RefusedError, match="activates the last of its post_fcnet_hiddens"):
+        compat.load_policy(INEXACT)
 
 
 @pytest.mark.parametrize("fixture", FIXTURES, ids=lambda it: f"{it.stack}-{it.scenario}")

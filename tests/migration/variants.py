@@ -32,6 +32,9 @@ def _space(kind):
         "plain": gym.spaces.Dict(OrderedDict((key, box(2)) for key in _KEYS)),
         "tuple": gym.spaces.Tuple([gym.spaces.Discrete(3), box(2)]),
         "mixed": gym.spaces.Tuple([box(10, 10, 2), box(2)]),
+        "parts": gym.spaces.Dict(
+            {"a": box(2, 2), "b": box(10, 10, 2), "c": box(3), "d": box(10, 10, 2)}
+        ),
         "multi": gym.spaces.MultiDiscrete([3, 2]),
         "choice": gym.spaces.Discrete(3),
         "lever": box(2, low=-0.5, high=2.0),
@@ -93,6 +96,10 @@ VARIANTS = {
     "image-dense": _variant("PPO", "image", model={**_CONV, "post_fcnet_hiddens": [4]}),
     "image-lstm": _variant("PPO", "image", model={**_WIDE_CONV, **_LSTM, **_SHARED}),
     "image-and-vector": _variant("PPO", "mixed", model=_CONV),
+    "parts": _variant("PPO", "parts", model=_CONV),
+    "parts-dense": _variant("IMPALA", "parts", model={**_CONV, "post_fcnet_hiddens": [7, 4]}),
+    "unprocessed": _variant("PPO", "tuple", _disable_preprocessor_api=True),
+    "parts-lstm": _variant("PPO", "mixed", model={**_CONV, **_LSTM}),
     "lstm": _variant("PPO", model=_LSTM),
     "lstm-previous": _variant(
         "PPO", model={**_LSTM, "lstm_use_prev_action": True, "lstm_use_prev_reward": True}

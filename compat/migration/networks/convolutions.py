@@ -1,8 +1,10 @@
-"""The strides and padding of a convolutional network, which its weights do not show."""
+"""The geometry of a convolutional network, which its weights do not show."""
 
 from __future__ import annotations
 
 from typing import Any
+
+import numpy as np
 
 from compat.errors import RefusedError
 from compat.migration.networks.tensors import Tensor
@@ -33,3 +35,13 @@ def conv_filters(stack: list[Tensor], given: Any, shape: tuple[int, ...]) -> lis
         [channels, list(kernel), *rest]
         for (channels, _, *kernel), rest in zip(kernels, rests, strict=True)
     ]
+
+
+def channels_first(stack: list[Tensor], given: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """For each flattened output in torch's order, its place in TensorFlow's."""
+    *padded, (channels, kernel, stride, *_) = conv_filters(stack, given, shape)
+    size = np.array(shape[:2])
+    for layer in padded:
+        size = -(-size // np.array(layer[2]))
+    pixels = int(np.prod(np.maximum((size - kernel) // np.array(stride) + 1, 1)))
+    return np.arange(pixels * channels).reshape(pixels, channels).T.ravel()

@@ -20,8 +20,9 @@ _SAC_MODELS = {
 }
 #: Submodules that are filled in order, since TensorFlow and early releases number them otherwise.
 _STACK = re.compile(
-    r"((action_model|q_net|twin_q_net)\.)?"
-    r"(_hidden_layers|_convs|_logits|_logits_branch|_value_branch|_value_branch_separate)(?=\.)"
+    r"((action_model|q_net|twin_q_net|post_fc_stack|(cnns?|one_hot|flatten)[._]\d+)\.)?"
+    r"(_hidden_layers|_convs|_logits|_logits_branch|_value_branch|_value_branch_separate"
+    r"|logits_layer|value_layer)(?=\.)"
 )
 #: `ComplexInputNetwork` lists each branch twice. The second name is the one that all releases have.
 _BRANCH = re.compile(r"(cnn|one_hot|flatten)_(\d+)\.")
@@ -42,7 +43,7 @@ def describe(source: Source) -> Network:
         config["twin_q"] = any(name.startswith("twin_q_net.") for name in source.tensors)
         idle = source.layers("_value_branch") + source.layers("_value_branch_separate")
     else:
-        config["model"] = _model(source, "model", "") | _branches(source)
+        config["model"] = _model(source, "model", "") | _branches(source) | _activations(source)
         if source.layers("_logits_branch"):  # An LSTM or attention wrapper has its own value head.
             config["model"]["vf_share_layers"] = True
             idle = source.layers("_value_branch_separate")
@@ -100,6 +101,20 @@ def _branches(source: Source) -> dict[str, Any]:
         f"holds {listing(names)}, and nothing of the layers for {listing(map(str, vectors))}, so "
         "not even that release can restore this policy."
     )
+
+
+def _activations(source: Source) -> dict[str, str]:
+    """The activations in a TensorFlow `ComplexInputNetwork`, as torch spells them."""
+    used = {
+        "fcnet": r"(one_hot|flatten)_\d+\._hidden_layers",
+        "conv": r"cnn_\d+\._convs",
+        "post_fcnet": r"post_fc_stack\._hidden_layers",
+    }
+    kinds = [
+        kind for kind, it in used.items() if any(re.match(it, name) for name in source.tensors)
+    ]
+    keys = [f"{kind}_activation" for kind in kinds if source.is_tensorflow]
+    return {key: source.activation(source.settings[f"model.{key}"]) for key in keys}
 
 
 def _require_same_meaning(source: Source) -> None:

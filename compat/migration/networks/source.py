@@ -12,7 +12,7 @@ import gymnasium as gym
 from packaging.version import Version
 
 from compat.errors import RefusedError
-from compat.migration.networks import tensorflow
+from compat.migration.networks import keras_lists, tensorflow
 from compat.migration.networks.tensors import Tensor, Tensors, layers, saved
 from compat.reading import Policy, Ref
 
@@ -75,10 +75,16 @@ class Source:
         """The weights in torch's layout, under the latest names that their network had."""
         found = saved(self.policy.weights)
         if self.is_tensorflow and self.api == "old":
-            listed = self.policy.layout == "listed"
-            return tensorflow.to_torch(found, self.algorithm, self.settings, listed)
+            return tensorflow.to_torch(
+                found,
+                self.algorithm,
+                self.settings,
+                self.observation_space,
+                listed=self.policy.layout == "listed",
+                bare_vectors=self.has("bare vector branches"),
+            )
         if self.is_tensorflow:
-            return tensorflow.module_to_torch(found, self.settings)
+            return keras_lists.module_to_torch(found, self.settings)
         if self.settings.get("model.custom_model"):
             return found
         return {_current_name(name): tensor for name, tensor in found.items()}

@@ -1,7 +1,7 @@
 """TensorFlow's weights, under the names and in the layout that torch gave the same network.
 
-Every later step then sees only torch. Graph mode saved names. Eager mode (tf2) saved a bare list,
-in the order in which Keras lists a model's layers; `_Namer` works out those names again.
+Every later step then sees only torch. Graph mode saved names, and `keras_lists` works them out for
+eager mode (tf2).
 """
 
 from __future__ import annotations
@@ -11,10 +11,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
+from ray.rllib.utils.spaces.space_utils import flatten_space
 
 from compat.errors import RefusedError
-from compat.migration.networks.tensors import Tensor, Tensors, derived, listing
+from compat.migration.networks import keras_lists
+from compat.migration.networks.convolutions import channels_first
+from compat.migration.networks.tensors import Tensor, Tensors, derived, layers, listing
 
 #: A Keras layer's name, less the suffix that a second copy gets, and the torch submodule for it.
 _HOMES = {
@@ -36,6 +40,7 @@ _HOMES = {
     r"twin_q_out": "twin_q_net._logits",
 }
 _SAC_NETWORKS = ("action_model.", "q_net.", "twin_q_net.")
+_VALUE_OUTPUTS = ("value_out", "conv_value_out")
 _LSTM_LEAVES = {"kernel": "weight_ih_l0", "recurrent_kernel": "weight_hh_l0", "bias": "bias_ih_l0"}
 
 
@@ -47,17 +52,36 @@ class _Layer:
 
 
 def to_torch(
-    tensors: Tensors, algorithm: str, settings: Mapping[str, Any], listed: bool
+    tensors: Tensors,
+    algorithm: str,
+    settings: Mapping[str, Any],
+    observations: gym.Space[Any],
+    *,
+    listed: bool,
+    bare_vectors: bool,
 ) -> Tensors:
-    """Rename and transpose. A target network, where one was saved, goes under `target.`."""
+    """Rename and transpose. A target network, where one was saved, goes under `target.`.
+
+    With `bare_vectors`, a `ComplexInputNetwork` has branches only for images.
+    """
     if settings.get("model.use_attention"):
         raise RefusedError(
             "TensorFlow's attention network has biases and a normalisation constant that torch's "
             "does not have, so neither API can hold it exactly."
         )
+    is_image = len(observations.shape or ()) == 3
+    if is_image and settings.get("model.post_fcnet_hiddens") and algorithm != "SAC":
+        raise RefusedError(
+            "TensorFlow's image network activates the last of its post_fcnet_hiddens and torch's "
+            "does not, so neither API can hold it exactly."
+        )
+    branches = _branches(observations, bare_vectors) if algorithm not in ("DQN", "SAC") else []
     if listed:
-        tensors = _named(list(tensors.values()), algorithm, settings)
+        wanted = branches if _may_branch(observations, settings) else []
+        tensors = keras_lists.named(list(tensors.values()), algorithm, settings, wanted)
     result, found = _sort_out(tensors)
+    if branches and _is_branched(found):
+        return result | _branched(found, branches)
     copies = _copies(found)
     prefixes = _SAC_NETWORKS if algorithm == "SAC" else ("", "target.")
     if algorithm == "SAC" and any(layer.name == "action_out" for layer in found):
@@ -66,6 +90,9 @@ def to_torch(
         raise _unknown(tensors)
     for prefix, copy in zip(prefixes, copies, strict=False):
         result |= {prefix + name: tensor for name, tensor in _network(copy)}
+    if "lstm.weight_ih_l0" in result and (convs := layers(result, "_convs")):
+        order = channels_first(convs, settings.get("model.conv_filters"), observations.shape or ())
+        result["lstm.weight_ih_l0"] = _reordered(result["lstm.weight_ih_l0"], order)
     return result
 
 
@@ -120,7 +147,7 @@ def _network(found: list[_Layer]) -> Iterator[tuple[str, Tensor]]:
     homes = _homes(found)
     for position, (layer, home) in enumerate(zip(found, homes, strict=True)):
         if home == "lstm":
-            yield from _lstm(layer, found)
+            yield from _lstm(layer)
             continue
         index = homes[:position].count(home)
         for leaf, tensor in layer.leaves.items():
@@ -150,130 +177,70 @@ def _torch_kernel(kernel: np.ndarray) -> np.ndarray:
     return kernel.transpose(3, 2, 0, 1) if kernel.ndim == 4 else kernel.T
 
 
-def _lstm(layer: _Layer, found: list[_Layer]) -> Iterator[tuple[str, Tensor]]:
+def _lstm(layer: _Layer) -> Iterator[tuple[str, Tensor]]:
     """Keras and torch order the four gates alike, but torch has a second bias."""
-    channels = [other.leaves["bias"].value.size for other in found if other.home == "_convs"]
     for leaf, tensor in layer.leaves.items():
         if leaf != "bias":
             tensor = tensor.moved(np.transpose, "TensorFlow's layout")
-        if leaf == "kernel" and channels and tensor.value.shape[1] >= 2 * channels[-1]:
-            raise RefusedError(
-                "The convolutions before this TensorFlow LSTM do not end in one pixel, and torch "
-                "would flatten their output in another order."
-            )
         yield f"lstm.{_LSTM_LEAVES[leaf]}", tensor
     zeros = np.zeros_like(layer.leaves["bias"].value)
     yield "lstm.bias_hh_l0", derived(zeros, [], "Keras has one LSTM bias, so the second is zero")
 
 
-def _named(stack: list[Tensor], algorithm: str, settings: Mapping[str, Any]) -> Tensors:
-    """Give a bare list the names that graph mode would have saved."""
-    names = _Namer(settings, stack).variables(algorithm)
-    ranks_fit = all(
-        (tensor.value.ndim > 1) == name.endswith("kernel")
-        for name, tensor in zip(names, stack, strict=False)
-    )
-    if len(names) != len(stack) or not ranks_fit:
+def _reordered(weight: Tensor, order: np.ndarray) -> Tensor:
+    """An LSTM's input weights. The previous action and reward follow the image's features."""
+    columns = np.arange(weight.value.shape[1])
+    if len(order) > len(columns):
         raise RefusedError(
-            f"TensorFlow saved {len(stack)} arrays without names, and they are not the "
-            f"{len(names)} of the network that the config describes. Give the run's own config "
-            "with --config. A custom TensorFlow model cannot be migrated."
+            f"The convolutions give {len(order)} features, but the LSTM reads {len(columns)}. "
+            "Give the run's own spaces and config with --spaces and --config."
         )
-    return dict(zip(names, stack, strict=True))
+    if (order == columns[: len(order)]).all():
+        return weight
+    columns[: len(order)] = order
+    return weight.moved(lambda value: value[:, columns], "torch flattens channels first")
 
 
-@dataclass(frozen=True)
-class _Namer:
-    settings: Mapping[str, Any]
-    stack: list[Tensor]
-
-    def variables(self, algorithm: str) -> list[str]:
-        if algorithm == "SAC":
-            return self._sac()
-        if algorithm == "DQN":
-            return self._dqn()
-        if self.settings.get("model.use_lstm"):
-            cell = [f"lstm/{leaf}" for leaf in _LSTM_LEAVES]
-            return self._base("model", "none", reserved=7) + cell + _pairs(["logits", "values"])
-        return self._base("model", "linear", reserved=0)
-
-    def _dqn(self) -> list[str]:
-        depth = len(self.settings.get("hiddens") or ())
-        heads = [f"hidden_{i}" for i in range(depth)] + ["dense"] * bool(depth)
-        if self.settings.get("dueling"):
-            heads += [f"dense_{i + 1}" for i in range(depth + 1)]
-        ending = "hidden" if depth else "linear"
-        return self._base("model", ending, reserved=2 * len(heads)) + _pairs(heads)
-
-    def _sac(self) -> list[str]:
-        models = ["policy_model_config"] + ["q_model_config"] * (1 + self.settings["twin_q"])
-        names = [
-            f"{number}/{name}"
-            for number, model in enumerate(models)
-            for name in self._base(model, "linear", reserved=None)
-        ]
-        return [*names, "log_alpha"]
-
-    def _base(self, model: str, ending: str, reserved: int | None) -> list[str]:
-        """One dense or convolutional network, whose `ending` is its last layer's kind.
-
-        Its depth is what the list leaves after `reserved` arrays, or else the config's.
-        """
-        key = f"{model}.vf_share_layers"
-        shared = self.settings.get(key, self.settings.get("model.vf_share_layers"))
-        log_std = ["log_std"] * (self.stack[0].value.ndim == 1)
-        conv = any(tensor.value.ndim == 4 for tensor in self.stack)
-        if reserved is None:
-            keys = ("fcnet_hiddens", "post_fcnet_hiddens")
-            depth = sum(len(self.settings.get(f"{model}.{key}") or ()) for key in keys)
-        else:
-            count = (len(self.stack) - reserved - len(log_std)) // 2 - 1 - (ending == "linear")
-            depth = count if shared else count // 2
-        hidden, value = ("conv{}", "conv_value_{}") if conv else ("fc_{}", "fc_value_{}")
-        policy = [hidden.format(i + 1) for i in range(depth - (ending == "hidden"))]
-        policy += ["conv_out" if conv else "fc_out"] * (ending != "none")
-        if shared:
-            return log_std + _pairs([*policy, "value_out"])
-        critic = [value.format(i + 1) for i in range(depth)]
-        critic.append("conv_value_out" if conv else "value_out")
-        # A layer without weights may follow either branch: a concatenation, a flatten, a squeeze.
-        tails = (bool(log_std) or (conv and ending == "none"), conv)
-        return log_std + _pairs(_keras_order((policy, critic), tails))
+def _branches(space: gym.Space[Any], bare_vectors: bool) -> list[str]:
+    """The sub-networks of a `ComplexInputNetwork`, in the order in which they were saved."""
+    kinds: dict[str, list[int]] = {"cnn": [], "one_hot": [], "flatten": []}
+    for index, leaf in enumerate(flatten_space(space)):
+        if len(leaf.shape or ()) == 3:
+            kinds["cnn"].append(index)
+        elif not bare_vectors:
+            discrete = isinstance(leaf, gym.spaces.Discrete | gym.spaces.MultiDiscrete)
+            kinds["one_hot" if discrete else "flatten"].append(index)
+    return [f"{kind}_{index}" for kind, indexes in kinds.items() for index in indexes]
 
 
-def _keras_order(branches: tuple[list[str], ...], tails: tuple[bool, ...]) -> list[str]:
-    """Keras lists first the layers furthest from an output, and breaks ties by output."""
-    ranked = [
-        (position - len(branch) - tail, number, name)
-        for number, (branch, tail) in enumerate(zip(branches, tails, strict=True))
-        for position, name in enumerate(branch)
-    ]
-    return [name for *_, name in sorted(ranked)]
+def _may_branch(space: gym.Space[Any], settings: Mapping[str, Any]) -> bool:
+    if isinstance(space, gym.spaces.Box):
+        return len(space.shape) not in (1, 3)
+    grids = any(len(leaf.shape or ()) > 1 for leaf in flatten_space(space))
+    return grids or bool(settings.get("_disable_preprocessor_api"))
 
 
-def _pairs(names: list[str]) -> list[str]:
-    return [f"{name}/{leaf}" for name in names for leaf in ("kernel", "bias")]
+def _is_branched(found: list[_Layer]) -> bool:
+    names = [layer.name for layer in found]
+    return "logits" in names and sum(name in _VALUE_OUTPUTS for name in names) > 1
 
 
-def module_to_torch(tensors: Tensors, settings: Mapping[str, Any]) -> Tensors:
-    """The list that a dense actor-critic RLModule saved: encoders first, then the two heads."""
-    stack = list(tensors.values())
-    head = 2 * (len(settings.get("model.post_fcnet_hiddens") or ()) + 1)
-    shared = settings.get("model.vf_share_layers")
-    encoders = (
-        ["encoder.encoder"] if shared else ["encoder.actor_encoder", "encoder.critic_encoder"]
-    )
-    sizes = dict.fromkeys(encoders, (len(stack) - 2 * head) // len(encoders))
-    sizes |= {"pi": head, "vf": head}
-    if [tensor.value.ndim for tensor in stack] != [2, 1] * (sum(sizes.values()) // 2):
-        raise RefusedError(
-            "Of TensorFlow's RLModules, only the default dense one without free_log_std can be "
-            "migrated. The saved arrays have no names, and these are not its arrays."
-        )
-    result = {}
-    for prefix, size in sizes.items():
-        for index in range(size // 2):
-            kernel = stack.pop(0).moved(np.transpose, "TensorFlow's layout")
-            result[f"{prefix}.net.{index}.weight"] = kernel
-            result[f"{prefix}.net.{index}.bias"] = stack.pop(0)
-    return result
+def _branched(found: list[_Layer], branches: list[str]) -> Tensors:
+    """A `ComplexInputNetwork`. Each sub-network ends with its own value output.
+
+    TensorFlow could build an image's branch only if it ends in one pixel, so no order differs.
+    """
+    rest = list(found)
+    result: Tensors = {}
+    for branch in [*branches, "post_fc_stack"]:
+        ends = [place for place, layer in enumerate(rest) if layer.name in _VALUE_OUTPUTS]
+        if not ends:
+            raise _unknown(layer.name for layer in found)
+        result |= {f"{branch}.{name}": tensor for name, tensor in _network(rest[: ends[0] + 1])}
+        del rest[: ends[0] + 1]
+    names = [layer.name for layer in rest]
+    if names == ["logits", "value_out"]:
+        rest[0].home, rest[1].home = "logits_layer", "value_layer"
+    elif names != ["lstm", "logits", "values"]:
+        raise _unknown(layer.name for layer in found)
+    return result | dict(_network(rest))

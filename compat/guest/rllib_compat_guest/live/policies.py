@@ -151,13 +151,7 @@ class _PolicyActor(_WorkerActor):
     def step(self, observation: Any, reward: float) -> tuple[np.ndarray, Any]:
         self.reward.push(np.float32(reward))
         timestep = getattr(self.policy, "global_timestep", None)
-        actions, state, extra = self.policy.compute_actions(
-            self.prepared(observation),
-            state_batches=[_batched(column.value) for column in self.memory],
-            prev_action_batch=_batched(self.action.value),
-            prev_reward_batch=_batched(self.reward.value),
-            explore=False,
-        )
+        actions, state, extra = self._compute(self.prepared(observation))
         if timestep is not None:  # exploration schedules read it
             self.policy.global_timestep = timestep
         action = _first_row(actions)
@@ -166,6 +160,26 @@ class _PolicyActor(_WorkerActor):
             column.push(to_numpy(batch).reshape(column.value.shape[column.windowed :]))
         self.seen.append(self._value(extra))
         return to_numpy(extra["action_dist_inputs"])[0], _for_the_env(self.policy, action)
+
+    def _compute(self, observations: Any) -> Any:
+        states = [_batched(column.value) for column in self.memory]
+        action, reward = _batched(self.action.value), _batched(self.reward.value)
+        if any(kind.__name__ == "EagerTFPolicyV2" for kind in type(self.policy).__mro__):
+            # Its `compute_actions` garbles recurrent state. Rollouts do not go through it.
+            from ray.rllib.policy.sample_batch import SampleBatch
+
+            columns = {f"state_in_{place}": state for place, state in enumerate(states)}
+            batch = SampleBatch(
+                {"obs": observations, **columns, "prev_actions": action, "prev_rewards": reward}
+            )
+            return self.policy.compute_actions_from_input_dict(batch, explore=False)
+        return self.policy.compute_actions(
+            observations,
+            state_batches=states,
+            prev_action_batch=action,
+            prev_reward_batch=reward,
+            explore=False,
+        )
 
     def _value(self, extra: dict[str, Any]) -> Any:
         if "vf_preds" in extra or not self.has_values:
