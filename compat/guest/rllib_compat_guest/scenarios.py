@@ -46,7 +46,8 @@ _BALANCING = {
     "num_sgd_iter": 8,
     "num_envs_per_worker": 8,
     "rollout_fragment_length": 128,
-    "lr": 0.004,
+    "lr": 0.002,
+    "clip_param": 0.1,  # with larger steps, one more iteration can unbalance a sound agent
     "lambda": 0.95,
     "gamma": 0.98,
     "vf_clip_param": 10000.0,

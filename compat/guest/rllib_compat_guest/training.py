@@ -23,6 +23,8 @@ _MIN_ITERATIONS, _MAX_ITERATIONS = 3, 80
 #: observations. Both are over a thousand times the tolerance of the comparison.
 _MOVED, _SPREAD = 0.2, 0.1
 _GREEDY_CAP = 200
+#: A target return must hold for this many iterations in a row, so that it outlasts one more.
+_STREAK = 3
 
 
 def _mean_return(result: dict[str, Any]) -> float:
@@ -43,6 +45,7 @@ class _Progress:
         self.questions = rollouts.observations_from_env(self.view)
         self.start = self._outputs()
         self.facts: dict[str, float] = {}
+        self.streak = 0
 
     def _outputs(self) -> np.ndarray:
         self.view.settle()
@@ -58,14 +61,17 @@ class _Progress:
         self.facts["mean_return"] = _mean_return(result)
         if not self.facts["mean_return"] >= target:
             return False
-        self.facts["greedy_return"] = rollouts.greedy_return(self.view, episodes=3, cap=_GREEDY_CAP)
+        self.facts["greedy_return"] = rollouts.greedy_return(self.view, episodes=5, cap=_GREEDY_CAP)
         return self.facts["greedy_return"] >= _GREEDY_CAP
 
     def enough(self, result: dict[str, Any]) -> bool:
         iteration = self.view.algorithm.iteration
         if iteration > _MAX_ITERATIONS:
             raise RuntimeError(f"Not trained enough after {iteration} iterations: {self.facts}")
-        if iteration < _MIN_ITERATIONS or not self._reached_target(result):
+        self.streak = self.streak + 1 if self._reached_target(result) else 0
+        if iteration < _MIN_ITERATIONS:
+            return False
+        if self.recipe.scenario.target_return is not None and self.streak < _STREAK:
             return False
         outputs = self._outputs()
         self.facts["moved"] = float(np.abs(outputs - self.start).max())
