@@ -74,7 +74,7 @@ def schedule(session: nox.Session) -> None:
 @nox.session(default=False)
 def real_envs(session: nox.Session) -> None:
     """Adapt the environments of the real gym, Tianshou and ElegantRL packages."""
-    python(session, "-m", "tests.envs.real", *(session.posargs or ["-o", "reports/real-envs"]))
+    python(session, "-m", "tests.envs.real", *session.posargs)
 
 
 @nox.session(default=False)

@@ -85,13 +85,28 @@ jobs:
           name: latest
           path: reports/shard
 
+  real-envs:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/nox
+      - run: nox -s real_envs -- -o reports/shard
+      - uses: actions/upload-artifact@v6
+        if: ${{ !cancelled() }}
+        with:
+          name: real-envs
+          path: reports/shard
+
   slow-tests:
     runs-on: ubuntu-latest
     timeout-minutes: 60
     strategy:
       fail-fast: false
       matrix:
-        session: [cluster, recording, real_envs]
+        session: [cluster, recording]
     env:
       SESSION: ${{ matrix.session }}
     steps:
@@ -118,7 +133,7 @@ jobs:
           if-no-files-found: ignore
 
   merge:
-    needs: [stack, target, latest]
+    needs: [stack, target, latest, real-envs]
     if: ${{ !cancelled() }}
     runs-on: ubuntu-latest
     timeout-minutes: 15

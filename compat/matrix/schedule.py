@@ -1,7 +1,7 @@
 """The scheduled matrix's own steps: `python -m compat.matrix.schedule plan|merge|propose`.
 
-A shard is the results of one job, in a folder named `stack-V`, `target-V` or `latest`. On GitHub
-the steps also write the job's outputs and its summary.
+A shard is the results of one job, in a folder named `stack-V`, `target-V`, `latest` or
+`real-envs`. On GitHub the steps also write the job's outputs and its summary.
 """
 
 from __future__ import annotations
@@ -41,6 +41,7 @@ class Shard:
     name: str
     #: The (stack, scenario) pairs that it must have graded.
     fixtures: frozenset[tuple[str, str]]
+    kind: str = "checkpoint"
 
 
 def shards(expectations: Expectations, checkpoints: Path) -> list[Shard]:
@@ -52,14 +53,15 @@ def shards(expectations: Expectations, checkpoints: Path) -> list[Shard]:
         ),
         *(Shard(f"target-{ray}", every) for ray in sorted(expectations.targets, key=release_order)),
         Shard("latest", every),
+        Shard("real-envs", frozenset(), "env"),
     ]
 
 
 def _gap(shard: Shard, results: Sequence[Result]) -> str | None:
-    graded = {(each.stack, each.scenario) for each in results if each.kind == "checkpoint"}
+    graded = {(each.stack, each.scenario) for each in results if each.kind == shard.kind}
     if lacking := sorted(shard.fixtures - graded):
         return f"{len(lacking)} fixtures have no result, such as ray-{'/'.join(lacking[0])}"
-    return None if graded else "it graded no checkpoint"
+    return None if graded else f"it graded no {shard.kind}"
 
 
 def merge_shards(

@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -37,6 +38,8 @@ def shards(step):
     for shard in schedule.shards(load_expectations(schedule.EXPECTATIONS), schedule.CHECKPOINTS):
         target = "2.55.1" if shard.name.startswith("target") else "2.61.0"
         results = [result(scenario, stack, target) for stack, scenario in shard.fixtures]
+        if shard.kind == "env":
+            results = [replace(result("gym-0.23", "any"), kind="env")]
         write_reports(Path("shards", shard.name), results)
 
 
@@ -49,11 +52,11 @@ def test_the_plan_lists_every_stack_and_target(step):
 
 def test_whole_shards_merge_into_one_matrix(step, shards):
     assert step("merge shards -o merged") == 0
-    assert len(load_results(Path("merged"))) == 2 * 2 * len(stacks.all_stacks())
+    assert len(load_results(Path("merged"))) == 2 * 2 * len(stacks.all_stacks()) + 1
     assert "Writer by reader" in Path("summary").read_text()
 
 
-@pytest.mark.parametrize("name", ["stack-2.4.0", "target-2.55.1", "latest"])
+@pytest.mark.parametrize("name", ["stack-2.4.0", "target-2.55.1", "latest", "real-envs"])
 def test_a_missing_shard_fails_the_run(step, shards, name):
     shutil.rmtree(Path("shards", name))
     assert step("merge shards") == 1

@@ -13,8 +13,10 @@ from pathlib import Path
 import compat
 from compat.envs.findings import summarise
 from compat.matrix.causes import of_failure
+from compat.matrix.expectations import load_expectations, update_file
 from compat.matrix.reports import write_reports
 from compat.matrix.results import Result
+from compat.matrix.schedule import EXPECTATIONS
 from compat.stacks.installer import source_flags, uv
 from rllib_compat_guest.runtime import private_ray
 from tests.envs.real.cases import all_cases
@@ -55,15 +57,16 @@ def grade(case, route):
         outcome |= {"cause": of_failure("env", stage, message), "log": traceback.format_exc()}
     ray, seconds = version("ray"), round(time.monotonic() - started, 2)
     details = {"passed": tuple(stages), "seconds": seconds, "command": "nox -s real_envs"}
-    result = Result("env", ray, case.name, ray, route, **outcome, **details)
+    result = Result("env", "any", case.name, ray, route, **outcome, **details)
     print(f"{case.name} {route}: {result.status} {result.error or ''}", flush=True)
     return result
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("-o", "--output", type=Path, required=True, help="folder for the reports")
+    parser.add_argument("-o", "--output", type=Path, default=Path("reports/real-envs"))
     parser.add_argument("-k", default="", help="only the cases with this in their name")
+    parser.add_argument("--update", action="store_true", help="write the expectations")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as root:
         cases = [case for case in all_cases(install(Path(root))) if arguments.k in case.name]
@@ -72,7 +75,11 @@ def main():
         with private_ray():
             results = [grade(case, route) for case in cases for route in ("stock", "migrated")]
     write_reports(arguments.output, results)
-    return int(any(r.route == "migrated" and r.status != "passed" for r in results))
+    known = (
+        update_file(EXPECTATIONS, results) if arguments.update else load_expectations(EXPECTATIONS)
+    )
+    surprises = [f"{it.key}: {text}" for it in results if (text := known.surprise(it))]
+    return "\n".join(surprises) or 0
 
 
 if __name__ == "__main__":
