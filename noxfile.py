@@ -12,7 +12,7 @@ ROOT = Path(__file__).resolve().parent
 sys.path.insert(0, str(ROOT))
 
 from compat import CompatError, stacks  # noqa: E402
-from compat.stacks import development  # noqa: E402
+from compat.stacks import cache, development  # noqa: E402
 
 nox.options.default_venv_backend = "none"
 
@@ -24,7 +24,8 @@ def python(session: nox.Session, *arguments: str, stack: stacks.Stack | None = N
     except CompatError as error:
         session.error(str(error))
     path = os.pathsep.join([str(venv.python.parent), *os.get_exec_path()])
-    session.run(str(venv.python), *arguments, env={"PATH": path, "RAY_USAGE_STATS_ENABLED": "0"})
+    variables = {"PATH": path, "RAY_USAGE_STATS_ENABLED": "0", **cache.bytecode_variables()}
+    session.run(str(venv.python), *arguments, env=variables)
 
 
 @nox.session

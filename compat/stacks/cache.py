@@ -32,6 +32,18 @@ def cache_root() -> Path:
     return root
 
 
+def bytecode_variables() -> dict[str, str]:
+    """Variables that keep bytecode in the cache, where the user wants none beside the sources.
+
+    uv installs no bytecode. With none kept, each process compiles Ray and torch again, and takes
+    three times as long to start.
+    """
+    if not os.environ.get("PYTHONDONTWRITEBYTECODE"):
+        return {}
+    folder = cache_root() / "tools" / "bytecode"
+    return {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder)}
+
+
 def short_digest(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:10]
 

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from compat.stacks.cache import cache_root, guard, guest_folder, short_digest
+from compat.stacks.cache import bytecode_variables, cache_root, guard, guest_folder, short_digest
 from compat.stacks.catalog import Stack
 from compat.stacks.installer import run_tool, source_flags, uv
 from compat.stacks.locking import UNPARSABLE, build_flags, lock_file
@@ -53,6 +53,7 @@ class Venv:
         return {
             **inherited,
             **_QUIET_AND_SMALL,
+            **bytecode_variables(),
             **self.variables,
             **private_environment(home),
             "PATH": os.pathsep.join([str(self.python.parent), *os.get_exec_path()]),

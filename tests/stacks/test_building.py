@@ -82,6 +82,21 @@ def test_a_guest_sees_the_guest_package_alone(tmp_path, monkeypatch):
     assert "RAY_ADDRESS" not in variables
 
 
+def test_bytecode_that_the_user_does_not_want_is_kept_in_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    monkeypatch.delenv("PYTHONPYCACHEPREFIX", raising=False)
+    own = tmp_path / "own"
+    own.mkdir()
+    (own / "users_model.py").write_text("")
+    venv = build()
+    variables = venv.environment(tmp_path / "home", [own])
+    subprocess.run([venv.python, "-c", "import users_model"], env=variables, check=True)
+    assert os.listdir(own) == ["users_model.py"]
+    assert list(cache_root().rglob("users_model.*.pyc"))
+    clean()
+    assert not list(cache_root().rglob("*.pyc"))
+
+
 def test_pips_config_file_reaches_uv(tmp_path, monkeypatch):
     settings = tmp_path / "pip.conf"
     settings.write_text("[global]\nindex-url = file:///one\nextra-index-url =\n file:///two\n")
