@@ -1,11 +1,14 @@
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
 
 from compat.errors import InputError
 from compat.matrix.catalog import other_cells
+from compat.matrix.cells import Key
 from compat.matrix.expectations import Expectations, load_expectations, update_file
 from compat.matrix.planning import Request, plan
+from tests.envs.real.cases import all_cases
 from tests.harness.making import result
 
 SAMPLE = Path(__file__).parent / "format-1" / "expectations.toml"
@@ -81,6 +84,11 @@ def test_our_own_entries_name_cells_that_exist_and_were_run(checkpoints):
     request = Request([str(checkpoints)], trust=True)
     cells = [*plan(request).cells, *other_cells(request, with_unattached=True)]
     existing = {cell.key._replace(target="") for cell in cells}
+    real_envs = all_cases(defaultdict(Path))
+    existing |= {
+        Key(kind="env", route="stock", stack="any", scenario=case.name, target="")
+        for case in real_envs
+    }
     known = load_expectations(OURS).known
     assert known
     assert [key for key in known if key._replace(target="") not in existing] == []
