@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import inspect
+import itertools
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -36,6 +38,10 @@ _DECLARED = {
 }
 _ID_NAMES = {"id", "ids", "env_id", "env_ids", "idx", "index", "indices", "indexes", "rows"}
 _START_SAMPLES, _HELD_STEPS = 32, 1000
+#: One end proves little: a CartPole that is cut off while upright looks like a new one.
+_ENOUGH_ENDS = 8
+#: The share of those ends that still counts as all of them, since a start can be a rare one.
+_NEARLY_ALL = 0.8
 
 
 def _declared_mode(env: Any) -> Mode | None:
@@ -100,7 +106,7 @@ def _features(batch: Batch, observations: Any) -> np.ndarray:
 
 @dataclass
 class _Ends:
-    """What was seen around the first end of each row."""
+    """What was seen around the ends of rows."""
 
     starts: list[np.ndarray] = field(default_factory=list)
     before: list[np.ndarray] = field(default_factory=list)
@@ -113,6 +119,11 @@ class _Ends:
     gives_final: bool = False
     staggered: bool = False
     overruns: bool = False
+
+    @property
+    def enough(self) -> bool:
+        """Whether the mode is past doubt, or rests on too many ends to be chance."""
+        return self.resets_inside or self.fails_after or sum(map(len, self.at)) >= _ENOUGH_ENDS
 
     def like_a_start(self, seen: list[np.ndarray]) -> np.ndarray:
         """For each observation, whether it lies in or near the range of first observations."""
@@ -130,12 +141,13 @@ class _Ends:
         if self.fails_after:
             return Mode.MANUAL
         at_start = self.like_a_start(self.at).mean()
-        restarts = self.after and self.blank_after and self.like_a_start(self.after).mean() > 0.9
+        starts_after = self.after and self.like_a_start(self.after).mean() > _NEARLY_ALL
+        restarts = starts_after and self.blank_after
         if restarts and (declared is Mode.NEXT_STEP or at_start < 0.5):
             return Mode.NEXT_STEP
         if at_start < 0.5 or (self.after and self.stays_ended):
             return Mode.MANUAL
-        if at_start > 0.9 and self.like_a_start(self.before).mean() < 0.9:
+        if at_start > _NEARLY_ALL > self.like_a_start(self.before).mean():
             return Mode.SAME_STEP
         # A step of its own for the reset has no reward, whatever the env declares.
         return Mode.SAME_STEP if declared is Mode.NEXT_STEP and not self.blank_after else None
@@ -157,16 +169,16 @@ def _note_ends(batch: Batch, ends: _Ends, result: Transition, before: Any, rows:
     ends.resets_inside |= ends.gives_final
 
 
-def _run(batch: Batch, ends: _Ends, watch: Watch, budget: Budget, *, past_ends: bool) -> None:
+def _run(batch: Batch, ends: _Ends, watch: Watch, moves: Iterator[Any], *, past_ends: bool) -> None:
     """Step with no resets until every row has ended, and one step more."""
-    native, actions = batch.native, Actions(batch.native.dialect)
+    native = batch.native
     assert isinstance(native, _Recording)
     live, just_ended = np.ones(batch.size, bool), np.zeros(batch.size, bool)
-    for count in budget:
+    for count, actions in enumerate(moves, 1):
         before = batch.latest
         try:
             with running(f"step() number {count}"):
-                result = batch.step(actions.batch())
+                result = batch.step(actions)
         except EnvFault:
             if live.all():
                 raise
@@ -189,6 +201,20 @@ def _run(batch: Batch, ends: _Ends, watch: Watch, budget: Budget, *, past_ends: 
             live &= ~ended
             if not past_ends:
                 return
+
+
+def _gather(batch: Batch, ends: _Ends, watch: Watch, budget: Budget, *, past_ends: bool) -> None:
+    """Run from fresh starts until enough rows have ended, or the budget is spent."""
+    actions = Actions(batch.native.dialect)
+    moves = (actions.batch() for _ in budget)
+    _sample_starts(batch, ends, watch)
+    for first in moves:
+        _run(batch, ends, watch, itertools.chain([first], moves), past_ends=past_ends)
+        if ends.enough:
+            break
+        with running("reset()"):
+            ends.starts.append(_features(batch, batch.reset()[0]))
+    _sample_starts(batch, ends, watch)
 
 
 def _both_flags(step: Step, rows: np.ndarray) -> bool:
@@ -285,14 +311,14 @@ def _observe(
     declared = _declared_mode(native.env)
     # Stepping a finished row can kill the process that it runs in.
     manual = how is RowReset.IDS or declared is Mode.MANUAL
-    _sample_starts(batch, ends, watch)
-    _run(batch, ends, watch, budget, past_ends=disposable or not manual)
-    _sample_starts(batch, ends, watch)
+    _gather(batch, ends, watch, budget, past_ends=disposable or not manual)
     is_gymnasiums = isinstance(layers(native.env)[-1], SyncVectorEnv | AsyncVectorEnv)
     ends.gives_final |= is_gymnasiums or (plan.holds_back and not ends.at)
     seen = declared if is_gymnasiums else ends.mode(declared)
     mode = seen or _assumed_mode(native, how)
-    return replace(plan, mode=mode, observed=seen is not None, overruns=ends.overruns), ends
+    # In doubt, a row that can be reset is reset, rather than trusted to have done so itself.
+    observed = seen is not None and (ends.enough or is_gymnasiums or how is None)
+    return replace(plan, mode=mode, observed=observed, overruns=ends.overruns), ends
 
 
 def survey_resets(native: Native, watch: Watch, budget: Budget, *, disposable: bool) -> ResetSurvey:

@@ -1,3 +1,5 @@
+import threading
+
 import gymnasium
 import numpy as np
 import pytest
@@ -189,3 +191,43 @@ def test_a_false_claim_of_next_step_autoreset_is_found():
             return seen, np.ones(3), ended, np.zeros(3, bool), {}
 
     assert "reset-mode" in {finding.code for finding in compat.diagnose(Claims())}
+
+
+class Uncopyable:
+    """Tianshou style, with two rows whose episodes last 3 and 50 steps. The age is observed."""
+
+    observation_space = gymnasium.spaces.Box(-99, 99, (1,))
+    action_space = gymnasium.spaces.Discrete(2)
+    env_num = 2
+
+    def __init__(self):
+        self.ages, self.ends, self.lock = np.zeros(2, np.float32), 0, threading.Lock()
+
+    def reset(self, id=None):
+        self.ages[slice(None) if id is None else id] = 0
+        return self.ages[:, None].copy()
+
+    def step(self, actions):
+        self.ages += 1
+        dones = self.ages >= (3, 50)
+        self.ends += dones.any()
+        return self.shown(dones)[:, None], np.ones(2), dones, [{}, {}]
+
+
+def test_one_end_that_looks_like_a_start_is_not_taken_for_a_reset():
+    class ComesHomeOnce(Uncopyable):
+        def shown(self, dones):
+            return np.where(dones & (self.ends == 1), 0, self.ages)
+
+    played = episodes(compat.adapt(ComesHomeOnce()))[0]
+    assert [np.ravel(e.observations).tolist() for e in played] == [[0, 1, 2, 3]] * 3
+
+
+@pytest.mark.parametrize("odd_end", [1, 5])
+def test_one_rare_start_does_not_hide_a_reset_inside_the_step(odd_end):
+    class StartsElsewhereOnce(Uncopyable):
+        def shown(self, dones):
+            self.ages[dones] = 0
+            return np.where(dones & (self.ends == odd_end), -9, self.ages)
+
+    assert "final-observation" in {it.code for it in compat.diagnose(StartsElsewhereOnce())}
