@@ -202,6 +202,7 @@ class Uncopyable:
 
     def __init__(self):
         self.ages, self.ends, self.lock = np.zeros(2, np.float32), 0, threading.Lock()
+        self.lengths = (3, 50)
 
     def reset(self, id=None):
         self.ages[slice(None) if id is None else id] = 0
@@ -209,7 +210,7 @@ class Uncopyable:
 
     def step(self, actions):
         self.ages += 1
-        dones = self.ages >= (3, 50)
+        dones = self.ages >= self.lengths
         self.ends += dones.any()
         return self.shown(dones)[:, None], np.ones(2), dones, [{}, {}]
 
@@ -221,6 +222,23 @@ def test_one_end_that_looks_like_a_start_is_not_taken_for_a_reset():
 
     played = episodes(compat.adapt(ComesHomeOnce()))[0]
     assert [np.ravel(e.observations).tolist() for e in played] == [[0, 1, 2, 3]] * 3
+
+
+def test_a_row_is_reset_when_too_few_ends_were_seen_to_trust_it():
+    class ComesHome(Uncopyable):
+        def step(self, actions, id=None):
+            rows = [0, 1] if id is None else id
+            self.ages[rows] += 1
+            dones = (self.ages >= self.lengths)[rows]
+            shown = np.where(dones, 0, np.minimum(self.ages[rows], 99))
+            return shown[:, None], np.ones(len(rows)), dones, [{} for _ in rows]
+
+    old = ComesHome()
+    old.lengths = (900, 9000)  # only two ends fit into the adapter's trial run
+    with pytest.warns(EnvWarning, match="final observation"):
+        env = compat.adapt(old)
+    old.lengths = (3, 50)
+    assert [len(e.rewards) for e in episodes(env)[0]] == [3] * 3
 
 
 @pytest.mark.parametrize("odd_end", [1, 5])
