@@ -50,6 +50,8 @@ def main() -> int:
         work = Path(scratch)
         for number, fixture in zip(range(count), itertools.cycle(self_contained())):
             fixture.unpack(work / "old" / f"run-{number}")
+        # Cold caches would slow the baseline alone, and so loosen the goal.
+        seconds(work / "old" / "run-0", work / "warm-up", 1)
         one = seconds(work / "old" / "run-0", work / "one", 1)
         many = seconds(work / "old", work / "many", count)
     allowed = TIMES * one + SECONDS_EACH * count
