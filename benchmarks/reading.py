@@ -22,6 +22,7 @@ import numpy as np
 
 from compat.fixtures import Fixture
 from compat.stacks import current_stack
+from compat.stacks.cache import bytecode_variables
 from rllib_compat_guest.runtime import private_environment
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -62,8 +63,7 @@ class Run(NamedTuple):
 
 def run(command: list[str], scratch: Path) -> Run:
     """One whole process. Both sides may cache their bytecode, as an installed package has."""
-    environment = {**os.environ, **private_environment(scratch / "home")}
-    environment.pop("PYTHONDONTWRITEBYTECODE", None)
+    environment = {**os.environ, **bytecode_variables(), **private_environment(scratch / "home")}
     start = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment, text=True) as child:
         assert child.stdout is not None
