@@ -29,6 +29,10 @@ def run(
     env: options.Env = None,
     spaces: options.Spaces = None,
     config: options.Config = None,
+    observations: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Your own observations for the probe, as an .npz file."),
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Make a fixture of your own checkpoint, by asking the stack that wrote it how it acts."""
@@ -49,6 +53,7 @@ def run(
         env=env,
         spaces=spaces,
         config=config,
+        observations=observations,
     )
     fixture = record(path, out.expanduser(), request, terminal.console(stderr=True).print)
     facts = {name: fixture.manifest[name] for name in ("stack", "versions", "recorded")}
@@ -56,10 +61,11 @@ def run(
         terminal.emit_json({"fixture": str(fixture.folder), **facts})
         return
     lines = [f"Recorded {fixture.folder} in Ray {fixture.stack}."]
-    for policy_id, source in facts["recorded"]["observations"].items():
-        where = "rollouts" if source == "env" else "the observation space"
-        lines.append(f"  {policy_id}: observations from {where}")
+    places = {"env": "rollouts", "space": "the observation space", "file": observations}
+    for name, source in facts["recorded"]["observations"].items():
+        lines.append(f"  {name}: observations from {places[source]}")
     if facts["recorded"]["env_problem"]:
         lines.append(f"  The environment could not be made: {facts['recorded']['env_problem']}")
     lines += [f"  Assumed: {line}" for line in facts["recorded"]["assumed"]]
+    lines += [f"  Caveat: {line}" for line in facts["recorded"]["caveats"]]
     print(terminal.plain("\n".join(lines)))

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 import pickle
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,8 @@ from ray.rllib.utils.checkpoints import get_checkpoint_info
 from compat.errors import RefusedError
 from compat.migration import sandbox
 from compat.migration.networks.tensors import Tensors, listing
-from compat.migration.plan import DEFAULT_POLICY, Plan
-from rllib_compat_guest import live, probe
+from compat.migration.plan import Plan
+from rllib_compat_guest import live, manifest_state, probe, questions, replay
 
 
 def reload(folder: Path, plan: Plan, changes: Mapping[str, Any]) -> Any:
@@ -43,7 +43,7 @@ def require_same_state(
 def _differences(
     view: live.View, written: dict[str, Any], placed: Mapping[str, Tensors]
 ) -> Iterator[str]:
-    state = view.state()
+    state = manifest_state.state_of(view)
     if state["counters"] != written["counters"]:
         yield "the counters"
     for policy_id, tensors in placed.items():
@@ -57,24 +57,34 @@ def _differences(
                 yield f"the {part} of {policy_id}"
 
 
-def require_same_answers(view: live.View, plan: Plan, probes: Mapping[str, probe.Probe]) -> str:
-    """Refuse unless each policy answers as it did. Without a probe, it must at least answer."""
+def require_same_answers(view: live.View, probes: Mapping[str, probe.Probe]) -> str:
+    """Refuse unless each agent gets the answers that it got. Without a probe, it must get some."""
     if not probes:
-        for agent, (space, _) in plan.env_spaces.items():
-            actor = view.actor(plan.agents.get(agent, DEFAULT_POLICY), agent)
-            actor.step(copy.deepcopy(space).sample(), 0.0)
+        replay.answer(view, {it: questions.from_space(view, it) for it in view.policy_ids()})
         return (
             "there is no probe of the old release's answers; `rllib-compat record` makes one. "
             "Ray reloaded the result, which holds the state above and acts."
         )
-    for policy_id in plan.policies:
-        if policy_id not in probes:
-            raise RefusedError(f"The probe has no answers of the policy {policy_id!r}.")
-        recorded = probes[policy_id]
-        if problems := probe.compare(recorded.answers, view.answer(policy_id, recorded)):
+    if unasked := set(view.policy_ids()) - {it.policy for it in probes.values()}:
+        raise RefusedError(f"The probe has no answers of the policy {min(unasked)!r}.")
+    try:
+        answers = replay.answer(view, probes)
+    except replay.MappingError as error:
+        raise RefusedError(
+            f"{error} in the old release. Give the run's own function with "
+            "--set policy_mapping_fn=MODULE:NAME. Nothing was written."
+        ) from error
+    for name, recorded in probes.items():
+        target, wanted = view.target(recorded.policy), recorded.answers
+        if wanted and target and not target.saved:  # The report lists it as lost.
+            wanted = replace(wanted, targets=None)
+        if problems := probe.compare(wanted, answers[name]):
             raise RefusedError(
-                f"The migrated policy {policy_id!r} does not answer the probe as the old one did: "
-                f"{'; '.join(problems)}. Nothing was written."
+                f"The migrated policy {recorded.policy!r} does not answer the probe as the old one "
+                f"did: {'; '.join(problems)}. Nothing was written."
             )
-    total = sum(len(probes[policy_id].observations) for policy_id in plan.policies)
-    return f"Ray reloaded the result, which gives the probe's answers on {total} observations."
+    total = sum(len(it.observations) for it in probes.values())
+    limits = "".join(f" Caveat: {line}." for line in probe.caveats(probes))
+    return (
+        f"Ray reloaded the result, which gives the probe's answers on {total} observations.{limits}"
+    )

@@ -16,7 +16,7 @@ from compat.migration.report import Ledger, Loss, Report
 from compat.migration.sources import Opened
 from compat.outputs import publish_folder
 from compat.reading import safe_name
-from rllib_compat_guest import live
+from rllib_compat_guest import live, manifest_state
 
 #: What a result is given as its env when the real one has no name that is safe to store.
 UNNAMED_ENV = "migrated-env"
@@ -82,13 +82,13 @@ def _save_and_check(plan: Plan, config: Any, source: Opened, folder: Path, ledge
     with sandbox.running(sandbox.changed(config, changes).build_algo(use_copy=False)) as algorithm:
         placed = api.load(plan, algorithm, ledger)
         api.save(algorithm, config, folder)
-        written = live.view(algorithm).state()
+        written = manifest_state.state_of(live.view(algorithm))
     for name, tensors in placed.items():
         ledger.tensors += weights.placements(name, plan.policies[name].network, tensors)
     with sandbox.running(checking.reload(folder, plan, changes)) as algorithm:
         view = live.view(algorithm)
         checking.require_same_state(view, written, placed)
-        return checking.require_same_answers(view, plan, source.probes)
+        return checking.require_same_answers(view, source.probes)
 
 
 def _account_for_policies(plan: Plan, ledger: Ledger) -> None:

@@ -6,10 +6,15 @@ import json
 import os
 import re
 import subprocess
+import zipfile
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+from numpy.lib.npyio import NpzFile
 
 from compat import reading
 from compat.configs import read_config_file
@@ -22,6 +27,7 @@ from compat.outputs import require_vacant
 from compat.recording import origin
 from compat.recording.describing import describe_space, tagged_config
 from compat.stacks import Stack, build
+from rllib_compat_guest import given_observations
 
 #: Seconds for loading the checkpoint twice and answering the probe.
 TIMEOUT = 1800
@@ -41,6 +47,7 @@ class Request:
     env: str | None = None
     spaces: Path | None = None
     config: Path | None = None
+    observations: Path | None = None
 
 
 def _config(snapshot: reading.Snapshot, request: Request) -> dict[str, Any] | None:
@@ -87,6 +94,8 @@ def _run_guest(stack: Stack, framework: str, work: Path) -> str | None:
             guest.process.wait(TIMEOUT)
         except subprocess.TimeoutExpired:
             return f"No result after {TIMEOUT} s."
+    if (work / "misfit").exists():
+        raise InputError((work / "misfit").read_text(encoding="utf-8"))
     if (work / "error").exists():
         lines = (work / "error").read_text(encoding="utf-8").strip().splitlines()
         last = max(place for place, line in enumerate(lines) if line.startswith("  File "))
@@ -150,6 +159,19 @@ def _check(snapshot: reading.Snapshot, request: Request) -> None:
             raise InputError(f"--with takes a requirement such as 'pkg==1.2', not {requirement!r}.")
 
 
+def _copy_observations(path: Path, copy: Path) -> None:
+    """Write the arrays again, so that a bad file is refused before any stack is built."""
+    try:
+        with path.expanduser().open("rb") as file:
+            arrays: dict[str, Any] = dict(NpzFile(file, allow_pickle=False))
+        np.savez(copy, **arrays)
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(
+            f"Cannot read {path}: {error}. --observations takes an .npz file of numbers, such as "
+            "numpy.savez(FILE, **{'default_policy/obs': rows}) writes."
+        ) from error
+
+
 def record(path: str, out: Path, request: Request, say: Callable[[str], None]) -> Fixture:
     """Write a fixture of the checkpoint at `path` to `out`. This runs the checkpoint's code."""
     require_vacant(out)
@@ -158,6 +180,8 @@ def record(path: str, out: Path, request: Request, say: Callable[[str], None]) -
     _check(snapshot, request)
     failures = []
     with guests.work_folder() as work:
+        if request.observations:
+            _copy_observations(request.observations, work / given_observations.FILE)
         (files := work / "files").mkdir()
         job = _job(snapshot, request, reading.copy_into(checkpoint, files).relative_to(files))
         for version in origin.candidates(snapshot, request.stack):

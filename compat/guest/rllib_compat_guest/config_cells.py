@@ -11,7 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Callable, Dict, Iterator, Sequence
 
-from rllib_compat_guest import live, saving
+from rllib_compat_guest import live, questions, replay, saving
 from rllib_compat_guest.live.base import first_attribute, policy_of
 from rllib_compat_guest.releases import algorithm_class
 from rllib_compat_guest.tagged import revive
@@ -118,7 +118,7 @@ def _network_problems(old: Config, view: live.View, widths: Sequence[int]) -> It
 
 
 def _has_filter(view: live.View, policy: str) -> bool:
-    view.actor(policy).step(view.spaces(policy)[0].sample(), 0.0)  # it is made on first use
+    replay.run(view, {policy: questions.from_space(view, policy)})  # it is made on first use
     return bool(view.filter(policy))
 
 

@@ -18,3 +18,15 @@ def bag(array: Any) -> str:
     values = np.asarray(array).ravel()
     # Adding zero turns -0.0 into 0.0: the two sort as equals but differ as bytes.
     return digest(np.sort(values + values.dtype.type(0)))
+
+
+def paired(weight: Any, moment: Any) -> str:
+    """Of a moment's values, each tied to the value of the weight that it belongs to.
+
+    It survives any rearrangement that moves both alike, and no other.
+    """
+    weights, moments = (
+        np.asarray(it, np.float32).ravel() + np.float32(0) for it in (weight, moment)
+    )
+    order = np.lexsort((moments, weights))
+    return digest(np.stack([weights[order], moments[order]]))

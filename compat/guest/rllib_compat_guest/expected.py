@@ -1,14 +1,24 @@
-"""What a restored algorithm must hold: the writing stack's record, less what is gone."""
+"""What a restored algorithm must hold: all that the writing stack recorded and saved."""
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
-from typing import Any, Mapping, Sequence
+from typing import Any, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from rllib_compat_guest.digests import bag, digest
-from rllib_compat_guest.live.base import Arrays, Optimizer, Statistics
+from rllib_compat_guest.live import View
+from rllib_compat_guest.live.base import ALPHA, KL, Moment, Statistics
+from rllib_compat_guest.losses import Losses
+from rllib_compat_guest.manifest_state import fingerprint, last_step
+from rllib_compat_guest.probe import OUTPUTS, Answers, disagreement
+
+TARGET = "target network"
+#: A release that does not save a coefficient logs it, at worst one iteration's updates earlier.
+#: These are the factors by which it can have moved since.
+_ONE_UPDATE = {KL: 2.0, ALPHA: 1.1}
 
 
 def _some(names: Sequence[str]) -> str:
@@ -44,72 +54,119 @@ def same_filter(
 
 @dataclass(frozen=True)
 class Expected:
-    """A manifest's `state`, and for a migrated checkpoint the migration's report."""
+    """A manifest's `state`, and for a migrated checkpoint the migration's report.
+
+    Format 1 has no `paired` moments, `coefficients`, `target` or `schedule_step`.
+    """
 
     state: Mapping[str, Any]
     migration: Mapping[str, Any] | None = None
 
-    def _unsaved(self, policy_id: str, what: str) -> list[str]:
+    def unsaved(self, policy_id: str, what: str) -> list[str]:
+        """The arrays of one kind that the live algorithm held, and its checkpoint does not."""
         entries = [it for it in self.state["unsaved"] if it["policy"] == policy_id]
         return [name for it in entries if it["what"] == what for name in it["names"]]
 
-    def gone(self, what: str, policy_id: str | None = None) -> bool:
-        """Whether the release never saved this, or the migration says that it is lost."""
+    def _admitted(self, policy_id: str, what: str) -> bool:
+        """Whether the migration lists this as lost."""
         lost = (self.migration or {}).get("lost", ())
-        return bool(policy_id and self._unsaved(policy_id, what)) or any(
-            it["what"] == what and it.get("policy") in (None, policy_id) for it in lost
-        )
+        return any(it["what"] == what and it.get("policy") in (None, policy_id) for it in lost)
 
-    def caveats(self) -> list[str]:
-        notes = [f"{it['policy']}: never saved: {it['what']}" for it in self.state["unsaved"]]
-        for it in (self.migration or {}).get("lost", ()):
-            owner = f"{it['policy']}: " if it.get("policy") else ""
-            notes.append(f"{owner}lost in migration: {it['what']}")
-        return notes
+    def caveats(self) -> Iterator[str]:
+        for entry in self.state["unsaved"]:
+            yield f"{entry['policy']}: never saved: {entry['what']}"
+        for policy_id, policy in self.state["policies"].items():
+            parts = {**policy.get("coefficients", {}), TARGET: policy.get("target")}
+            for what, part in parts.items():
+                if part and not part["saved"]:
+                    yield f"{policy_id}: never saved: {what}"
+        for entry in (self.migration or {}).get("lost", ()):
+            owner = f"{entry['policy']}: " if entry.get("policy") else ""
+            yield f"{owner}lost in migration: {entry['what']}"
 
-    def _moves(self, policy_id: str, how: Sequence[str], side: str) -> set[str]:
-        moves = (self.migration or {}).get("tensors", ())
-        return {it[side] for it in moves if it["policy"] == policy_id and it["how"] in how}
+    def _losses(self, view: View, policy_id: str) -> Losses | None:
+        """None where nothing may differ: on the stock route, and in a network of the user's own."""
+        if not self.migration or view.is_custom(policy_id):
+            return None
+        return Losses(self.state["policies"][policy_id], view.tensors(policy_id))
 
-    def check_tensors(self, policy_id: str, found: Arrays, buffers: set[str]) -> None:
+    def check_tensors(self, view: View, policy_id: str) -> None:
         """All that was saved is there, and all that is there was saved."""
-        recorded = self.state["policies"][policy_id]["tensors"]
-        key, fingerprint = ("bag", bag) if self.migration else ("digest", digest)
-        has = {name: fingerprint(array) for name, array in found.items()}
-        unsaved = set(self._unsaved(policy_id, "tensor"))
-        excused = unsaved | self._moves(policy_id, ("dropped", "derived"), "source")
+        recorded, found = self.state["policies"][policy_id]["tensors"], view.tensors(policy_id)
+        losses, unsaved = self._losses(view, policy_id), self.unsaved(policy_id, "tensor")
+        key, mark_of = ("bag", bag) if losses else ("digest", digest)
+        has = {name: mark_of(array) for name, array in found.items()}
         saved = {
-            n: it[key] for n, it in recorded.items() if n not in excused and "buffer" not in it
+            n: it[key] for n, it in recorded.items() if n not in unsaved and "buffer" not in it
         }
         missing = [name for name, mark in saved.items() if mark not in has.values()]
-        if not self.migration:  # a name that both sides have must hold the same values
-            missing += [name for name in saved if has.get(name, saved[name]) != saved[name]]
-        require_none(sorted(set(missing)), f"{policy_id} does not hold the saved values of")
-        known = {it[key] for it in recorded.values()}
-        excused = unsaved | buffers | self._moves(policy_id, ("derived",), "target")
+        known, excused = {it[key] for it in recorded.values()}, {*unsaved, *view.buffers(policy_id)}
         strangers = [
             name for name, mark in has.items() if mark not in known and name not in excused
         ]
+        if losses:
+            missing = [name for name in missing if not losses.may_be_absent(name)]
+            strangers = [name for name in strangers if not losses.may_be_new(name, found[name])]
+        else:  # a name that both sides have must hold the same values
+            missing += [name for name in saved if has.get(name, saved[name]) != saved[name]]
+        require_none(sorted(set(missing)), f"{policy_id} does not hold the saved values of")
         require_none(strangers, f"{policy_id} has tensors that were not loaded")
 
-    def check_optimizer(self, policy_id: str, found: Optimizer | None) -> None:
+    def may_lose_target(self, view: View, policy_id: str) -> bool:
+        """A saved target network is lost only to a Ray that has no way to save one."""
+        target = view.target(policy_id)
+        return self._admitted(policy_id, TARGET) and target is not None and not target.saved
+
+    def check_unsaved_target(self, policy_id: str, found: Answers) -> None:
+        """Migration starts a target network that was never saved as a copy of the trained one."""
+        recorded = self.state["policies"][policy_id].get("target")
+        if not self.migration or not recorded or recorded["saved"]:
+            return
+        trained = found.dist_inputs if found.critics is None else found.critics
+        problem = disagreement(OUTPUTS["targets"], trained, found.targets)
+        require(
+            problem is None or self._admitted(policy_id, TARGET),
+            f"{policy_id}: its target network should start as a copy of the trained one: {problem}",
+        )
+
+    def check_optimizer(self, view: View, policy_id: str, found: Sequence[Moment]) -> None:
+        """Each saved moment is back on its own parameter, each value in its place, at its step."""
         recorded = self.state["policies"][policy_id]["optimizer"]
-        if recorded is None or self.gone("optimizer", policy_id):
+        if recorded is None or self.unsaved(policy_id, "optimizer"):
+            return
+        names, losses = list(recorded["moments"]), self._losses(view, policy_id)
+        if losses and self._admitted(policy_id, "optimizer"):
+            if losses.may_lose_optimizer(view.optimizer_kind(policy_id)):
+                return
+            names = self._of_kept_parameters(view, policy_id, losses)
+        if not names:
             return
         require(found, f"{policy_id}: the optimizer's moments were saved, but it starts afresh")
-        assert found is not None
-        has = {bag(moment) for moment in found.moments.values()}
-        moved = self._moves(policy_id, ("dropped", "derived"), "source")
-        missing = [
-            name
-            for name, mark in recorded["moments"].items()
-            if mark not in has and name.rpartition(":")[0] not in moved
-        ]
+        bags = {bag(moment.value) for moment in found}
+        missing = [name for name in names if recorded["moments"][name] not in bags]
         require_none(missing, f"{policy_id}: the optimizer lacks the saved moments of")
+        step = last_step(found)
         require(
-            recorded["step"] in (None, found.step),
-            f"{policy_id}: the optimizer is at step {found.step}, not {recorded['step']}",
+            recorded["step"] in (None, step),
+            f"{policy_id}: the optimizer is at step {step}, not {recorded['step']}",
         )
+        if "paired" in recorded:
+            _check_pairs(policy_id, {name: recorded["paired"][name] for name in names}, found)
+
+    def _of_kept_parameters(self, view: View, policy_id: str, losses: Losses) -> list[str]:
+        """The recorded moments, less those of parameters that rightly became other ones."""
+        policy = self.state["policies"][policy_id]
+        bags = set(map(bag, view.tensors(policy_id).values()))
+        gone = [
+            name
+            for name, tensor in policy["tensors"].items()
+            if tensor["bag"] not in bags and losses.may_be_absent(name)
+        ]
+        return [
+            name
+            for name in policy["optimizer"]["moments"]
+            if not any(re.search(rf"(^|/){re.escape(it)}[:/]", name) for it in gone)
+        ]
 
     def check_filter(self, policy_id: str, found: Sequence[Statistics]) -> None:
         leaves = (self.state["policies"][policy_id]["filter"] or {}).values()
@@ -117,14 +174,49 @@ class Expected:
         # Migration may reorder a Dict's keys. The probe has shown that the order is right.
         is_same = same_filter(found, wanted, in_any_order=bool(self.migration))
         require(
-            self.gone("filter", policy_id) or is_same,
+            is_same or self.unsaved(policy_id, "filter"),
             f"{policy_id}: the filter's statistics are not the saved ones "
             f"(counts {[it.count for it in found]}, saved {[it.count for it in wanted]})",
         )
 
+    def check_coefficients(self, view: View, policy_id: str) -> None:
+        """Each that was saved is back, and so is each that migration does not list as lost."""
+        policy, found = self.state["policies"][policy_id], view.coefficients(policy_id)
+        for name, recorded in policy.get("coefficients", {}).items():
+            is_claimed = self.migration and not self._admitted(policy_id, name)
+            if not policy["trainable"] or recorded["value"] is None:
+                continue
+            if recorded["saved"] or is_claimed:
+                require(name in found, f"{policy_id} has no {name}")
+                value, wanted = found[name].value, recorded["value"]
+                factor = (1 if recorded["saved"] else _ONE_UPDATE[name]) * (1 + 1e-5)
+                lowest, highest = sorted([wanted / factor, wanted * factor])
+                require(
+                    lowest <= value <= highest,
+                    f"{policy_id}: the {name} is {value:.6g}, but was {wanted:.6g} when saved",
+                )
+
     def check_counters(self, found: Mapping[str, int]) -> None:
         for name, value in self.state["counters"].items():
             require(
-                self.gone("counters") or found[name] == value,
+                found[name] == value,
                 f"the counter {name} is {found[name]}, but was {value} when saved",
             )
+
+    def check_schedules(self, view: View, policy_id: str) -> None:
+        """Schedules go on from the step that they read, or else from the count of env steps."""
+        recorded = self.state["policies"][policy_id].get("schedule_step")
+        steps = (recorded, self.state["counters"].get("env_steps"))
+        found = view.schedule_step(policy_id)
+        require(
+            not recorded or found in steps,
+            f"{policy_id}: schedules go on from step {found}, but were at {recorded} when saved",
+        )
+
+
+def _check_pairs(policy_id: str, recorded: Mapping[str, Any], found: Sequence[Moment]) -> None:
+    steps = {fingerprint(moment): moment.step for moment in found}
+    misplaced = [name for name, (mark, _) in recorded.items() if mark not in steps]
+    require_none(misplaced, f"{policy_id}: the optimizer has these moments in the wrong place")
+    behind = [name for name, (mark, step) in recorded.items() if step not in (None, steps[mark])]
+    require_none(behind, f"{policy_id}: the optimizer is at another step than was saved for")

@@ -10,21 +10,23 @@ import json
 import time
 import traceback as tracebacks
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Callable, Mapping
 
 import numpy as np
 
-from rllib_compat_guest import live, loaders, probe, rollouts, saving
+from rllib_compat_guest import live, loaders, probe, replay, rollouts, saving
 from rllib_compat_guest.digests import digest
 from rllib_compat_guest.expected import Expected, require, require_none, same_filter
 from rllib_compat_guest.live import UntriedError
+from rllib_compat_guest.manifest_state import last_step
 from rllib_compat_guest.recording import SavedBytes
 
 STAGES = ("load", "weights", "behaviour", "resume", "resave")
 #: A replay warm-up or a learner thread may need more than one iteration before the first update.
 _MOST_ITERATIONS, _PATIENCE = 50, 30.0
+_NO_RECORD: dict[str, Any] = {"unsaved": [], "policies": {}}
 _NO_PROBE = "there is no probe; `rllib-compat record` makes one"
 
 
@@ -57,7 +59,7 @@ class _Cell:
         self.checkpoint, self.fixture, self.manifest = checkpoint, fixture, manifest
         self.migration, self.scratch = migration, scratch
         self.expected = Expected(manifest["state"], migration) if fixture else None
-        self.caveats = (self.expected or Expected({"unsaved": []}, migration)).caveats()
+        self.caveats = list((self.expected or Expected(_NO_RECORD, migration)).caveats())
         self.caveats += [f"assumed in recording: {it}" for it in probe.assumptions(manifest)]
         if not self.expected:
             self.caveats.append("counters, optimizer and filter: not compared with the saved ones")
@@ -79,7 +81,7 @@ class _Cell:
         for policy_id in self.view.policy_ids():
             tensors, buffers = self.view.tensors(policy_id), self.view.buffers(policy_id)
             if self.expected:
-                self.expected.check_tensors(policy_id, tensors, buffers)
+                self.expected.check_tensors(self.view, policy_id)
             else:
                 saved = SavedBytes(self.checkpoint)
                 fresh = [n for n, it in tensors.items() if n not in buffers and not saved.holds(it)]
@@ -106,11 +108,19 @@ class _Cell:
         if self.fixture is None or self.expected is None:
             raise UntriedError(_NO_PROBE)
         probes = probe.load(self.fixture / "probe.npz")
-        unfiltered = [it for it in probes if Expected(self.expected.state).gone("filter", it)]
-        for policy_id, recorded in probes.items():
-            problems = probe.compare(recorded.answers, self.view.answer(policy_id, recorded))
-            because = " (the release never saved its filter)" if policy_id in unfiltered else ""
-            require(not problems, f"{policy_id}{because}: {'; '.join(problems)}")
+        self.caveats += probe.caveats(probes)
+        unasked = set(self.view.policy_ids()) - {it.policy for it in probes.values()}
+        require_none(sorted(unasked), "the probe has no answers of")
+        for name, found in replay.answer(self.view, probes).items():
+            policy_id, recorded = probes[name].policy, probes[name].answers
+            if recorded and self.expected.may_lose_target(self.view, policy_id):
+                recorded = replace(recorded, targets=None)
+            problems = probe.compare(recorded, found)
+            unfiltered = self.expected.unsaved(policy_id, "filter")
+            because = " (the release never saved its filter)" if unfiltered else ""
+            require(not problems, f"{name}{because}: {'; '.join(problems)}")
+            self.expected.check_unsaved_target(policy_id, found)
+        for policy_id in self.view.policy_ids():
             own = self.view.filter(policy_id)
             others = self.view.on_runners(self.view.runner_filter, policy_id)
             behind = [name for name, theirs in others if not same_filter(theirs, own)]
@@ -119,12 +129,14 @@ class _Cell:
     def resume(self) -> None:
         view, policy_ids = self.view, self.view.policy_ids()
         counters, weights = view.counters(), view.fingerprint()
-        optimizers = {it: view.optimizer(it) for it in policy_ids}
+        optimizers = {it: view.moments(it) for it in policy_ids}
         filters = {it: view.filter(it) for it in policy_ids}
         if self.expected:
             self.expected.check_counters(counters)
             for policy_id in policy_ids:
-                self.expected.check_optimizer(policy_id, optimizers[policy_id])
+                self.expected.check_schedules(view, policy_id)
+                self.expected.check_optimizer(view, policy_id, optimizers[policy_id])
+                self.expected.check_coefficients(view, policy_id)
                 self.expected.check_filter(policy_id, filters[policy_id])
         iterations = self._train_until_moved(weights)
         after = view.counters()
@@ -159,18 +171,16 @@ class _Cell:
             return bool(self.expected.state["policies"][policy_id]["trainable"])
         return self.view.trainable(policy_id) and bool(self.view.tensors(policy_id))
 
-    def _check_went_on(self, policy_id: str, weights: Any, optimizer: Any, filters: Any) -> None:
+    def _check_went_on(self, policy_id: str, weights: Any, moments: Any, filters: Any) -> None:
         view = self.view
         broken = [name for name, it in view.tensors(policy_id).items() if np.isnan(it).any()]
         require_none(broken, f"training left NaNs in {policy_id}'s")
         if not self._trains(policy_id):
             kept = view.fingerprint()[policy_id] == weights[policy_id]
             require(kept, f"{policy_id} was not being trained, but its weights moved")
-        elif optimizer and optimizer.step:
-            step = getattr(view.optimizer(policy_id), "step", None) or 0
-            require(
-                step > optimizer.step, f"the optimizer went from step {optimizer.step} to {step}"
-            )
+        elif last_step(moments):
+            before, after = last_step(moments) or 0, last_step(view.moments(policy_id)) or 0
+            require(after > before, f"the optimizer went from step {before} to {after}")
         counts = [[leaf.count for leaf in each] for each in (filters, view.filter(policy_id))]
         require(
             not filters or sum(counts[1]) > sum(counts[0]),

@@ -1,6 +1,7 @@
 """`python -m rllib_compat_guest.record FOLDER` records a user's checkpoint in its own stack.
 
-It reads FOLDER/job.json, and writes `probe.npz` and `record.json` there, or else `error`.
+It reads FOLDER/job.json, and writes `probe.npz` and `record.json` there, or else `error`, or
+`misfit` if the user's observations are at fault.
 """
 
 from __future__ import annotations
@@ -16,7 +17,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Mapping
 
-from rllib_compat_guest import live, loaders, probe, recording, rollouts, saving, stand_ins
+from rllib_compat_guest import (
+    given_observations,
+    live,
+    loaders,
+    probe,
+    questions,
+    recording,
+    replay,
+    rollouts,
+    saving,
+    stand_ins,
+)
 from rllib_compat_guest.digests import digest
 from rllib_compat_guest.live.modules import ModuleView
 from rllib_compat_guest.releases import algorithm_class, since
@@ -152,6 +164,30 @@ def _prepared(job: Mapping[str, Any], checkpoint: Path) -> tuple[Any, Any, str |
     return cls, _changed(config, stand_ins.settings(job["spaces"])) if problem else config, problem
 
 
+def _questions(
+    view: live.View, given: Path, *, has_env: bool
+) -> tuple[dict[str, probe.Probe], dict[str, str]]:
+    """The unanswered probes, and for each where its observations came from."""
+    world = rollouts.World(view) if has_env else None
+    asked = questions.from_env(view, world) if world else {}
+    sources = dict.fromkeys(asked, "env")
+    for policy_id in view.policy_ids():
+        if policy_id not in asked:
+            asked[policy_id], sources[policy_id] = questions.from_space(view, policy_id), "space"
+    own = given_observations.read(given, view, asked) if given.exists() else {}
+    sources.update(dict.fromkeys(own, "file"))
+    return questions.with_variety(view, {**asked, **own}, world, keep=own), sources
+
+
+def _forget_what_was_not_restored(state: dict[str, Any]) -> None:
+    """A counter at zero, and a coefficient that the release does not save, are at their start."""
+    state["counters"] = {name: value for name, value in state["counters"].items() if value}
+    for policy in state["policies"].values():
+        for coefficient in policy["coefficients"].values():
+            if not coefficient["saved"]:
+                coefficient["value"] = None
+
+
 def record(folder: Path) -> None:
     job = json.loads((folder / "job.json").read_text(encoding="utf-8"))
     checkpoint = folder / "files" / job["checkpoint"]
@@ -160,28 +196,25 @@ def record(folder: Path) -> None:
     cls, config, problem = _prepared(job, checkpoint)
     _spare_optimizer_settings()
     view = _restored(checkpoint, cls, config)
-    questions = {} if problem else rollouts.observations_from_env(view)
-    sources = {name: "env" if name in questions else "space" for name in view.policy_ids()}
-    for name in sources.keys() - questions.keys():
-        questions[name] = rollouts.observations_from_space(view, name)
-    taken = recording.take(view, questions, job["framework"])
+    asked, sources = _questions(view, folder / given_observations.FILE, has_env=not problem)
+    taken = recording.take(view, asked, job["framework"])
     # What a release did not save, or does not restore, differs from one restore to the next.
-    again = _restored(checkpoint, cls, config)
-    for name, first in taken.probes.items():
-        differences = probe.compare(first.answers, again.answer(name, first))
-        if differences:
-            raise RuntimeError(
-                f"Two restores of {name} act differently ({differences[0]}), so the checkpoint "
-                "does not settle its behaviour and no probe can stand for it."
-            )
-    counters = taken.state["counters"]  # a zero is one that this release does not restore
-    taken.state["counters"] = {name: value for name, value in counters.items() if value}
+    difference = replay.first_difference(_restored(checkpoint, cls, config), taken.probes)
+    if difference:
+        raise RuntimeError(
+            f"Two restores act differently ({difference}), so the checkpoint does not settle its "
+            "behaviour and no probe can stand for it."
+        )
+    _forget_what_was_not_restored(taken.state)
     assumed = job["assumed"] + [
         f"{name}: the env gave Dict observations as the space samples them, keys in that order."
-        for name, source in sources.items()
-        if source == "space" and view.api == "old" and "Dict(" in str(view.spaces(name)[0])
+        for name, it in asked.items()
+        if (problem or sources[name] == "space")
+        and view.api == "old"
+        and "Dict(" in str(view.spaces(it.policy)[0])
     ]
     notes = {"observations": sources, "env_problem": problem, "assumed": assumed}
+    notes["caveats"] = list(probe.caveats(taken.probes))
     recording.write(taken, checkpoint, folder, checkpoint=job["checkpoint"], recorded=notes)
 
 
@@ -190,6 +223,8 @@ def main(folder: Path, framework: str) -> None:
         saving.prepare_framework(framework)
         with private_ray():
             record(folder)
+    except given_observations.MisfitError as error:
+        (folder / "misfit").write_text(str(error), encoding="utf-8")
     except Exception:
         (folder / "error").write_text(traceback.format_exc(), encoding="utf-8")
 

@@ -8,14 +8,15 @@ import json
 import platform
 import sys
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Mapping
 
 import numpy as np
 
-from rllib_compat_guest import probe
+from rllib_compat_guest import probe, replay
 from rllib_compat_guest.live import View
+from rllib_compat_guest.manifest_state import state_of
 from rllib_compat_guest.releases import since
 
 
@@ -64,18 +65,17 @@ def _versions(framework: str) -> dict[str, str]:
 
 def take(view: View, questions: Mapping[str, probe.Probe], framework: str) -> Recording:
     """Put the questions to each policy, and note its state."""
-    probes = {name: replace(it, answers=view.answer(name, it)) for name, it in questions.items()}
+    probes = replay.answered(view, questions)
     arrays = {}
     for policy_id in view.policy_ids():
-        optimizer = view.optimizer(policy_id)
         parts = {
             "tensor": view.tensors(policy_id),
-            "optimizer": optimizer.moments if optimizer else {},
+            "optimizer": {it.name: it.value for it in view.moments(policy_id)},
             "filter": {str(n): leaf.mean for n, leaf in enumerate(view.filter(policy_id))},
         }
         for part, named in parts.items():
             arrays.update({(policy_id, part, name): array for name, array in named.items()})
-    return Recording(view.api, _versions(framework), view.state(), probes, arrays)
+    return Recording(view.api, _versions(framework), state_of(view), probes, arrays)
 
 
 def _unsaved(recording: Recording, checkpoint: Path) -> list[dict[str, Any]]:

@@ -1,21 +1,17 @@
-"""Running an algorithm's environment, in the old gym's convention or in Gymnasium's."""
+"""Running an algorithm greedily in its real env, in the old gym's convention or Gymnasium's."""
 
 from __future__ import annotations
 
 import copy
 import importlib
 import inspect
+from collections import defaultdict
+from dataclasses import dataclass
 from typing import Any, Callable
 
-import numpy as np
-
 from rllib_compat_guest.live import View
-from rllib_compat_guest.probe import Probe
 from rllib_compat_guest.releases import since
-
-PROBE_SIZE = 32
-_EPISODE_CAP = 16
-_SINGLE = None  # the agent of a single-agent environment
+from rllib_compat_guest.scripted import ALONE, ByAgent, Script, ScriptOver, Spaces, gym
 
 
 def env_creator(factory: Callable[..., Any]) -> Callable[[Any], Any]:
@@ -37,94 +33,101 @@ def make_env(env: Any, env_config: Any) -> Any:
     module, _, name = env.rpartition(".")
     if module and name.isidentifier():
         return getattr(importlib.import_module(module), name)(context)
-    return importlib.import_module("gymnasium" if since("2.3") else "gym").make(env, **context)
+    return gym().make(env, **context)
 
 
-class _Episodes:
-    """An environment whose observations, rewards and actions are all keyed by agent."""
+@dataclass(frozen=True)
+class Rollout:
+    """One agent's part of one episode."""
+
+    policy_id: str
+    #: Each observation, with the reward that came since the one before.
+    steps: list[tuple[Any, float]]
+    actions: list[Any]
+    total_reward: float
+
+
+class _Episode(Script):
+    """Passes the sampler's actions on to the real env, for at most `cap` steps."""
+
+    def __init__(self, env: Any, multi_agent: bool, seed: int, cap: int) -> None:
+        self._env, self._multi_agent, self._steps_left = env, multi_agent, cap
+        self._unseen_rewards: dict[Any, float] = defaultdict(float)
+        self._ended: set[Any] = set()
+        self.steps: dict[Any, list[tuple[Any, float]]] = defaultdict(list)
+        self.actions: dict[Any, list[Any]] = defaultdict(list)
+        self.totals: dict[Any, float] = defaultdict(float)
+        if since("2.3"):
+            first = env.reset(seed=seed)[0]
+        else:
+            getattr(env, "seed", lambda _: None)(seed)
+            first = env.reset()
+        self._first = self._show(self._keyed(first))[0]
+
+    def _keyed(self, value: Any) -> ByAgent:
+        return dict(value) if self._multi_agent else {ALONE: value}
+
+    def _show(self, seen: ByAgent) -> tuple[ByAgent, ByAgent]:
+        rewards = {agent: self._unseen_rewards.pop(agent, 0.0) for agent in seen}
+        for agent, observation in seen.items():
+            reward = rewards[agent] if self.steps[agent] else 0.0
+            self.steps[agent].append((copy.deepcopy(observation), reward))
+        return seen, rewards
+
+    def begin(self) -> ByAgent:
+        return self._first
+
+    def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent]:
+        for agent, action in actions.items():
+            self.actions[agent].append(copy.deepcopy(action))
+        while True:  # until some agent has to act
+            seen, rewards, *ends, _ = self._env.step(
+                actions if self._multi_agent else actions[ALONE]
+            )
+            for agent, reward in self._keyed(rewards).items():
+                self._unseen_rewards[agent] += float(reward)
+                self.totals[agent] += float(reward)
+            for flags in ends:
+                self._ended.update(agent for agent, flag in self._keyed(flags).items() if flag)
+            self._steps_left -= 1
+            if self._ended & {ALONE, "__all__"} or not self._steps_left:
+                raise ScriptOver
+            acting = {
+                agent: it for agent, it in self._keyed(seen).items() if agent not in self._ended
+            }
+            if acting:
+                return self._show(acting)
+            actions = {}
+
+
+class World:
+    """An algorithm and a new instance of its env."""
 
     def __init__(self, view: View) -> None:
         from ray.rllib.env.multi_agent_env import MultiAgentEnv
 
-        config = view.algorithm.config
-        self.env = make_env(config["env"] or view.algorithm._env_id, config["env_config"])
-        self.multi_agent = isinstance(getattr(self.env, "unwrapped", self.env), MultiAgentEnv)
+        config, self._view = view.algorithm.config, view
+        self._env = make_env(config["env"] or view.algorithm._env_id, config["env_config"])
+        self._multi_agent = isinstance(getattr(self._env, "unwrapped", self._env), MultiAgentEnv)
 
-    def _keyed(self, value: Any) -> dict[Any, Any]:
-        return copy.deepcopy(value if self.multi_agent else {_SINGLE: value})
+    def _spaces(self) -> dict[Any, Spaces]:
+        if self._multi_agent:
+            return self._view.agent_spaces()
+        return {ALONE: self._view.spaces(self._view.policy_ids()[0])}
 
-    def reset(self, seed: int) -> dict[Any, Any]:
-        if since("2.3"):
-            return self._keyed(self.env.reset(seed=seed)[0])
-        if hasattr(self.env, "seed"):
-            self.env.seed(seed)
-        return self._keyed(self.env.reset())
-
-    def step(self, actions: dict[Any, Any]) -> tuple[dict[Any, Any], dict[Any, Any], bool]:
-        seen, rewards, *ends, _ = self.env.step(actions if self.multi_agent else actions[_SINGLE])
-        done = any(end.get("__all__") if self.multi_agent else end for end in ends)
-        return self._keyed(seen), self._keyed(rewards), done
-
-
-def _probe(rows: list[tuple[Any, bool, float]], agent: Any) -> Probe:
-    observations, starts, rewards = zip(*rows[:PROBE_SIZE])
-    return Probe(list(observations), np.array(starts), np.array(rewards, np.float32), agent=agent)
-
-
-def _seeded(space: Any, seed: int) -> Any:
-    space = copy.deepcopy(space)
-    space.seed(seed)
-    return space
-
-
-def observations_from_env(view: View) -> dict[str, Probe]:
-    """Unanswered probes from short episodes with random actions, one agent for each policy."""
-    episodes = _Episodes(view)
-    only = view.policy_ids()[0]
-    policy_of: Callable[[Any], str] = view.policy_of if episodes.multi_agent else lambda _: only
-    rows: dict[Any, list[tuple[Any, bool, float]]] = {}
-    choices: dict[Any, Any] = {}
-    for seed in range(PROBE_SIZE):
-        seen, started = episodes.reset(seed), set()
-        rewards: dict[Any, Any] = {}
-        for _ in range(_EPISODE_CAP):
-            for agent, observation in seen.items():
-                reward = rewards.get(agent, 0.0) if agent in started else 0.0
-                rows.setdefault(agent, []).append((observation, agent not in started, reward))
-                started.add(agent)
-                if agent not in choices:
-                    choices[agent] = _seeded(view.spaces(policy_of(agent), agent)[1], len(choices))
-            seen, rewards, done = episodes.step({agent: choices[agent].sample() for agent in seen})
-            if done:
-                break
-        if all(len(each) >= PROBE_SIZE for each in rows.values()):
-            break
-    return {policy_of(agent): _probe(rows[agent], agent) for agent in reversed(list(rows))}
-
-
-def observations_from_space(view: View, policy_id: str, agent: Any = None) -> Probe:
-    """An unanswered probe of samples from the observation space."""
-    import tree
-
-    space = _seeded(view.spaces(policy_id, agent)[0], 0)
-
-    def tame(leaf: Any) -> Any:  # bounds near the largest float give samples that overflow
-        is_float = np.asarray(leaf).dtype.kind == "f"
-        return np.where(np.abs(leaf) > 1e9, np.sign(leaf), leaf) if is_float else leaf
-
-    samples = [tree.map_structure(tame, space.sample()) for _ in range(PROBE_SIZE)]
-    return _probe([(it, place % _EPISODE_CAP == 0, 0.0) for place, it in enumerate(samples)], agent)
+    def episode(self, seed: int, cap: int) -> dict[Any, Rollout]:
+        """Each agent's part of one episode, cut after `cap` steps."""
+        script = _Episode(self._env, self._multi_agent, seed, cap)
+        policies = {it.agent: it.policy_id for it in self._view.sample(script, self._spaces())}
+        return {
+            agent: Rollout(
+                policy_id, script.steps[agent], script.actions[agent], script.totals[agent]
+            )
+            for agent, policy_id in policies.items()
+        }
 
 
 def greedy_return(view: View, *, episodes: int, cap: int) -> float:
     """The mean return of a single-agent policy, over episodes cut at `cap` steps."""
-    world, total = _Episodes(view), 0.0
-    for seed in range(episodes):
-        actor, seen, rewards = view.actor(view.policy_ids()[0]), world.reset(seed), {_SINGLE: 0.0}
-        for _ in range(cap):
-            _, action = actor.step(seen[_SINGLE], rewards[_SINGLE])
-            seen, rewards, done = world.step({_SINGLE: action})
-            total += float(rewards[_SINGLE])
-            if done:
-                break
-    return total / episodes
+    world = World(view)
+    return sum(world.episode(seed, cap)[ALONE].total_reward for seed in range(episodes)) / episodes

@@ -13,7 +13,7 @@ from typing import Any, Iterator, Mapping
 from rllib_compat_guest.releases import pick, since
 
 #: Raise this when a change to training or recording should remake every fixture.
-REVISION = 1
+REVISION = 2
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from rllib_compat_guest import live, recording, rollouts, saving
+from rllib_compat_guest import live, questions, recording, replay, rollouts, saving
 from rllib_compat_guest.live.modules import ModuleView
+from rllib_compat_guest.probe import Probe
 from rllib_compat_guest.releases import algorithm_class, since
 from rllib_compat_guest.scenarios import Recipe
 from rllib_compat_guest.spelling import spell
@@ -42,17 +43,25 @@ class _Progress:
         self.recipe, self.view = recipe, live.view(algorithm)
         if self.view.api != recipe.api:
             raise RuntimeError(f"Asked for the {recipe.api} API, but Ray built the other.")
-        self.questions = rollouts.observations_from_env(self.view)
-        self.start = self._outputs()
+        self.world = rollouts.World(self.view)
+        self.learner = next(filter(self.view.trainable, self.view.policy_ids()))
+        self.first_questions = self._questions()
+        self.start = self._outputs(self.first_questions)
+        self.questions = self.first_questions
         self.facts: dict[str, float] = {}
         self.streak = 0
 
-    def _outputs(self) -> np.ndarray:
+    def _settle(self) -> None:
         self.view.settle()
         if self.view.asynchronous and isinstance(self.view, ModuleView):
             self.view.sync_runners()
-        name = next(filter(self.view.trainable, self.view.policy_ids()))
-        return self.view.answer(name, self.questions[name]).dist_inputs
+
+    def _outputs(self, probes: dict[str, Probe]) -> np.ndarray:
+        self._settle()
+        return replay.run(self.view, probes)[self.learner].dist_inputs
+
+    def _questions(self) -> dict[str, Probe]:
+        return questions.from_env(self.view, self.world)
 
     def _reached_target(self, result: dict[str, Any]) -> bool:
         target = self.recipe.scenario.target_return
@@ -73,15 +82,22 @@ class _Progress:
             return False
         if self.recipe.scenario.target_return is not None and self.streak < _STREAK:
             return False
-        outputs = self._outputs()
-        self.facts["moved"] = float(np.abs(outputs - self.start).max())
-        self.facts["spread"] = float(np.ptp(outputs, axis=0).max())
-        return self.facts["moved"] >= _MOVED and self.facts["spread"] >= _SPREAD
+        self.facts["moved"] = float(np.abs(self._outputs(self.first_questions) - self.start).max())
+        if self.facts["moved"] < _MOVED:
+            return False
+        self.questions = questions.with_variety(self.view, self._questions(), self.world)
+        played = replay.run(self.view, self.questions)[self.learner]
+        self.facts["spread"] = float(np.ptp(played.dist_inputs, axis=0).max())
+        return self.facts["spread"] >= _SPREAD
 
     def record(self) -> tuple[recording.Recording, dict[str, float]]:
-        self._outputs()
+        self._settle()
         facts = {name: round(value, 3) for name, value in self.facts.items()}
-        return recording.take(self.view, self.questions, self.recipe.framework), facts
+        taken = recording.take(self.view, self.questions, self.recipe.framework)
+        difference = replay.first_difference(self.view, taken.probes)
+        if difference:
+            raise RuntimeError(f"The sampler is not greedy, or not frozen: {difference}.")
+        return taken, facts
 
 
 def _directly(recipe: Recipe, folder: Path) -> tuple[Any, Path]:

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import time
 from abc import ABC, abstractmethod
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Callable, Dict, Iterator, Sequence
+from typing import Any, Callable, ContextManager, Dict, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from rllib_compat_guest.digests import bag, digest
-from rllib_compat_guest.probe import Answers, Probe
+from rllib_compat_guest.digests import digest
+from rllib_compat_guest.scripted import Script, Spaces
 
 Arrays = Dict[str, np.ndarray]
+
+#: The coefficients, by the names that a migration's report has for them.
+KL, ALPHA, TARGET_ENTROPY = "KL coefficient", "alpha", "target entropy"
 
 _OFF_POLICY = ("DQN", "SAC", "SimpleQ", "DDPG", "TD3", "Apex", "APEX", "R2D2", "CQL")
 _ASYNCHRONOUS = ("IMPALA", "Impala", "APPO")
@@ -23,9 +27,52 @@ class UntriedError(Exception):
 
 
 @dataclass(frozen=True)
-class Optimizer:
+class Moment:
+    """One of an optimizer's running averages for one parameter."""
+
+    parameter: str
+    #: In torch's words, such as "exp_avg".
+    kind: str
+    value: np.ndarray
+    #: The parameter's own values.
+    weight: np.ndarray
     step: int | None
-    moments: Arrays
+
+    @property
+    def name(self) -> str:
+        return f"{self.parameter}:{self.kind}"
+
+
+@dataclass(frozen=True)
+class Coefficient:
+    """A number in the loss, such as PPO's KL coefficient."""
+
+    value: float
+    #: Whether it is part of the state that this release saves.
+    saved: bool
+
+
+@dataclass(frozen=True)
+class Target:
+    """A target network."""
+
+    #: Under the names that they have in the network that it trails.
+    weights: Arrays
+    #: Whether it is part of the state that this release saves.
+    saved: bool
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What the sampler got from the network for one observation."""
+
+    agent: Any
+    policy_id: str
+    #: What the network was given, as a batch of one.
+    inputs: Any
+    dist_inputs: np.ndarray
+    #: Where the sampler has it at hand.
+    value: float | None = None
 
 
 @dataclass(frozen=True)
@@ -37,16 +84,22 @@ class Statistics:
     variance: np.ndarray
 
 
-class Actor(ABC):
-    """Acts greedily through one episode, along the path that rollouts take, filter frozen."""
+class NoCallbacks:
+    """In place of the run's callbacks, which expect the infos of its real env."""
 
-    @abstractmethod
-    def step(self, observation: Any, reward: float) -> tuple[np.ndarray, Any]:
-        """The distribution inputs, and the action as the environment receives it."""
+    def __getattr__(self, name: str) -> Callable[..., None]:
+        return lambda *args, **kwargs: None
 
-    @abstractmethod
-    def values(self) -> Sequence[float] | None:
-        """The value of each observation so far, if the policy has a value function."""
+
+@contextmanager
+def swapped(owner: Any, **attributes: Any) -> Iterator[None]:
+    """Give an object other values for these attributes, until the block ends."""
+    before = {name: getattr(owner, name) for name in attributes}
+    vars(owner).update(attributes)
+    try:
+        yield
+    finally:
+        vars(owner).update(before)
 
 
 def first_attribute(owner: Any, *names: str) -> Any:
@@ -76,26 +129,24 @@ def local_runner(algorithm: Any) -> Any:
 
 def to_numpy(tensor: Any) -> np.ndarray:
     """A copy, since training goes on in the original."""
-    return np.array(tensor.detach().cpu().numpy() if hasattr(tensor, "detach") else tensor)
+    if hasattr(tensor, "detach"):
+        tensor = tensor.detach().cpu()
+    return np.array(tensor.numpy() if hasattr(tensor, "numpy") else tensor)
 
 
-def torch_optimizer(optimizers: Sequence[Any], network: Any) -> Optimizer | None:
-    """The state of a network's optimizers, by parameter name. None before the first step."""
-    names = {id(parameter): name for name, parameter in network.named_parameters()}
-    steps, moments = [], {}
-    for number, optimizer in enumerate(optimizers):
-        # Ray 2.44 to 2.55 restore the moments under keys that are no parameters.
-        owned = {id(it) for group in optimizer.param_groups for it in group["params"]}
-        for place, (parameter, slots) in enumerate(optimizer.state.items()):
-            if id(parameter) not in owned:
-                continue
-            name = names.get(id(parameter), f"optimizer{number}.{place}")
-            steps.append(int(slots.get("step", 0)))
-            tensors = {
-                key: it for key, it in slots.items() if key != "step" and hasattr(it, "shape")
-            }
-            moments.update({f"{name}:{key}": to_numpy(it) for key, it in tensors.items()})
-    return Optimizer(max(steps), moments) if moments else None
+def row(batch: Any, index: int) -> Any:
+    """One row of each array in a nest, as a batch of one."""
+    import tree
+
+    return tree.map_structure(lambda it: it[index : index + 1] if np.ndim(it) else it, batch)
+
+
+def trial_actions(count: int, space: Any) -> np.ndarray | None:
+    """Fixed actions in [-1, 1] to put to a critic. None if it values every action at once."""
+    if not hasattr(space, "low"):
+        return None
+    size = int(np.prod(space.shape))
+    return np.sin(np.arange(1.0, count * size + 1)).astype(np.float32).reshape(count, size)
 
 
 def filter_statistics(filters: Sequence[Any]) -> list[Statistics]:
@@ -135,15 +186,62 @@ class View(ABC):
         """The names in `tensors` that are no parameters, and so have no random start."""
 
     @abstractmethod
-    def optimizer(self, policy_id: str) -> Optimizer | None: ...
+    def moments(self, policy_id: str) -> list[Moment]:
+        """The state of its optimizers. Empty before the first step."""
+
+    @abstractmethod
+    def optimizer_kind(self, policy_id: str) -> str:
+        """The class name of its first torch optimizer, such as "Adam"."""
+
+    @abstractmethod
+    def coefficients(self, policy_id: str) -> dict[str, Coefficient]:
+        """Those of KL, ALPHA and TARGET_ENTROPY that it has."""
+
+    @abstractmethod
+    def schedule_step(self, policy_id: str) -> int:
+        """The step count that the sampler's schedules read."""
+
+    @abstractmethod
+    def is_custom(self, policy_id: str) -> bool:
+        """Whether its network is the user's own, so that no probe need read all of it."""
 
     @abstractmethod
     def spaces(self, policy_id: str, agent: Any = None) -> tuple[Any, Any]:
         """The observation and action space as the environment has them."""
 
     @abstractmethod
-    def actor(self, policy_id: str, agent: Any = None) -> Actor:
-        """An actor at the start of an episode."""
+    def sample(
+        self, script: Script, spaces: Mapping[Any, Spaces], policy_id: str | None = None
+    ) -> list[Decision]:
+        """Run the release's own sampler through a script, greedy and with the filter frozen.
+
+        `spaces` is by agent. With `policy_id`, that policy acts whatever the mapping says.
+        The algorithm is left as it was.
+        """
+
+    @abstractmethod
+    def values(self, episode: Sequence[Decision]) -> list[float] | None:
+        """The value of each step of one agent's episode, if there is a value function."""
+
+    @abstractmethod
+    def critics(self, decisions: Sequence[Decision], *, target: bool = False) -> np.ndarray | None:
+        """The Q-values of SAC's critics, or of their targets, side by side."""
+
+    @abstractmethod
+    def target(self, policy_id: str) -> Target | None:
+        """Its target network, if it has one."""
+
+    @abstractmethod
+    def holding(self, policy_id: str, weights: Arrays) -> ContextManager[None]:
+        """Have the network that acts hold other weights, until the block ends."""
+
+    def agent_spaces(self) -> dict[Any, Spaces]:
+        """The spaces of a multi-agent env's agents, where the sampler needs to know them."""
+        return {}
+
+    def agent_for(self, policy_id: str, agent: Any) -> Any:
+        """The name under which a probe's agent appears in a script."""
+        return agent
 
     @abstractmethod
     def env_steps(self) -> int: ...
@@ -177,16 +275,9 @@ class View(ABC):
                 for number, found in enumerate(each(lambda runner: read(runner, policy_id))):
                     yield f"{kind} runner {number}", found
 
-    def answer(self, policy_id: str, probe: Probe) -> Answers:
-        """What the policy makes of a probe's observations."""
-        actors, steps = [], []
-        for observation, start, reward in zip(probe.observations, probe.starts, probe.rewards):
-            if start:
-                actors.append(self.actor(policy_id, probe.agent))
-            steps.append(actors[-1].step(observation, float(reward)))
-        episodes: list[Any] = [None if self.off_policy else actor.values() for actor in actors]
-        values = None if episodes[0] is None else np.concatenate(episodes)
-        return Answers(np.stack([it for it, _ in steps]), values, [it for _, it in steps])
+    def adapts_kl(self) -> bool:
+        """Whether the loss has a KL term. Early releases have no key for it in PPO."""
+        return bool(self.algorithm.config.get("use_kl_loss", not self.asynchronous))
 
     def fingerprint(self) -> dict[str, dict[str, str]]:
         """Every policy's tensors as digests."""
@@ -201,40 +292,6 @@ class View(ABC):
         while self.asynchronous and before != self.fingerprint():
             before = self.fingerprint()
             time.sleep(0.15)
-
-    def state(self) -> dict[str, Any]:
-        """What a manifest records."""
-        policies = {policy_id: self._policy_state(policy_id) for policy_id in self.policy_ids()}
-        return {"counters": self.counters(), "policies": policies, "unsaved": []}
-
-    def _policy_state(self, policy_id: str) -> dict[str, Any]:
-        buffers, optimizer = self.buffers(policy_id), self.optimizer(policy_id)
-        tensors: dict[str, dict[str, Any]] = {
-            name: {"shape": list(it.shape), "dtype": it.dtype.name, "digest": digest(it)}
-            for name, it in self.tensors(policy_id).items()
-        }
-        for name, array in self.tensors(policy_id).items():
-            tensors[name].update(
-                {"bag": bag(array), **({"buffer": True} if name in buffers else {})}
-            )
-        leaves = {
-            str(place): {
-                "count": it.count,
-                "mean": it.mean.tolist(),
-                "variance": it.variance.tolist(),
-            }
-            for place, it in enumerate(self.filter(policy_id))
-        }
-        return {
-            "trainable": self.trainable(policy_id),
-            "tensors": tensors,
-            "filter": leaves or None,
-            "optimizer": optimizer
-            and {
-                "step": optimizer.step,
-                "moments": {n: bag(m) for n, m in optimizer.moments.items()},
-            },
-        }
 
 
 def policy_of(runner: Any, agent: Any) -> str:

@@ -1,215 +1,54 @@
-"""The old API: a RolloutWorker with Policies.
-
-`compute_single_action` skips the filter in many releases, so the actors here take the steps of a
-rollout themselves: preprocessor, filter, policy, then unsquashing or clipping.
-"""
+"""The old API: a RolloutWorker with Policies."""
 
 from __future__ import annotations
 
-import copy
-import re
-from typing import Any, Sequence
+import math
+from contextlib import contextmanager
+from typing import Any, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from rllib_compat_guest.digests import digest
+from rllib_compat_guest.live import frameworks, optimizers, worker_sampler
 from rllib_compat_guest.live.base import (
-    Actor,
+    ALPHA,
+    KL,
+    TARGET_ENTROPY,
     Arrays,
-    Optimizer,
+    Coefficient,
+    Decision,
+    Moment,
     Statistics,
+    Target,
     View,
     filter_statistics,
+    first_attribute,
     to_numpy,
-    torch_optimizer,
+    trial_actions,
 )
 from rllib_compat_guest.live.learners import LearnerView, buffer_names
-from rllib_compat_guest.releases import since
-
-_TF_STEP = re.compile(r"(^|/)iter(ation)?s?(:0)?$")
-
-
-def _connectors(policy: Any, side: str) -> list[Any] | None:
-    pipeline = getattr(policy, f"{side}_connectors", None)
-    return None if pipeline is None else list(pipeline.connectors)
+from rllib_compat_guest.scripted import Script, Spaces
 
 
 def _filters(worker: Any, policy_id: str) -> list[Any]:
     """With connectors, rollouts use the connector's filter, whatever `worker.filters` holds."""
-    connectors = _connectors(worker.policy_map[policy_id], "agent")
-    if connectors is None:
+    pipeline = getattr(worker.policy_map[policy_id], "agent_connectors", None)
+    if pipeline is None:
         return [worker.filters[policy_id]]
-    return [each.filter for each in connectors if hasattr(each, "filter")]
+    return [each.filter for each in pipeline.connectors if hasattr(each, "filter")]
 
 
-def _preprocessors(worker: Any, policy_id: str) -> list[Any]:
-    connectors = _connectors(worker.policy_map[policy_id], "agent")
-    if connectors is None:
-        return [each for each in [worker.preprocessors.get(policy_id)] if each is not None]
-    return [each._preprocessor for each in connectors if hasattr(each, "_preprocessor")]
+def _target_model(policy: Any) -> Any:
+    return first_attribute(policy, "target_model", "target_q_model")
 
 
-def _for_the_env(policy: Any, action: Any) -> Any:
-    from ray.rllib.utils.spaces import space_utils
-
-    space = space_utils.get_base_struct_from_space(policy.action_space)
-    unsquash, clip = policy.config.get("normalize_actions"), policy.config.get("clip_actions")
-    if not since("1.5"):
-        return _for_a_wrapped_env(action, policy.action_space, unsquash, clip)
-    connectors = _connectors(policy, "action")
-    if connectors is not None:
-        names = [type(each).__name__ for each in connectors]
-        unsquash, clip = "NormalizeActionsConnector" in names, "ClipActionsConnector" in names
-    if unsquash:
-        return space_utils.unsquash_action(action, space)
-    return space_utils.clip_action(action, space) if clip else action
-
-
-def _for_a_wrapped_env(action: Any, space: Any, unsquash: bool, clip: bool) -> Any:
-    """Before 1.5 the sampler clipped, and then a wrapper around the env stretched [-1, 1]."""
-    if not hasattr(space, "low"):
-        return action
-    if clip:
-        action = np.clip(action, space.low, space.high)
-    if unsquash:
-        stretched = space.low + (action + 1.0) * 0.5 * (space.high - space.low)
-        action = np.clip(stretched, space.low, space.high)
-    return action
-
-
-def _batched(value: Any) -> Any:
-    import tree
-
-    return tree.map_structure(lambda leaf: np.asarray(leaf)[None], value)
-
-
-def _first_row(batch: Any) -> Any:
-    import tree
-
-    return tree.map_structure(lambda leaf: to_numpy(leaf)[0], batch)
-
-
-class _Column:
-    """An input that looks back: one earlier step, or for attention a window of them."""
-
-    def __init__(self, policy: Any, name: str, start: Any) -> None:
-        requirement = getattr(policy, "view_requirements", {}).get(name)
-        reach = getattr(requirement, "shift_from", None)
-        self.windowed = reach is not None
-        self.value = np.stack([start] * -reach) if reach is not None else start
-
-    def push(self, value: Any) -> None:
-        self.value = np.concatenate([self.value[1:], [value]]) if self.windowed else value
-
-
-def _initial_state(policy: Any) -> list[np.ndarray]:
-    given = [to_numpy(each) for each in policy.get_initial_state()]
-    memories = [
-        np.zeros(requirement.space.shape, np.float32)
-        for name, requirement in getattr(policy, "view_requirements", {}).items()
-        if name.startswith("state_in_") and getattr(requirement, "shift_from", None) is not None
-    ]
-    return memories or given
-
-
-class _WorkerActor(Actor):
-    """The steps before and after the network."""
-
-    def __init__(self, worker: Any, policy_id: str) -> None:
-        self.worker, self.policy_id = worker, policy_id
-        self.policy = worker.policy_map[policy_id]
-        self.seen: list[Any] = []
-
-    def prepared(self, observation: Any) -> Any:
-        observation = copy.deepcopy(observation)
-        for preprocessor in _preprocessors(self.worker, self.policy_id):
-            observation = preprocessor.transform(observation)
-        for each in _filters(self.worker, self.policy_id):
-            observation = each(observation, update=False)
-        return _batched(observation)
-
-    def values(self) -> Sequence[float] | None:
-        return (
-            None if self.seen[0] is None else [float(to_numpy(it).ravel()[0]) for it in self.seen]
-        )
-
-
-class _PolicyActor(_WorkerActor):
-    def __init__(self, worker: Any, policy_id: str, has_values: bool) -> None:
-        from ray.rllib.utils.spaces.space_utils import flatten_to_single_ndarray
-
-        super().__init__(worker, policy_id)
-        self.has_values = has_values
-        self.flatten = flatten_to_single_ndarray
-        idle = np.zeros_like(self.flatten(self.policy.action_space.sample()))
-        self.action = _Column(self.policy, "prev_actions", idle)
-        self.reward = _Column(self.policy, "prev_rewards", np.float32(0))
-        self.memory = [
-            _Column(self.policy, f"state_in_{place}", start)
-            for place, start in enumerate(_initial_state(self.policy))
-        ]
-
-    def step(self, observation: Any, reward: float) -> tuple[np.ndarray, Any]:
-        self.reward.push(np.float32(reward))
-        timestep = getattr(self.policy, "global_timestep", None)
-        actions, state, extra = self._compute(self.prepared(observation))
-        if timestep is not None:  # exploration schedules read it
-            self.policy.global_timestep = timestep
-        action = _first_row(actions)
-        self.action.push(self.flatten(action))
-        for column, batch in zip(self.memory, state):
-            column.push(to_numpy(batch).reshape(column.value.shape[column.windowed :]))
-        self.seen.append(self._value(extra))
-        return to_numpy(extra["action_dist_inputs"])[0], _for_the_env(self.policy, action)
-
-    def _compute(self, observations: Any) -> Any:
-        states = [_batched(column.value) for column in self.memory]
-        action, reward = _batched(self.action.value), _batched(self.reward.value)
-        if any(kind.__name__ == "EagerTFPolicyV2" for kind in type(self.policy).__mro__):
-            # Its `compute_actions` garbles recurrent state. Rollouts do not go through it.
-            from ray.rllib.policy.sample_batch import SampleBatch
-
-            columns = {f"state_in_{place}": state for place, state in enumerate(states)}
-            batch = SampleBatch(
-                {"obs": observations, **columns, "prev_actions": action, "prev_rewards": reward}
-            )
-            return self.policy.compute_actions_from_input_dict(batch, explore=False)
-        return self.policy.compute_actions(
-            observations,
-            state_batches=states,
-            prev_action_batch=action,
-            prev_reward_batch=reward,
-            explore=False,
-        )
-
-    def _value(self, extra: dict[str, Any]) -> Any:
-        if "vf_preds" in extra or not self.has_values:
-            return extra.get("vf_preds")
-        is_torch = hasattr(self.policy.model, "state_dict")
-        return self.policy.model.value_function() if is_torch else None
-
-
-class _HybridActor(_WorkerActor):
-    def __init__(self, worker: Any, policy_id: str) -> None:
-        super().__init__(worker, policy_id)
-        self.module = self.policy.model
-        self.memory = _batched(self.module.get_initial_state() or {})
-
-    def step(self, observation: Any, reward: float) -> tuple[np.ndarray, Any]:
-        import torch
-        from ray.rllib.utils.torch_utils import convert_to_torch_tensor
-
-        batch = {"obs": self.prepared(observation)}
-        if self.memory:
-            batch = {"obs": _batched(batch["obs"]), "state_in": self.memory}
-        with torch.no_grad():
-            output = self.module.forward_exploration(convert_to_torch_tensor(batch))
-        if self.memory:
-            self.memory = output["state_out"]
-        inputs = output["action_dist_inputs"].reshape(1, -1)
-        distribution = self.module.get_inference_action_dist_cls().from_logits(inputs)
-        action = _first_row(distribution.to_deterministic().sample())
-        self.seen.append(output["vf_preds"] if "vf_preds" in output else None)  # noqa: SIM401
-        return to_numpy(inputs)[0], _for_the_env(self.policy, action)
+def _q_values(model: Any, observations: Any, actions: Any) -> list[Any]:
+    features, _ = model({"obs": observations, "is_training": False}, [], None)
+    critics = [model.get_q_values]
+    if getattr(model, "twin_q_net", None) is not None:
+        critics.append(model.get_twin_q_values)
+    results = [critic(features, actions) for critic in critics]
+    return [it[0] if isinstance(it, tuple) else it for it in results]  # later, with a state
 
 
 def policy_tensors(policy: Any) -> Arrays:
@@ -217,20 +56,6 @@ def policy_tensors(policy: Any) -> Arrays:
     weights = policy.get_weights()
     named = weights.items() if hasattr(weights, "items") else enumerate(weights)
     return {str(name): to_numpy(array) for name, array in named}
-
-
-def _tensorflow_optimizer(policy: Any) -> Optimizer | None:
-    holder = getattr(policy, "_optimizer_variables", None)
-    if holder is not None:
-        variables = holder.get_weights()
-    elif callable(getattr(getattr(policy, "_optimizer", None), "variables", None)):
-        listed = policy._optimizer.variables() if policy.config["framework"] != "tf" else []
-        variables = {f"{place}/{it.name}": it.numpy() for place, it in enumerate(listed)}
-    else:
-        return None
-    steps = [int(value) for name, value in variables.items() if _TF_STEP.search(name)]
-    moments = {name: np.array(value) for name, value in variables.items() if np.ndim(value)}
-    return Optimizer(max(steps, default=None), moments) if moments else None
 
 
 class PolicyView(View):
@@ -251,19 +76,78 @@ class PolicyView(View):
     def buffers(self, policy_id: str) -> set[str]:
         return buffer_names(self.runner.policy_map[policy_id].model)
 
-    def optimizer(self, policy_id: str) -> Optimizer | None:
+    def moments(self, policy_id: str) -> list[Moment]:
         policy = self.runner.policy_map[policy_id]
-        if not hasattr(policy.model, "state_dict"):
-            return _tensorflow_optimizer(policy)
-        return torch_optimizer(getattr(policy, "_optimizers", ()), policy.model)
+        if frameworks.is_torch(policy.model):
+            return optimizers.of_torch(getattr(policy, "_optimizers", ()), policy.model)
+        return optimizers.of_tensorflow(policy, self.tensors(policy_id))
+
+    def optimizer_kind(self, policy_id: str) -> str:
+        return type(self.runner.policy_map[policy_id]._optimizers[0]).__name__
+
+    def coefficients(self, policy_id: str) -> dict[str, Coefficient]:
+        policy, found = self.runner.policy_map[policy_id], {}
+        if self.adapts_kl() and hasattr(policy, "kl_coeff"):
+            value = frameworks.value_of(policy, policy.kl_coeff).item()
+            state = policy.get_state()
+            found[KL] = Coefficient(value, isinstance(state, dict) and "current_kl_coeff" in state)
+        if hasattr(policy.model, "log_alpha"):
+            logarithm = frameworks.value_of(policy, policy.model.log_alpha)
+            is_saved = digest(logarithm) in map(digest, self.tensors(policy_id).values())
+            found[ALPHA] = Coefficient(math.exp(logarithm.item()), is_saved)
+            entropy = frameworks.value_of(policy, policy.model.target_entropy).item()
+            found[TARGET_ENTROPY] = Coefficient(entropy, saved=True)  # or the config settles it
+        return found
+
+    def schedule_step(self, policy_id: str) -> int:
+        return int(self.runner.policy_map[policy_id].global_timestep)
+
+    def is_custom(self, policy_id: str) -> bool:
+        config = self.runner.policy_map[policy_id].config
+        models = [it for it in config.values() if isinstance(it, dict)]
+        return any(model.get("custom_model") for model in models)
 
     def spaces(self, policy_id: str, agent: Any = None) -> tuple[Any, Any]:
         policy = self.runner.policy_map[policy_id]
         seen = policy.observation_space
         return getattr(seen, "original_space", seen), policy.action_space
 
-    def actor(self, policy_id: str, agent: Any = None) -> Actor:
-        return _PolicyActor(self.runner, policy_id, has_values=not self.off_policy)
+    def sample(
+        self, script: Script, spaces: Mapping[Any, Spaces], policy_id: str | None = None
+    ) -> list[Decision]:
+        return worker_sampler.sample(self, script, spaces, policy_id)
+
+    def values(self, episode: Sequence[Decision]) -> list[float] | None:
+        found = [it.value for it in episode if it.value is not None]
+        return found or None
+
+    def critics(self, decisions: Sequence[Decision], *, target: bool = False) -> np.ndarray | None:
+        import tree
+
+        policy = self.runner.policy_map[decisions[0].policy_id]
+        if not hasattr(policy.model, "get_twin_q_values"):
+            return None
+        model = _target_model(policy) if target else policy.model
+        seen = tree.map_structure(lambda *it: np.concatenate(it), *(it.inputs for it in decisions))
+        actions = trial_actions(len(decisions), policy.action_space)
+        outputs = frameworks.run(policy, lambda *it: _q_values(model, *it), seen, actions)
+        return np.hstack([it.reshape(len(decisions), -1) for it in outputs])
+
+    def target(self, policy_id: str) -> Target | None:
+        policy = self.runner.policy_map[policy_id]
+        if _target_model(policy) is None:
+            return None
+        weights = frameworks.weights_of(policy, _target_model(policy))
+        if frameworks.is_torch(policy.model):  # a Policy saves one state dict, its model's
+            return Target(weights, saved=False)
+        online = len(frameworks.weights_of(policy, policy.model))
+        return Target(weights, saved=len(self.tensors(policy_id)) > online)
+
+    @contextmanager
+    def holding(self, policy_id: str, weights: Arrays) -> Iterator[None]:
+        policy = self.runner.policy_map[policy_id]
+        with frameworks.holding(policy, policy.model, weights):
+            yield
 
     def env_steps(self) -> int:
         plan = getattr(self.algorithm, "train_exec_impl", None)
@@ -283,6 +167,3 @@ class PolicyView(View):
 
 class HybridView(LearnerView, PolicyView):
     """Ray 2.6 to 2.9: a Policy samples with an RLModule, and a Learner trains it."""
-
-    def actor(self, policy_id: str, agent: Any = None) -> Actor:
-        return _HybridActor(self.runner, policy_id)
