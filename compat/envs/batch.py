@@ -7,17 +7,17 @@ has no such step, so the row must sit it out, or take a spare step that is throw
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from compat.envs.dialect import by_row
+from compat.envs.actions import by_row
 from compat.envs.findings import EnvFault, Finding
 from compat.envs.layers import layers, name_of
-from compat.envs.native import CUT_OFF, Native, Step
+from compat.envs.native import CUT_OFF, Native, Shown, Step, split_reset
 from compat.envs.values import as_array, conform, each, put, take
 
 NO_ROWS = np.zeros(0, dtype=np.intp)
@@ -58,6 +58,7 @@ class Plan:
     pause: Pause | None = None
     holds_back: bool = True  # putting off reset_env_i changes no reward and no flag
     overruns: bool = False  # a row whose reset is held back may step past its end
+    masked: bool = False  # it says which actions are legal
 
 
 class Transition(NamedTuple):
@@ -112,6 +113,17 @@ def normal_infos(infos: Any, count: int) -> Any:
     return {}
 
 
+def row_info(infos: Any, row: int) -> dict[Any, Any]:
+    """One row's share of normal infos."""
+    if isinstance(infos, list):
+        return infos[row]
+    info = {}
+    for key, column in infos.items():
+        with suppress(TypeError, IndexError):  # not every entry has an item for each row
+            info[key] = take(column, row)
+    return info
+
+
 def final_observation(infos: Any, row: int) -> Any:
     """The last observation of an episode, where an env that resets at once keeps it."""
     for key in FINAL_KEYS:
@@ -133,6 +145,8 @@ class Batch:
         self.held_back = np.zeros(self.size, dtype=bool)
         self.latest: Any = None
         self._states: Any = None  # the same, as the env gave it: unrounded
+        self._infos: Any = {}
+        self._restarts: list[tuple[np.ndarray, Any, Any]] = []  # since the last step
         self._options: Mapping[str, Any] | None = None
         self._innermost = layers(native.env)[-1]
 
@@ -142,19 +156,33 @@ class Batch:
         self._states, self._options = observations, options
         self.ages[:] = 0
         self.held_back[:] = False
-        return self.latest, normal_infos(infos, self.size)
+        self._infos, self._restarts = normal_infos(infos, self.size), []
+        return self.latest, self._infos
+
+    def shown(self) -> Shown:
+        """What each row last returned, from a step of all rows or from its own restart."""
+        if not self._restarts:
+            return self._states, self._infos
+        observations = conform(self._states, self.space, self.size)
+        infos = [row_info(self._infos, row) for row in range(self.size)]
+        for rows, starts, start_infos in self._restarts:
+            put(observations, rows, starts)
+            for row in rows:
+                infos[row] = row_info(start_infos, row)
+        return observations, infos
 
     def step(self, actions: Any, paused: np.ndarray = NO_ROWS) -> Transition:
         """Step all rows but the paused ones, whose part of the result means nothing."""
         actions = by_row(actions, self.native.dialect)
         self.ages += 1
+        self._restarts = []
         if paused.size and self.plan.pause is Pause.IDS:
             return self._step_some(actions, np.setdiff1d(np.arange(self.size), paused))
         with self._resets_held_back(), self._stand_ins(paused):
             step = self.native.step(actions)
         self._states = step.observation
         result = self._convert(step, self.ages)
-        self.latest = result.observations
+        self.latest, self._infos = result.observations, result.infos
         return result
 
     def _convert(self, step: Step, ages: np.ndarray) -> Transition:
@@ -229,16 +257,21 @@ class Batch:
         observations, infos = self._reset_rows(how, rows)
         self.ages[rows] = 0
         self.held_back[rows] = False
-        return observations, normal_infos(infos, self.size)
+        infos = normal_infos(infos, self.size)
+        self._restarts.append((rows, observations, infos))
+        return observations, infos
 
     def _reset_rows(self, how: RowReset, rows: np.ndarray) -> tuple[Any, Any]:
         native = self.native
-        infos: dict[str, Any] = {}
+        infos: Any = {}
         if how is RowReset.IDS:
             result = native.stream.call(native.env.reset, rows.tolist())
-            everything = result[0] if native.dialect.info_depth else result
+            everything, infos = split_reset(result, native.dialect.info_depth)
             # Some releases return all rows, others only the chosen ones.
             if len(_first_array(everything)) == rows.size:
+                chosen = normal_infos(infos, rows.size)
+                own = {row: row_info(chosen, index) for index, row in enumerate(rows)}
+                infos = [own.get(row, {}) for row in range(self.size)] if chosen else {}
                 return conform(everything, self.space, rows.size), infos
         elif how is RowReset.METHOD:
             everything = native.stream.call(self._call_row_method, rows.tolist())

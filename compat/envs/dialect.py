@@ -5,15 +5,14 @@ from __future__ import annotations
 import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector.utils import batch_space, iterate
 
 from compat.envs import spaces as declared
+from compat.envs.actions import Actions
 from compat.envs.findings import EnvFault, Finding, running
 from compat.envs.layers import attributes, layers, parameters, peek, peek_count
 from compat.envs.native import Dialect, Native, Step, count_infos, number, split_reset
@@ -42,40 +41,6 @@ class Contact:
     dialect: Dialect
     reset: str
     step: str
-
-
-class Actions:
-    """Random actions, the same on every run, that leave the env's own spaces unseeded."""
-
-    def __init__(self, dialect: Dialect, seed: int = 0) -> None:
-        self._dialect = dialect
-        self._seed = seed
-        self._spaces: dict[Any, spaces.Space] = {}
-
-    def _sample(self, key: Any, space: Any) -> Any:
-        if key not in self._spaces:
-            rows = self._dialect.rows if self._dialect.vector else None
-            self._spaces[key] = batch_space(space, rows) if rows else deepcopy(space)
-            self._spaces[key].seed(self._seed + len(self._spaces))
-        return self._spaces[key].sample()
-
-    def __call__(self, agents: Any = ()) -> Any:
-        space = self._dialect.action_space
-        if self._dialect.agents is not None:
-            return {agent: self._sample(agent, space[agent]) for agent in agents}
-        return by_row(self.batch(), self._dialect)
-
-    def batch(self) -> Any:
-        """Actions as Gymnasium's own vector envs take them."""
-        return self._sample(None, self._dialect.action_space)
-
-
-def by_row(actions: Any, dialect: Dialect) -> Any:
-    """Four-value vector envs index their actions by row, so Dict and Tuple ones become a list."""
-    space = dialect.action_space
-    if dialect.vector and dialect.step_size == 4 and isinstance(space, spaces.Dict | spaces.Tuple):
-        return list(iterate(batch_space(space, dialect.rows or 1), actions))
-    return actions
 
 
 def _has_seed_method(env: Any) -> bool:
@@ -194,22 +159,23 @@ def _require_fit(dialect: Dialect, step: Step) -> None:
         conform(step.observation, dialect.observation_space, dialect.rows)
 
 
-def _try_step(env: Any, dialect: Dialect, observation: Any) -> Step:
+def _try_step(env: Any, dialect: Dialect, observation: Any, info: Any) -> Step:
+    native = Native(env, dialect)
     with running("step()"):
-        step = Native(env, dialect).step(Actions(dialect)(observation))
+        step = native.step(Actions(native)(observation, info))
         _require_fit(dialect, step)
     return step
 
 
-def _first_step(env: Any, dialect: Dialect, observation: Any) -> tuple[Dialect, Step]:
+def _first_step(env: Any, dialect: Dialect, observation: Any, info: Any) -> tuple[Dialect, Step]:
     faults: list[EnvFault] = []
     fallback = None
     for attempt, candidate in enumerate(_candidates(env, dialect, observation)):
         if attempt:
             with running("reset()", _RESET_FIX):
-                observation, _ = Native(env, dialect).reset()
+                observation, info = Native(env, dialect).reset()
         try:
-            step = _try_step(env, candidate, observation)
+            step = _try_step(env, candidate, observation, info)
         except EnvFault as fault:
             faults.append(fault)
             continue
@@ -253,14 +219,14 @@ def learn_dialect(env: Any, hints: Hints) -> Contact:
     """Reset and step the env to see how it speaks. Raises EnvFault if it cannot be run."""
     dialect, result = _first_reset(env, _opening(env, hints))
     depth = count_infos(result, dialect.observation_space)
-    observation, _ = split_reset(result, depth)
+    observation, info = split_reset(result, depth)
     if observation is None:
         problem = f"reset() returned {describe(result)}."
         raise EnvFault(Finding("reset", problem, "Return (observation, info)."))
     shown = describe(result)
     try:
         with running("Reading what reset() returned"):
-            dialect, step = _first_step(env, replace(dialect, info_depth=depth), observation)
+            dialect, step = _first_step(env, replace(dialect, info_depth=depth), observation, info)
     except EnvFault as fault:
         fault.reset = shown
         raise

@@ -18,6 +18,9 @@ from compat.envs.values import as_array, describe, each
 
 CUT_OFF = "TimeLimit.truncated"
 
+#: An observation and the info that came with it: all that the next action may go by.
+Shown = tuple[Any, Any]
+
 #: D2C's reset options, with the number of axes that each has beyond one observation's.
 _BATCHED_OPTIONS = {"init_s": 1, "warm_input": 2}
 
@@ -137,7 +140,7 @@ class Native:
         self.dialect = dialect
         self.stream = PrivateStream(dialect.global_generators)
 
-    def reset(self, seed: Any = None, options: Mapping[str, Any] | None = None) -> tuple[Any, Any]:
+    def reset(self, seed: Any = None, options: Mapping[str, Any] | None = None) -> Shown:
         return split_reset(self.raw_reset(seed, options), self.dialect.info_depth)
 
     def raw_reset(self, seed: Any = None, options: Mapping[str, Any] | None = None) -> Any:

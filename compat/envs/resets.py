@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
+from compat.envs.actions import Actions
 from compat.envs.batch import (
     NO_ROWS,
     Batch,
@@ -23,7 +24,6 @@ from compat.envs.batch import (
     final_observation,
     no_row_reset,
 )
-from compat.envs.dialect import Actions
 from compat.envs.findings import EnvFault, Finding, running
 from compat.envs.layers import attributes, layers, parameters, peek
 from compat.envs.native import Native, Step
@@ -83,7 +83,7 @@ def _checked_pause(native: Native, *, disposable: bool) -> Pause | None:
     with suppress(Exception):
         batch = Batch(native, Plan(pause=Pause.STAND_IN))
         before, _ = batch.reset()
-        after = batch.step(Actions(native.dialect).batch(), np.arange(1))
+        after = batch.step(Actions(native).batch(*batch.shown()), np.arange(1))
         if same(take(before, 0), take(after.observations, 0)) and after.rewards[0] == 0:
             return Pause.STAND_IN
     return None
@@ -119,6 +119,7 @@ class _Ends:
     gives_final: bool = False
     staggered: bool = False
     overruns: bool = False
+    masked: bool = False
 
     @property
     def enough(self) -> bool:
@@ -205,8 +206,8 @@ def _run(batch: Batch, ends: _Ends, watch: Watch, moves: Iterator[Any], *, past_
 
 def _gather(batch: Batch, ends: _Ends, watch: Watch, budget: Budget, *, past_ends: bool) -> None:
     """Run from fresh starts until enough rows have ended, or the budget is spent."""
-    actions = Actions(batch.native.dialect)
-    moves = (actions.batch() for _ in budget)
+    actions = Actions(batch.native)
+    moves = (actions.batch(*batch.shown()) for _ in budget)
     _sample_starts(batch, ends, watch)
     for first in moves:
         _run(batch, ends, watch, itertools.chain([first], moves), past_ends=past_ends)
@@ -215,6 +216,7 @@ def _gather(batch: Batch, ends: _Ends, watch: Watch, budget: Budget, *, past_end
         with running("reset()"):
             ends.starts.append(_features(batch, batch.reset()[0]))
     _sample_starts(batch, ends, watch)
+    ends.masked = actions.saw_masked_row
 
 
 def _both_flags(step: Step, rows: np.ndarray) -> bool:
@@ -240,11 +242,12 @@ def _resumes_from_state(native: Native, steps: int) -> bool:
     """Whether a reset to the present state is invisible, so that the other rows can go on."""
     runs, seed = [], fresh_seed()
     for interrupt in (False, True):
-        batch, actions = Batch(_seeded(native), Plan()), Actions(native.dialect)
+        batch = Batch(_seeded(native), Plan())
+        actions = Actions(batch.native)
         batch.reset(seed)
         run = []
         for _ in range(steps):
-            run.append(batch.step(actions.batch())[:4])
+            run.append(batch.step(actions.batch(*batch.shown()))[:4])
             if interrupt:
                 counters = _counters(native.env)
                 shown = batch.resume(NO_ROWS)
@@ -258,12 +261,13 @@ def _leaks(native: Native, plan: Plan) -> bool:
     """Whether a row's first step depends on what the row did before it was reset."""
     firsts, seed = [], fresh_seed()
     for history in (0, 0, 1):
-        batch, actions = Batch(_seeded(native), plan), Actions(native.dialect, history)
+        batch = Batch(_seeded(native), plan)
+        actions = Actions(batch.native, history)
         batch.reset(seed)
-        batch.step(actions.batch())
+        batch.step(actions.batch(*batch.shown()))
         batch.native.stream.seed(1)
         start, _ = batch.restart(np.union1d([0], np.flatnonzero(batch.held_back)))
-        result = batch.step(Actions(native.dialect, 2).batch())
+        result = batch.step(Actions(batch.native, 2).batch(*batch.shown()))
         firsts.append((take(start, 0), result.rewards[0]))
     return same(firsts[0], firsts[1]) and same(firsts[0][0], firsts[2][0]) and not same(*firsts[1:])
 
@@ -274,10 +278,10 @@ def _can_hold_back(native: Native) -> bool:
     seed, steps = fresh_seed(), min(native.dialect.max_step or _HELD_STEPS, _HELD_STEPS) + 1
     for run, holds_back in zip(runs, (False, True), strict=True):
         batch = Batch(_seeded(native), Plan(row_reset=RowReset.METHOD, holds_back=holds_back))
-        actions = Actions(native.dialect)
+        actions = Actions(batch.native)
         batch.reset(seed)
         for _ in range(steps):
-            run.append(batch.step(actions.batch())[1:4])
+            run.append(batch.step(actions.batch(*batch.shown()))[1:4])
             if np.any(run[-1][1:]) or batch.held_back.any():
                 break
     # Where the two differ before any end, the env cannot be repeated, and this shows nothing.
@@ -318,7 +322,8 @@ def _observe(
     mode = seen or _assumed_mode(native, how)
     # In doubt, a row that can be reset is reset, rather than trusted to have done so itself.
     observed = seen is not None and (ends.enough or is_gymnasiums or how is None)
-    return replace(plan, mode=mode, observed=observed, overruns=ends.overruns), ends
+    plan = replace(plan, mode=mode, observed=observed, overruns=ends.overruns, masked=ends.masked)
+    return plan, ends
 
 
 def survey_resets(native: Native, watch: Watch, budget: Budget, *, disposable: bool) -> ResetSurvey:

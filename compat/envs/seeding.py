@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from compat.envs.dialect import Actions
+from compat.envs.actions import Actions
 from compat.envs.findings import Finding, running
 from compat.envs.native import Dialect, Native
 from compat.envs.randomness import fresh_seed
@@ -19,16 +19,17 @@ _RUNS, _STEPS, _SEED = 4, 8, 1234
 
 
 def _opening_steps(native: Native) -> list[Any]:
-    actions = Actions(native.dialect)
-    acting, _ = native.reset(_SEED)
-    seen = [deepcopy(_plain(acting))]
+    actions = Actions(native)
+    shown = native.reset(_SEED)
+    seen = [deepcopy(_plain(shown[0]))]
     for _ in range(_STEPS):
         if native.dialect.vector:
-            step = native.step(actions())
+            step = native.step(actions(*shown))
+            shown = step.observation, step.info
             flags = [flag for flag in (step.done, step.truncated) if flag is not None]
             ended = any(np.any(as_array(flag)) for flag in flags)
         else:
-            step, ended, acting = advance(native, actions, acting)
+            step, ended, shown = advance(native, actions, shown)
         seen.append(deepcopy(_plain((step.observation, step.reward))))
         if ended:
             break

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from compat.envs.actions import Actions
 from compat.envs.batch import (
     FINAL_KEYS,
     NO_ROWS,
@@ -19,9 +21,11 @@ from compat.envs.batch import (
     Transition,
     final_observation,
     no_row_reset,
+    row_info,
 )
 from compat.envs.findings import EnvFault
 from compat.envs.layers import Adapter, layers, name_of, peek
+from compat.envs.masks import masks_in
 from compat.envs.native import Native
 from compat.envs.values import as_array, conform, each, is_tensor, put, take
 
@@ -36,9 +40,12 @@ class Episodes:
         self.batch = Batch(native, plan)
         self.plan = plan
         self.lost = NO_ROWS  # rows that ended in the last step without a final observation
+        #: By row, the masks in the info that came with its episode's first observation.
+        self.start_masks: dict[int, dict[str, Any]] = {}
         self._starts: Any = None  # first observations that the env gave early
         self._started = np.zeros(self.batch.size, dtype=bool)
         self._shown: Any = None
+        self._spare_actions = Actions(native)
 
     def reset(self, seed: Any, options: Mapping[str, Any] | None) -> tuple[Any, Any]:
         self._shown, infos = self.batch.reset(seed, options)
@@ -50,9 +57,12 @@ class Episodes:
         """Step every row but the idle ones, which have finished; their results are blank."""
         if idle.size and self.plan.pause is None:
             self._prepare_spare_step(idle)
+            if self.plan.masked:
+                # The agent chose for the episode that ended, and not for this one.
+                actions = self._spare_actions.made_legal(actions, idle, *self.batch.shown())
         elif idle.size and (self.plan.mode, self.plan.row_reset) == (Mode.MANUAL, RowReset.MASK):
             # Gymnasium's manual mode refuses any step while a finished row waits for its reset.
-            self._put_aside(idle, self.batch.restart(idle)[0])
+            self._put_aside(idle, self._restart(idle)[0])
             self._started[idle] = True
         result = self.batch.step(actions, idle)
         if idle.size:
@@ -76,6 +86,15 @@ class Episodes:
             self.batch.restart(rows[~safe])
         self._started[rows] = False
 
+    def _restart(self, rows: np.ndarray) -> tuple[Any, Any]:
+        observations, infos = self.batch.restart(rows)
+        self._keep_masks(rows, infos)
+        return observations, infos
+
+    def _keep_masks(self, rows: np.ndarray, infos: Any) -> None:
+        for row in rows if self.plan.masked else ():
+            self.start_masks[row] = deepcopy(masks_in(row_info(infos, row)))
+
     def _put_aside(self, rows: np.ndarray, starts: Any) -> None:
         if self._starts is None:
             self._starts = each(np.copy, self._shown)
@@ -85,6 +104,8 @@ class Episodes:
         """Put aside the next episode's first observation, which stands where the last belongs."""
         self._put_aside(rows, take(result.observations, rows))
         self._started[rows] = self.plan.observed
+        # Only where the old episode's info is set apart is the rest of it the new episode's.
+        self._keep_masks(rows, result.infos if "final_info" in result.infos else {})
         put(result.observations, rows, take(self._shown, rows))
         lost = []
         for row in rows:
@@ -102,7 +123,7 @@ class Episodes:
             self.batch.ages[rows] = 0
             observations, infos = take(self._starts, rows), {}
         else:
-            observations, infos = self.batch.restart(rows)
+            observations, infos = self._restart(rows)
         self._started[rows] = False
         self._shown = each(np.copy, self._shown) if rows.size == self.batch.size else self._shown
         put(self._shown, rows, observations)
@@ -153,18 +174,25 @@ class VectorAdapter(Adapter, VectorEnv):
             self._finished = NO_ROWS
             flags = np.zeros((2, self.num_envs), dtype=bool)
             rewards = np.zeros(self.num_envs)
-            return each(np.copy, observations), rewards, flags[0], flags[1], self._gathered(infos)
+            infos = self._with_start_masks(self._gathered(infos), idle)
+            return each(np.copy, observations), rewards, flags[0], flags[1], infos
         else:
             result = episodes.step(actions, idle)
             if idle.size:
                 episodes.start(idle)
         self._finished = np.flatnonzero(result.terminated | result.truncated)
         blank = NO_ROWS if episodes.plan.mode is Mode.NEXT_STEP else idle
-        infos = self._gathered(result.infos, blank)
+        infos = self._with_start_masks(self._gathered(result.infos, blank), blank)
         if episodes.lost.size:
             lost = np.isin(np.arange(self.num_envs), episodes.lost)
             infos |= {FINAL_LOST: lost, f"_{FINAL_LOST}": lost}
         return each(np.copy, result.observations), *result[1:4], infos
+
+    def _with_start_masks(self, infos: dict[str, Any], rows: np.ndarray) -> dict[str, Any]:
+        """A row that has just begun an episode needs that episode's mask for its next action."""
+        for row in rows if self.episodes.plan.masked else ():
+            infos = self._add_info(infos, self.episodes.start_masks.pop(row, {}), row)
+        return infos
 
     def _gathered(self, infos: Any, blank: np.ndarray = NO_ROWS) -> dict[str, Any]:
         """Infos as Gymnasium's dict of arrays, with nothing for the blank rows."""

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from compat.envs.actions import Actions
 from compat.envs.agents import ALL, agent_endings
-from compat.envs.dialect import Actions
 from compat.envs.findings import Finding, running
 from compat.envs.layers import layers, peek_count
-from compat.envs.native import Dialect, Native, Step, ending
+from compat.envs.native import Dialect, Native, Shown, Step, ending
 from compat.envs.values import as_array, conform, describe, describe_space, is_tensor, leaves
 
 _EPISODES = 3
@@ -154,14 +154,19 @@ def _values(value: Any) -> list[Any]:
     return list(value.values()) if isinstance(value, Mapping) else [value]
 
 
-def advance(native: Native, actions: Actions, acting: Any) -> tuple[Step, bool, Any]:
-    """One random step of an unbatched env: its result, whether it ended, and who acts next."""
-    step = native.step(actions(acting))
+def advance(native: Native, actions: Actions, shown: Shown) -> tuple[Step, bool, Shown]:
+    """One random step of an unbatched env: its result, whether it ended, and what to act on."""
+    step = native.step(actions(*shown))
     if native.dialect.agents is None:
-        return step, any(ending(step.done, step.truncated, step.info)), ()
+        ended = any(ending(step.done, step.truncated, step.info))
+        return step, ended, (step.observation, step.info)
     terminated, truncated = agent_endings(step)
-    acting = [a for a in step.observation if not (terminated.get(a) or truncated.get(a))]
-    return step, terminated[ALL] or truncated[ALL], acting
+    acting = {
+        agent: seen
+        for agent, seen in step.observation.items()
+        if not (terminated.get(agent) or truncated.get(agent))
+    }
+    return step, terminated[ALL] or truncated[ALL], (acting, step.info)
 
 
 def _both_flags(step: Step) -> bool:
@@ -172,17 +177,17 @@ def _both_flags(step: Step) -> bool:
 
 def watch_episodes(native: Native, watch: Watch, budget: Budget) -> Dialect:
     """Run an unbatched env for a few episodes. Gives its dialect with every agent that was seen."""
-    actions = Actions(native.dialect)
+    actions = Actions(native)
     limits = {peek_count(layer, "_max_episode_steps") for layer in layers(native.env)}
-    age, ended, acting = 0, True, None
+    age, ended = 0, True
     for count in budget:
         if ended:
             with running("reset()"):
-                acting, _ = native.reset()
-                watch.observation(acting, "after reset")
+                shown = native.reset()
+                watch.observation(shown[0], "after reset")
             age = 0
         with running(f"step() number {count}"):
-            step, ended, acting = advance(native, actions, acting)
+            step, ended, shown = advance(native, actions, shown)
             watch.step(step)
         age += 1
         if ended:

@@ -11,12 +11,14 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from compat.envs.dialect import Actions, Contact, Hints, learn_dialect
+from compat.envs.actions import Actions
+from compat.envs.dialect import Contact, Hints, learn_dialect
 from compat.envs.findings import EnvFault, Finding
 from compat.envs.layers import layers, name_of, private_copy, rewrap
 from compat.envs.native import CUT_OFF, Dialect, Native, Step, as_info, ending
 from compat.envs.randomness import fresh_seed, global_names
 from compat.envs.values import conform, same
+from compat.envs.watching import advance
 
 _COMPARED_STEPS = 1000
 
@@ -32,6 +34,8 @@ class Translation:
         self._native = Native(env, replace(dialect, action_axis=False, options={}))
         self._with_info, self._step_size = with_info, step_size
         self._seed: int | None = None
+        #: Until the first step, the info that reset could not return. It may hold an action mask.
+        self.withheld_info: dict[Any, Any] = {}
 
     def __getattr__(self, name: str) -> Any:
         if name == "env" or name.startswith("__"):
@@ -44,10 +48,12 @@ class Translation:
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         seed, self._seed = self._seed if seed is None else seed, None
         observation, info = self._native.reset(seed, options)
+        self.withheld_info = {} if self._with_info else as_info(info)
         return (observation, info) if self._with_info else observation
 
     def step(self, action: Any) -> tuple[Any, ...]:
         step = self._native.step(action)
+        self.withheld_info = {}
         if isinstance(step.done, Mapping):
             return self._agents_step(step)
         terminated, truncated = ending(step.done, step.truncated, step.info)
@@ -103,19 +109,17 @@ def _runs_well(outcome: Contact | EnvFault) -> bool:
 def _episode(env: Any, dialect: Dialect, seed: int) -> list[Any]:
     """What a seeded episode looks like from outside, in any convention."""
     native = Native(env, replace(dialect, global_generators=global_names(), own_generators=True))
-    actions = Actions(dialect)
-    observation, _ = native.reset(seed)
-    seen = [observation if dialect.agents else conform(observation, dialect.observation_space)]
+    actions = Actions(native)
+    shown = native.reset(seed)
+    seen = [shown[0] if dialect.agents else conform(shown[0], dialect.observation_space)]
     for _ in range(_COMPARED_STEPS):
-        step = native.step(actions(observation))
-        observation, flags = step.observation, (step.done, step.truncated)
+        step, ended, shown = advance(native, actions, shown)
         if dialect.agents:
-            ended = any(flag and flag.get("__all__") for flag in flags)
-            seen.append((observation, step.reward, ended))
+            seen.append((step.observation, step.reward, ended))
         else:
-            ended = any(ending(*flags, step.info))
-            shown = conform(observation, dialect.observation_space)
-            seen.append((shown, step.reward, ended, sorted(set(as_info(step.info)) - {CUT_OFF})))
+            observation = conform(step.observation, dialect.observation_space)
+            keys = sorted(set(as_info(step.info)) - {CUT_OFF})
+            seen.append((observation, step.reward, ended, keys))
         if ended:
             break
     return seen
