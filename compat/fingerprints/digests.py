@@ -1,0 +1,21 @@
+"""The one hash function, and the error for what it cannot be given."""
+
+from __future__ import annotations
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+
+class Unknowable(Exception):
+    """An input has no digest that is sure to change with it. The message says why."""
+
+
+def digest(*plain: Any) -> str:
+    """Of texts, bytes, numbers, and lists and dicts of them."""
+    return hashlib.sha256(ascii(plain).encode()).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
