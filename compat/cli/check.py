@@ -106,7 +106,7 @@ def run(
     for note in planned.notes:
         print(f"note: {plain(note)}", file=sys.stderr)
     with guarded_stdout(), _runner(ray_address, jobs, isolate) as runner:
-        results = _grade(planned.cells, runner, output)
+        results = _grade(planned.cells, runner, output, isolate)
     if expect and update:
         expectations = update_file(expect, results)
     _show(results, output, as_json)
@@ -132,7 +132,9 @@ def _runner(address: str | None, jobs: int | None, isolate: bool) -> Iterator[Ru
             yield partial(cluster.grade_on, joined)
 
 
-def _grade(cells: Sequence[Cell], runner: Runner, output: Path | None) -> list[Result]:
+def _grade(
+    cells: Sequence[Cell], runner: Runner, output: Path | None, isolate: bool
+) -> list[Result]:
     from compat.matrix.running import run_cells
 
     with progress("Grading", len(cells)) as advance:
@@ -141,7 +143,7 @@ def _grade(cells: Sequence[Cell], runner: Runner, output: Path | None) -> list[R
             advance(f"{result.key}: {result.summary}{' (from the last run)' * is_recalled}")
 
         try:
-            return run_cells(cells, runner, output, listener)
+            return run_cells(cells, runner, output, listener, isolate=isolate)
         except KeyboardInterrupt:
             if output is not None:
                 print("Interrupted. Run the same command again to go on.", file=sys.stderr)

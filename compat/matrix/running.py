@@ -24,14 +24,22 @@ def require_outside_inputs(folder: Path, cells: Iterable[Cell]) -> None:
 
 
 def run_cells(
-    cells: Sequence[Cell], runner: Runner, folder: Path | None, listener: Listener
+    cells: Sequence[Cell],
+    runner: Runner,
+    folder: Path | None,
+    listener: Listener,
+    *,
+    isolate: bool = False,
 ) -> list[Result]:
-    """Grade the cells. With a folder, go on from its unfinished run, and write the reports."""
+    """Grade the cells. With a folder, go on from its unfinished run, and write the reports.
+
+    `isolate` says whether the runner gives each cell a fresh process.
+    """
     journal = None
     if folder is not None:
         require_outside_inputs(folder, cells)
         require_writable(folder)
-        journal = Journal(folder)
+        journal = Journal(folder, isolate=isolate)
     results, pending = [], {}
     for cell in cells:
         if journal and (result := journal.recall(cell)):
