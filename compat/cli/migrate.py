@@ -12,7 +12,7 @@ from typer import Argument, Exit, Option
 from compat.cli import options
 from compat.cli.terminal import emit_json, guarded_stdout, plain, progress
 from compat.errors import InputError, RefusedError
-from compat.outputs import local_folder
+from compat.outputs import local_folder, require_vacant
 
 if TYPE_CHECKING:
     from compat.migration import Batch, Report
@@ -25,7 +25,13 @@ def run(
         str, Argument(metavar="PATH", help="A checkpoint, a fixture, or a folder of them.")
     ],
     out: Annotated[
-        Path, Option("--output", "-o", metavar="DIR", help="A new or empty folder for the result.")
+        Path,
+        Option(
+            "--output",
+            "-o",
+            metavar="DIR",
+            help="A new or empty folder. For several checkpoints, also that of an earlier run.",
+        ),
     ],
     api: options.Api = None,
     algorithm: options.Algorithm = None,
@@ -78,12 +84,12 @@ def _on_cluster(address: str, jobs: list[Job], out: Path, hints: Hints) -> Repor
     from compat import cluster
     from compat.migration.batch import migrate_many
 
-    jobs = jobs if len(jobs) > 1 else [replace(jobs[0], name=".")]
+    if len(jobs) == 1:
+        require_vacant(out)
     with cluster.connect(address) as joined, progress("Migrating", len(jobs)) as advance:
-        result = migrate_many(jobs, out, hints, advance, partial(cluster.migrate_on, joined))
-    if len(jobs) > 1:
-        return result
-    (only,) = result.outcomes
+        if len(jobs) > 1:
+            return migrate_many(jobs, out, hints, advance, partial(cluster.migrate_on, joined))
+        (only,) = cluster.migrate_on(joined, [replace(jobs[0], name=".")], out, hints)
     if only.report is None:
         raise (RefusedError if only.exit_status == 1 else InputError)(only.error)
     return only.report

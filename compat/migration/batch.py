@@ -1,24 +1,28 @@
 """`compat.migrate`: one checkpoint, or each of a folder's, carrying on past failures.
 
 `migrate_one` and `attempt` are plain functions of picklable values, so they can run anywhere.
+A folder's results are stamped, so that the next run keeps those whose inputs are unchanged.
 """
 
 from __future__ import annotations
 
 import os
+import shutil
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from compat.errors import CompatError, InputError
-from compat.migration import sources
+from compat.fingerprints import Fingerprint, Fingerprinter
+from compat.migration import sources, stamps
 from compat.migration.errors import explained
 from compat.migration.hints import Hints
-from compat.migration.report import Report
+from compat.migration.report import FILE_NAME, Report
 from compat.migration.sources import Job
-from compat.outputs import local_folder, require_vacant
+from compat.migration.stamps import Stamp
+from compat.outputs import local_folder, new_folder, require_vacant
 
 
 @dataclass(frozen=True)
@@ -29,19 +33,39 @@ class Outcome:
     report: Report | None = None
     error: str | None = None
     exit_status: int = 0
+    #: What became of an earlier run's result. One that is "stale" is still there.
+    earlier: Literal["kept", "replaced", "stale"] | None = None
+    why_again: str = ""  #: why that result was replaced
+
+    @property
+    def verdict(self) -> str:
+        """What happened, in a few words."""
+        if self.report is None:
+            return "not migrated"
+        if self.earlier == "kept":
+            return "migrated in the last run, and unchanged"
+        if self.earlier == "replaced":
+            return f"migrated again, replacing the earlier result, since {self.why_again}"
+        return "migrated"
 
     def as_json(self) -> dict[str, Any]:
         """Its entry in the output of `migrate --json`."""
         report = self.report and self.report.as_json()
-        return {"path": self.job.path, "name": self.job.name, "report": report, "error": self.error}
+        return {
+            "path": self.job.path,
+            "name": self.job.name,
+            "report": report,
+            "error": self.error,
+            "earlier": self.earlier,
+        }
 
     def __str__(self) -> str:
         if self.report is None:
-            return f"{self.job.name}: not migrated: {self.error}"
+            return f"{self.job.name}: {self.verdict}: {self.error}"
         facts = [f"{self.report.api} API", "verified" if self.report.verified else "not verified"]
         if lost := dict.fromkeys(loss.what for loss in self.report.lost):
             facts.append(f"lost: {', '.join(lost)}")
-        return f"{self.job.name}: migrated ({'; '.join(facts)})"
+        return f"{self.job.name}: {self.verdict} ({'; '.join(facts)})"
 
 
 @dataclass(frozen=True)
@@ -68,6 +92,8 @@ class Batch:
     def __str__(self) -> str:
         done = len(self.outcomes) - len(self.failures)
         summary = f"Migrated {done} of {len(self.outcomes)} checkpoints."
+        if all(outcome.earlier == "kept" for outcome in self.outcomes):
+            summary = f"Nothing to do: all {done} checkpoints are migrated, and unchanged since."
         where = " Each has its report in migration.json." if done else ""
         return "\n".join([*map(str, self.outcomes), summary + where])
 
@@ -90,7 +116,7 @@ def attempt(job: Job, out: Path, hints: Hints) -> Outcome:
     try:
         return Outcome(job, migrate_one(job, out / job.name, hints))
     except CompatError as error:
-        return Outcome(job, error=str(error), exit_status=error.exit_status)
+        return _failure(job, error)
 
 
 def attempt_each(jobs: Iterable[Job], out: Path, hints: Hints) -> Iterator[Outcome]:
@@ -104,17 +130,85 @@ def attempt_each(jobs: Iterable[Job], out: Path, hints: Hints) -> Iterator[Outco
             yield attempt(job, out, hints)
 
 
-def _finished(jobs: Sequence[Job], out: Path) -> dict[Job, Outcome]:
-    """What an unfinished run of the same jobs left in `out`, which must otherwise be vacant."""
-    found = {}
+def _failure(job: Job, error: CompatError) -> Outcome:
+    return Outcome(job, error=str(error), exit_status=error.exit_status)
+
+
+class _Destination:
+    """The folder for a batch's results, which may hold those of an earlier run."""
+
+    def __init__(self, out: Path, hints: Hints) -> None:
+        self._out, self._hints = out, hints
+        self._fingerprinter = Fingerprinter()
+        self._before: dict[Job, Fingerprint] = {}
+        self._stale: dict[Job, Stamp] = {}
+
+    def _fingerprint(self, job: Job) -> Fingerprint:
+        path = job.address or job.path
+        return self._fingerprinter.take(path, is_fixture=job.is_fixture, given=vars(self._hints))
+
+    def settled(self, job: Job) -> Outcome | None:
+        """The outcome, if the job is done already or its folder cannot be used. None: run it."""
+        folder = self._out / job.name
+        try:
+            _require_apart(job.path, folder)
+            stamp = Stamp.load(folder)
+            now = self._before[job] = self._fingerprint(job)
+            if stamp is None:
+                return None
+            if now.matches(stamp.inputs):
+                stamp.require_intact(folder)
+                return Outcome(job, Report.load(folder), earlier="kept")
+            self._stale[job] = stamp
+            stamp.require_replaceable(folder, job.path)
+        except CompatError as error:
+            return self._failed(_failure(job, error))
+        return None
+
+    def publish(self, outcome: Outcome, made: Path) -> Outcome:
+        """Move a new result from the folder `made` into place, with its stamp."""
+        if outcome.report is None:
+            return self._failed(outcome)
+        job, folder = outcome.job, self._out / outcome.job.name
+        before, stale = self._before[job], self._stale.get(job)
+        report = replace(outcome.report, output=str(folder))
+        # Of an input that was edited meanwhile, nobody knows which version was read.
+        inputs = before.digests if self._fingerprint(job).matches(before.digests) else None
+        try:
+            with new_folder(folder, replace=stale is not None) as unfinished:
+                shutil.copytree(made, unfinished, dirs_exist_ok=True)
+                report.save(unfinished)
+                stamps.write(unfinished, job.path, inputs)
+                if stale is not None and folder.exists():
+                    stale.require_replaceable(folder, job.path)
+        except CompatError as error:
+            return self._failed(_failure(job, error))
+        except OSError as error:
+            return self._failed(_failure(job, InputError(f"Cannot write {folder}: {error}")))
+        finally:
+            shutil.rmtree(made, ignore_errors=True)
+        if stale is None:
+            return Outcome(job, report)
+        return Outcome(job, report, earlier="replaced", why_again=before.difference(stale.inputs))
+
+    def _failed(self, outcome: Outcome) -> Outcome:
+        """Say so, if an earlier result is left that could be taken for this run's."""
+        job = outcome.job
+        if job not in self._stale:
+            return outcome
+        why = self._before[job].difference(self._stale[job].inputs)
+        warning = f"The earlier result in {self._out / job.name} is stale, since {why}."
+        return replace(outcome, error=f"{warning} {outcome.error}", earlier="stale")
+
+
+def _without_results(jobs: Sequence[Job], out: Path) -> list[Job]:
+    """Where `out` lies in the folder that was searched, earlier results were found as well."""
+    results = set()
     for job in jobs:
-        with suppress(InputError):
-            if (report := Report.load(out / job.name)).source == job.path:
-                found[job] = Outcome(job, report)
-    if not 0 < len(found) < len(jobs):
-        require_vacant(out)
-        return {}
-    return found
+        folder = (out / job.name).resolve()
+        if stamps.is_in(folder) and folder != Path(job.path).resolve():
+            results.add(folder)
+    return [job for job in jobs if Path(job.path).resolve() not in results]
 
 
 def migrate_many(
@@ -124,13 +218,27 @@ def migrate_many(
     tell: Callable[[str], None] = lambda line: None,
     runner: Callable[[Sequence[Job], Path, Hints], Iterable[Outcome]] = attempt_each,
 ) -> Batch:
-    """Migrate each into its own folder below `out`, and `tell` a line as each ends."""
-    outcomes = _finished(jobs, out)
-    for job in outcomes:
-        tell(f"{job.name}: migrated in the last run")
-    for outcome in runner([job for job in jobs if job not in outcomes], out, hints):
+    """Migrate each into its own folder below `out`, and `tell` a line as each ends.
+
+    An earlier run's result is kept if all its inputs are unchanged, and else replaced.
+    """
+    if not any(os.path.isfile(out / job.name / FILE_NAME) for job in jobs):
+        require_vacant(out)
+    jobs = _without_results(jobs, out)
+    destination = _Destination(out, hints)
+    outcomes: dict[Job, Outcome] = {}
+
+    def finish(outcome: Outcome) -> None:
         outcomes[outcome.job] = outcome
-        tell(f"{outcome.job.name}: {'migrated' if outcome.report else 'not migrated'}")
+        tell(f"{outcome.job.name}: {outcome.verdict}")
+
+    for job in jobs:
+        if outcome := destination.settled(job):
+            finish(outcome)
+    if pending := [job for job in jobs if job not in outcomes]:
+        with tempfile.TemporaryDirectory(prefix="rllib-compat-") as scratch:
+            for outcome in runner(pending, Path(scratch), hints):
+                finish(destination.publish(outcome, Path(scratch, outcome.job.name)))
     return Batch(tuple(outcomes[job] for job in jobs))
 
 
@@ -154,7 +262,9 @@ def migrate(
 
     If `path` holds one checkpoint, `out` becomes the new one, and the result is its `Report`. If it
     holds several, `out` gets a folder for each, and the result is a `Batch`, which lists failures
-    and does not raise them. `path` may be a fixture, whose probe the result must then match.
+    and does not raise them. Called again with the same `out`, it keeps the results whose inputs
+    are unchanged and replaces the rest. `path` may be a fixture, whose probe the result must then
+    match.
 
     The keyword arguments are the command's options. Any other one replaces that config key's
     function or class, as in `policy_mapping_fn=my_function`.

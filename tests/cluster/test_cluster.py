@@ -1,6 +1,7 @@
 """`--ray-address`, run as a user runs it. The checkpoints are copies of real ones."""
 
 import json
+import pickle
 import shutil
 import subprocess
 import sys
@@ -122,6 +123,28 @@ def test_local_files_travel_with_the_task(nodes, checkpoints, tmp_path):
     cells = {it["route"]: (it["status"], it["path"]) for it in run.document["cells"]}
     path = str(agents / name)
     assert cells == {"stock": ("failed", path), "migrated": ("passed", path)}
+
+
+def test_a_second_run_migrates_only_what_changed_behind_the_uri(
+    nodes, upload, checkpoints, tmp_path
+):
+    runs = experiment(checkpoints, tmp_path / "runs", 2)
+
+    def fates(*options):
+        run = drive(nodes, "migrate", upload(runs, "again"), "-o", tmp_path / "out", *options)
+        assert run.status == 0, run.errors
+        return [it["earlier"] for it in run.document["checkpoints"]]
+
+    assert fates() == [None, None]
+    max(runs.rglob("*.tune_metadata")).write_bytes(pickle.dumps({"iteration": 77}))
+    assert fates() == ["kept", "replaced"]
+    assert compat.read(tmp_path / "out").counters["iteration"] == 77
+
+
+def test_one_checkpoint_becomes_the_output_folder_itself(nodes, checkpoints, tmp_path):
+    arguments = "migrate", checkpoints / "ray-1.8.0" / "ppo-frozenlake", "-o", tmp_path / "out"
+    assert drive(nodes, *arguments).document["output"] == Report.load(tmp_path / "out").output
+    assert "already exists" in drive(nodes, *arguments).errors
 
 
 def test_the_cluster_is_still_there_afterwards(nodes):
