@@ -37,6 +37,7 @@ def _space(kind):
         ),
         "multi": gym.spaces.MultiDiscrete([3, 2]),
         "choice": gym.spaces.Discrete(3),
+        "throttle": box(2, low=0.0, high=np.inf),
         "lever": box(2, low=-0.5, high=2.0),
     }[kind]
 
@@ -85,6 +86,7 @@ VARIANTS = {
     "no-layers": _variant("PPO", model={"fcnet_hiddens": [], **_SHARED}),
     "free-log-std": _variant("PPO", does="lever", model={"free_log_std": True}),
     "clipped": _variant("PPO", does="lever", normalize_actions=False, clip_actions=True),
+    "both-flags": _variant("PPO", does="throttle", normalize_actions=True, clip_actions=True),
     "multi-discrete": _variant("PPO", "multi", "multi"),
     "tuples": _variant("PPO", "tuple", "tuple"),
     "ordered-dict": _variant("PPO", "ordered", **_FILTER),
@@ -111,6 +113,7 @@ VARIANTS = {
     "dqn-bytes": _variant("DQN", "bytes", model={**_CONV, "fcnet_hiddens": [5]}),
     "sac": _variant("SAC", does="lever", **_SAC),
     "sac-discrete": _variant("SAC", **_SAC),
+    "appo": _variant("APPO", use_kl_loss=True),
     "impala-rmsprop": _variant("IMPALA", opt_type="rmsprop"),
     "a2c": _variant("A2C"),
     "pg": _variant("PG"),

@@ -36,7 +36,7 @@ class Losses:
         #: Today's DQN cannot combine every pair of dueling heads as the old one did. One head
         #: that does the work of both is exact, and the probe's Q-values hold it to that.
         self._heads_merged = is_dqn and not any(name.startswith("vf.") for name in restored)
-        self._heads_merged &= _had_two_heads(recorded["tensors"])
+        self._heads_merged &= not _had_one_head(recorded["tensors"])
 
     def may_be_absent(self, name: str) -> bool:
         """Whether a saved tensor, with its moments, need not come back value for value.
@@ -62,6 +62,7 @@ class Losses:
         return (restored_kind == "Adam") != (kinds >= _ADAM)
 
 
-def _had_two_heads(tensors: Mapping[str, Any]) -> bool:
-    """TensorFlow's names do not tell."""
-    return any(re.search(r"value_module|^vf\.|/|^\d+$", name) for name in tensors)
+def _had_one_head(tensors: Mapping[str, Any]) -> bool:
+    """Whether the names show a DQN that was not dueling. TensorFlow's do not tell."""
+    roots = {name.partition(".")[0] for name in tensors}
+    return bool(roots & {"advantage_module", "af"}) and not roots & {"value_module", "vf"}

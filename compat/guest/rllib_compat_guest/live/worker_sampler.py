@@ -32,6 +32,8 @@ from rllib_compat_guest.releases import since
 
 #: A fragment so long that the sampler never stops to build a batch.
 _ENDLESS = 10**9
+#: The sampler's step that asks the policies. Ray 1.0 to 1.2 have two, and choose by the config.
+_ASKING = ("_do_policy_eval", "_do_policy_eval_w_trajectory_view_api")
 
 
 def _frozen(live: Any) -> Any:
@@ -204,8 +206,9 @@ def sample(
                 changes.enter_context(_valuing(policy.model))
         sampler = _sampler(worker, _wrapped(scripted.env_class(script, spaces)(), view))
         owner = getattr(sampler, "_env_runner_obj", module)
-        listen = _listening(owner._do_policy_eval, view, decisions)
-        with swapped(owner, _do_policy_eval=listen), suppress(scripted.ScriptOver):
+        steps = [name for name in _ASKING if hasattr(owner, name)]
+        listeners = {name: _listening(getattr(owner, name), view, decisions) for name in steps}
+        with swapped(owner, **listeners), suppress(scripted.ScriptOver):
             sampler.get_data()
     if scripted.ALONE in spaces:
         return [replace(it, agent=scripted.ALONE) for it in decisions]
