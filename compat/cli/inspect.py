@@ -101,6 +101,9 @@ def _overview(entry: Entry) -> Iterator[str]:
     yield _row("framework", entry["framework"])
     yield _row("API", "hybrid (an RLModule under a Policy)" if entry["hybrid"] else entry["api"])
     yield _row("env", entry["env"])
+    yield _row("config from", _config_file(entry))
+    if entry["missing_policies"]:
+        yield _row("missing", f"the listed policies {', '.join(entry['missing_policies'])}")
     if entry["also_saved"]:
         yield _row("also saved", ", ".join(entry["also_saved"]))
     if embedded := entry["embedded_code"]:
@@ -111,6 +114,14 @@ def _overview(entry: Entry) -> Iterator[str]:
         yield _row("filter", f"of agent {agent}: {_filter(found)}")
     for note in entry["notes"]:
         yield _row("note", note)
+
+
+def _config_file(entry: Entry) -> str:
+    """Its own file goes by no name, so that the checkpoints of one trial read alike."""
+    source = entry["config_source"]
+    if source is None:
+        return "nowhere"
+    return str(source) if source.endswith(("params.pkl", "params.json")) else "the checkpoint"
 
 
 def _policies(entry: Entry) -> Iterator[str]:
@@ -126,6 +137,8 @@ def _policies(entry: Entry) -> Iterator[str]:
             yield _row("layers", ", ".join(sizes) + (", ..." if layers[_MOST_LAYERS:] else ""), 4)
         by_agent = "by agent, see above" if entry["agent_filters"] else "none saved"
         yield _row("filter", _filter(policy["filter"]) if policy["filter"] else by_agent, 4)
+        if policy["connectors"]:
+            yield _row("connectors", ", ".join(policy["connectors"]), 4)
         saved = any(optimizer["slots"] for optimizer in policy["optimizers"])
         yield _row("optimizer", "state saved" if saved else "no state saved", 4)
 

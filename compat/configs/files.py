@@ -17,6 +17,7 @@ from compat.configs.experiments import Experiment, experiments_in
 from compat.configs.expressions import brief
 from compat.configs.flattening import as_dict
 from compat.errors import InputError
+from compat.reading.connectors import FILTER, FLATTEN, chosen_steps
 
 MAX_BYTES = 5 * 2**20
 _MAX_VALUES, _MAX_DEPTH = 200_000, 50
@@ -27,9 +28,6 @@ _BOMS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
-#: The connectors that a checkpoint's state describes in full, and those that Ray adds by itself.
-_REBUILT = ("FlattenObservations", "MeanStdFilter")
-_DEFAULT_STEPS = ("Add", "AgentToModule", "BatchIndividual", "NumpyToTensor", "WriteObservations")
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -126,6 +124,14 @@ def _parse(text: str, suffix: str) -> list[Any]:
     return _parse_yaml(text)
 
 
+def parse_file(data: bytes) -> Any:
+    """The one value in a JSON or YAML file, in any common encoding. No key may come twice."""
+    documents = _parse(_decode(data).replace("\t", " "), "")
+    if len(documents) != 1:
+        raise InputError(f"expected one document, but found {len(documents)}.")
+    return documents[0]
+
+
 def _from_text(data: bytes, path: Path) -> list[Experiment]:
     try:
         documents = _parse(_decode(data), path.suffix.lower())
@@ -154,13 +160,14 @@ def _from_checkpoint(path: Path | str) -> Experiment:
     if snapshot.config is None:
         raise InputError(f"The checkpoint {snapshot.path} holds no config, and has none beside it.")
     check_size(snapshot.config)
-    steps = [policy.observation_connectors for policy in snapshot.policies.values()]
     filters = [policy.filter for policy in snapshot.policies.values() if policy.filter]
-    own = {name for names in steps for name in names if not name.startswith(_DEFAULT_STEPS)}
+    own = set()
+    for policy in snapshot.policies.values():
+        own.update(chosen_steps(policy.observation_connectors, policy.connector_modules))
     known = None
-    if snapshot.api == "new" and not snapshot.hybrid and own and own <= set(_REBUILT):
+    if snapshot.api == "new" and not snapshot.hybrid and own and own <= {FLATTEN, FILTER}:
         clip = (filters[0].clip if filters else None) or 10.0
-        known = Observations(flatten=_REBUILT[0] in own, filter=_REBUILT[1] in own, clip=clip)
+        known = Observations(flatten=FLATTEN in own, filter=FILTER in own, clip=clip)
     ray = snapshot.ray
     return Experiment(
         snapshot.config,

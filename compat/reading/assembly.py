@@ -58,6 +58,7 @@ def _in_context(part: Snapshot, found: Found) -> Snapshot:
         location=part.location,
         kind=part.kind,
         policies={name: whole.policies.get(name, own) for name, own in part.policies.items()},
+        missing_policies=part.missing_policies,
         needs=part.needs,
         notes=(*part.notes, f"It is a part of {whole.path}, which gave the config and filters."),
     )
@@ -90,8 +91,8 @@ def _read(found: Found) -> Snapshot:
     needs = _needs(source, files)
     metadata = _metadata(source, found)
     if contents.config is None and found.layout != "module":
-        _add_config_beside(source, found, contents)
-    _add_last_result(progress.last_result(metadata), contents)
+        _add_configs(_configs_beside(source, found), progress.last_result(metadata), contents)
+    _add_last_metrics(progress.last_result(metadata), contents)
     stated = (info.get("ray_version"), metadata.get("ray_version"), contents.stated_ray)
     contents.stated_ray = next((text for text in stated if isinstance(text, str)), None)
     contents.format = _format(found, contents, version)
@@ -126,7 +127,9 @@ def _snapshot(
         env=env if isinstance(env, str | Ref | Code) else getattr(env, "type", None),
         config=contents.config,
         config_source=contents.config_source if contents.config is not None else None,
+        other_configs=contents.other_configs,
         policies=policies,
+        missing_policies=_missing_policies(contents),
         agent_filters=contents.agent_filters,
         counters=progress.counters(counters),
         saved_counters=counters,
@@ -142,6 +145,14 @@ def _snapshot(
 def _setting(config: dict[str, Any], key: str) -> Any:
     """A multi-agent setting, which old configs keep in a dict of its own."""
     return config[key] if key in config else as_dict(config.get("multiagent")).get(key)
+
+
+def _missing_policies(contents: Contents) -> tuple[str, ...]:
+    listed = list(contents.listed_policies)
+    configured = _setting(contents.config or {}, "policies")
+    if contents.kind == "algorithm" and isinstance(configured, dict | list | tuple | set):
+        listed += [name for name in configured if isinstance(name, str)]
+    return tuple(sorted(set(listed) - set(contents.policies)))
 
 
 def _completed(policy: Policy, contents: Contents) -> Policy:
@@ -219,7 +230,9 @@ def _metadata(source: Source, found: Found) -> dict[str, Any]:
         return {}
 
 
-def _add_config_beside(source: Source, found: Found, contents: Contents) -> None:
+def _configs_beside(source: Source, found: Found) -> dict[str, dict[str, Any]]:
+    """Tune's copies of the config by their files, from the nearest folder that has any."""
+    configs = {}
     for folder in trial_folders(found):
         for file in config_files(folder):
             try:
@@ -230,14 +243,27 @@ def _add_config_beside(source: Source, found: Found, contents: Contents) -> None
                 source.notes.append(str(error))
                 continue
             if (config := config_dict(saved)) is not None:
-                contents.config, contents.config_source = config, file.label
-                return
+                configs[file.label] = config
+        if configs:
+            break
+    return configs
 
 
-def _add_last_result(result: dict[Any, Any], contents: Contents) -> None:
+def _add_configs(
+    beside: dict[str, dict[str, Any]], last_result: dict[Any, Any], contents: Contents
+) -> None:
+    """The first copy is the config. The others are kept, so that they can be compared with it."""
+    copies = dict(beside)
+    if config := config_dict(last_result.get("config")):
+        copies[f"the last result in {TUNE_METADATA}"] = config
+    if copies:
+        contents.config_source = next(iter(copies))
+        contents.config = copies.pop(contents.config_source)
+        contents.other_configs = copies
+
+
+def _add_last_metrics(result: dict[Any, Any], contents: Contents) -> None:
     """Fill gaps from the last iteration's results, which Tune's metadata may hold."""
-    if contents.config is None and (config := config_dict(result.get("config"))):
-        contents.config, contents.config_source = config, f"the last result in {TUNE_METADATA}"
     for name, policy in contents.policies.items():
         if logged := progress.last_logged(result, name):
             contents.policies[name] = replace(policy, extra={"metrics": logged} | policy.extra)

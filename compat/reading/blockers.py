@@ -17,6 +17,7 @@ from typing import Any
 
 from compat.reading import arrays, refusals
 from compat.reading.installed import Installed
+from compat.reading.non_finite import non_finite
 from compat.reading.snapshot import Snapshot
 from compat.reading.source import as_dict
 from compat.reading.values import Ref
@@ -24,6 +25,7 @@ from compat.reading.values import Ref
 _MIGRATE = "Run `rllib-compat migrate`."
 _INSTALL = "Install the versions that wrote it, or run `rllib-compat migrate`."
 _UNMIGRATABLE = "Stay with the Ray that wrote it: weights without names cannot be migrated."
+_EARLIER = "Use an earlier checkpoint of the run: one with such values is not migrated."
 _STATE_FILES = {"algorithm": "algorithm_state.", "policy": "policy_state."}
 #: The packages that any checkpoint may name. Names in others count as the user's own code.
 _OWNERS = {"ray": "ray", "gym": "gym", "gymnasium": "gym"}
@@ -67,6 +69,9 @@ def find_blockers(snapshot: Snapshot, installed: Installed | None = None) -> lis
         found += _other_release(snapshot, installed)
     if any(policy.layout == "flat" for policy in snapshot.policies.values()):
         found = [replace(b, remedy=_UNMIGRATABLE) if "migrate" in b.remedy else b for b in found]
+    if diverged := list(_diverged(snapshot)):
+        found = [replace(b, remedy=_EARLIER) if "migrate" in b.remedy else b for b in found]
+        found = diverged + found
     return sorted(dict.fromkeys(found), key=lambda blocker: not blocker.certain)
 
 
@@ -91,6 +96,13 @@ def _other_release(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker
             "Run `rllib-compat check --trust` to find out.",
             certain=False,
         )
+
+
+def _diverged(snapshot: Snapshot) -> Iterator[Blocker]:
+    for policy in snapshot.policies.values():
+        if names := non_finite(snapshot, policy):
+            detail = f"{policy.id} has NaN or infinite values in {_listed(names)}."
+            yield Blocker("not finite", detail, _EARLIER)
 
 
 def _format(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:

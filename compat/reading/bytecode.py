@@ -7,6 +7,7 @@ Python, add it to `PYTHONS` and to `versions._WHEELS`, and its opcode for RESUME
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -97,6 +98,33 @@ def _setting(call: Call, *keys: str) -> str | None:
     return next((value for value in found if isinstance(value, str)), None)
 
 
+def _outside(function: Call) -> Iterator[tuple[str, Ref | Code]]:
+    """The code that a function takes from its globals and its closure."""
+    state = function.state if type(function.state) is tuple else (function.state,)
+    for holder in (part for part in state[:4] if isinstance(part, Call)):
+        scope, cells = holder.get("__globals__"), holder.get("__closure__")
+        pairs = scope.pairs[:512] if isinstance(scope, Call) else []
+        values = list(zip(pairs[::2], pairs[1::2], strict=False))
+        for place, cell in enumerate(cells[:256] if type(cells) is tuple else ()):
+            if isinstance(cell, Call):
+                values += [(f"<cell {place}>", content) for content in cell.args[:1]]
+        for name, value in values:
+            if isinstance(name, str) and (code := _code_behind(value)):
+                yield name, code
+
+
+def _code_behind(value: Any) -> Ref | Code | None:
+    if isinstance(value, Call) and value.name == "partial" and value.args:
+        value = value.args[0]
+    if not isinstance(value, Call):
+        return value if isinstance(value, Ref) else None
+    if value.name == "subimport" and value.args and isinstance(value.args[0], str):
+        return Ref(value.args[0], "")
+    if isinstance(value.callee, Ref):
+        return by_value(value, depth=1) or value.callee
+    return by_value(value, depth=1) or by_value(value.callee, depth=1)
+
+
 def by_value(call: Any, depth: int = 0) -> Code | None:
     """The function or class that a call would have made, or None if it makes something else."""
     if not isinstance(call, Call) or not call.args:
@@ -110,6 +138,7 @@ def by_value(call: Any, depth: int = 0) -> Code | None:
             parameters=_parameters(code),
             names=tuple(name for name in code.names[:256] if isinstance(name, str)),
             constants=tuple(c for c in code.constants[:256] if isinstance(c, str | int | float)),
+            outside=() if depth else tuple(_outside(call)),
         )
     if maker in _CLASS_MAKERS and len(call.args) > 2:
         name, bases = (call.args[place] for place in _CLASS_MAKERS[maker])

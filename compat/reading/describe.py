@@ -12,6 +12,7 @@ import numpy as np
 from compat.errors import InputError
 from compat.reading.blockers import Blocker, find_blockers, verdict
 from compat.reading.checkpoints import find
+from compat.reading.connectors import chosen_steps
 from compat.reading.files import Node, naming
 from compat.reading.installed import Installed
 from compat.reading.snapshot import Filter, Policy, Snapshot, Versions
@@ -64,6 +65,7 @@ def _describe(snapshot: Snapshot, installed: Installed) -> dict[str, Any]:
         "config_source": snapshot.config_source,
         "progress": snapshot.counters,
         "policies": {name: _policy(policy) for name, policy in snapshot.policies.items()},
+        "missing_policies": list(snapshot.missing_policies),
         "agent_filters": {str(k): _filter(found) for k, found in snapshot.agent_filters.items()},
         "also_saved": list(snapshot.also_saved),
         "code": snapshot.code,
@@ -91,12 +93,14 @@ def _versions(versions: Versions) -> dict[str, Any]:
 
 
 def _policy(policy: Policy) -> dict[str, Any]:
+    steps = (*policy.observation_connectors, *policy.action_connectors)
     return {
         "observation_space": _text(policy.observation_space),
         "network_observation_space": _text(policy.network_observation_space),
         "action_space": _text(policy.action_space),
         "network": _network(policy),
         "filter": policy.filter and _filter(policy.filter),
+        "connectors": chosen_steps(steps, policy.connector_modules),
         "optimizers": [
             {"name": o.name, "step": next((s.step for s in o.slots), None), "slots": len(o.slots)}
             for o in policy.optimizers

@@ -9,25 +9,18 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from compat.reading import decoding, filters, progress, tensors
+from compat.reading import connectors, decoding, filters, progress, tensors
 from compat.reading.files import Node, naming
 from compat.reading.finding import CONSTRUCTOR, MODULE_METADATA, Found, state_file
 from compat.reading.limits import Damaged
 from compat.reading.snapshot import Optimizer, Policy
 from compat.reading.source import Contents, Source, as_class, as_dict, config_dict
 from compat.reading.spaces import space_of
-from compat.reading.values import Space
+from compat.reading.values import Code, Instance, Ref, Space
 
 _MODULE_ARGUMENTS = ("observation_space", "action_space")
-#: Ray's default steps from env to module. None of them changes the observation's space.
-_NEUTRAL_CONNECTORS = {
-    "AddObservationsFromEpisodesToBatch",
-    "AddTimeDimToBatchAndZeroPad",
-    "AddStatesFromEpisodesToBatch",
-    "AgentToModuleMapping",
-    "BatchIndividualItems",
-    "NumpyToTensor",
-}
+#: A pipeline's steps, and the observation space that enters it.
+Pipeline = tuple[tuple[Ref | Code, ...], Space | None]
 
 
 def read_algorithm(source: Source, found: Found) -> Contents:
@@ -54,11 +47,16 @@ def read_algorithm(source: Source, found: Found) -> Contents:
     pipeline = _pipeline(source, inward)
     if inward is None and (contents.config or {}).get("_env_to_module_connector"):
         source.missing.append("env_runner/env_to_module_connector")
-    elif "MeanStdFilter" in pipeline[0] and not contents.agent_filters:
+    elif connectors.FILTER in _chosen(pipeline[0]) and not contents.agent_filters:
         source.missing.append("the state of env_to_module_connector/MeanStdFilter")
+    to_env = _pipeline(source, outward)[0]
     for name, module in modules.items():
         policy = with_env_side(module, contents, pipeline, alone=len(modules) == 1)
-        contents.policies[name] = replace(policy, action_connectors=_pipeline(source, outward)[0])
+        contents.policies[name] = replace(
+            policy,
+            action_connectors=connectors.names_of(to_env),
+            connector_modules=connectors.modules_of([*pipeline[0], *to_env]),
+        )
     contents.agent_filters.pop(None, None)
     return contents
 
@@ -131,6 +129,7 @@ def _modules(source: Source, folder: Node, contents: Contents) -> dict[str, Poli
         if part.name != "module_state_dir"
     }
     for name in as_dict(_constructor(source, folder)[2].get("rl_module_specs")):
+        contents.listed_policies.append(str(name))
         if str(name) not in modules:
             source.missing.append(f"{folder.name}/{name}")
     return modules
@@ -170,15 +169,25 @@ def _module(source: Source, folder: Node, name: str, contents: Contents) -> Poli
     )
 
 
-def _pipeline(source: Source, folder: Node | None) -> tuple[tuple[str, ...], Space | None]:
-    """The names of a pipeline's steps, and the observation space that enters it."""
+def _pipeline(source: Source, folder: Node | None) -> Pipeline:
     if folder is None:
         return (), None
     _, args, keywords = _constructor(source, folder)
     space = space_of(args[0] if args else keywords.get("input_observation_space"))
     steps = [step[0] if type(step) is tuple else step for step in keywords.get("connectors") or ()]
-    names = [getattr(step, "class_name", None) or step.name.rpartition(".")[2] for step in steps]
-    return tuple(names or (inner.name for inner in folder.folders())), space
+    classes = [step.type if isinstance(step, Instance) else step for step in steps]
+    if not all(isinstance(kind, Ref | Code) for kind in classes):
+        raise Damaged(f"{folder.label} lists a connector that is not a class")
+    return tuple(classes or (_class_in(source, inner) for inner in folder.folders())), space
+
+
+def _class_in(source: Source, folder: Node) -> Ref | Code:
+    """The class of the step that has this folder. Without its file, the module is unknown."""
+    return _constructor(source, folder)[0] or Ref("unknown", folder.name)
+
+
+def _chosen(classes: tuple[Ref | Code, ...]) -> list[str]:
+    return connectors.chosen_steps(connectors.names_of(classes), connectors.modules_of(classes))
 
 
 def _add_filters(source: Source, folder: Node | None, contents: Contents) -> None:
@@ -197,17 +206,18 @@ def _add_filters(source: Source, folder: Node | None, contents: Contents) -> Non
 def with_env_side(
     module: Policy,
     contents: Contents,
-    pipeline: tuple[tuple[str, ...], Space | None] | None,
+    pipeline: Pipeline | None,
     alone: bool = False,
 ) -> Policy:
     """Add what stands between the env and a module: its space, the connectors and the filter."""
-    config, (steps, space) = contents.config or {}, pipeline or ((), None)
+    config, (classes, space) = contents.config or {}, pipeline or ((), None)
+    steps = connectors.names_of(classes)
     policies = config.get("policies") or ["default_policy"]
     by_agent = space is not None and space.kind == "Dict" and list(policies) != ["default_policy"]
     if space is not None and (by_agent or "AgentToModuleMapping" in steps):
         shared = set(space.children.values())
         space = space.children.get(module.id) or (shared.pop() if len(shared) == 1 else None)
-    unchanged = set(steps) <= _NEUTRAL_CONNECTORS and not config.get("_env_to_module_connector")
+    unchanged = not _chosen(classes) and not config.get("_env_to_module_connector")
     if space is None:
         given = space_of(config.get("observation_space"))
         space = module.network_observation_space if unchanged and config else given

@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from compat.reading import arrays, decoding, filters, new_api, progress, tensors
+from compat.reading.connectors import OLD_PIPELINES
 from compat.reading.files import Node, naming
 from compat.reading.finding import INFO, Found, state_file
 from compat.reading.limits import Damaged
@@ -97,6 +98,7 @@ def _policy_files(source: Source, folder: Node, contents: Contents) -> Iterator[
     present = {inner.name: inner for inner in policies.folders()} if policies else {}
     listed = source.description(folder.file(INFO)).get("policy_ids")
     names = [*contents.worker.get("policy_ids", ()), *(listed if type(listed) is list else ())]
+    contents.listed_policies += map(str, [*names, *present])
     for name in dict.fromkeys([*map(str, names), *present]):
         if name in present and (file := state_file(present[name], "policy_state")):
             yield name, file
@@ -184,7 +186,7 @@ def _connectors(saved: Any) -> Iterator[tuple[str, Any]]:
     """The steps of a pipeline, each saved as a name and its parameters."""
     if saved:
         name, parameters = saved
-        if str(name).endswith("Pipeline"):
+        if str(name) in OLD_PIPELINES:
             for inner in parameters:
                 yield from _connectors(inner)
         else:

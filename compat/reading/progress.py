@@ -96,12 +96,17 @@ def saved_counters(contents: Contents, metadata: dict[str, Any]) -> dict[str, in
 def counters(saved: dict[str, int | float]) -> dict[str, int | float]:
     """The common counters, under one name each."""
     found = {}
-    for name, spellings in _COUNTERS.items():
+    for name, saved_as in _COUNTERS.items():
         # A release may keep a counter that it never advances beside the one that it does.
-        if values := [saved[spelling] for spelling in spellings if spelling in saved]:
+        if values := [saved[spelling] for spelling in saved_as if spelling in saved]:
             value = next(filter(None, values), 0)
             found[name] = value if name == "seconds" else int(value)
     return found
+
+
+def spellings(*names: str) -> set[str]:
+    """The saved names of these common counters."""
+    return {spelling for name in names for spelling in _COUNTERS[name]}
 
 
 def unread(state: dict[Any, Any]) -> tuple[str, ...]:

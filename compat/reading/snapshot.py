@@ -131,6 +131,8 @@ class Policy:
     #: Class names, in order: the steps from env to network, and from network to env.
     observation_connectors: tuple[str, ...] = ()
     action_connectors: tuple[str, ...] = ()
+    #: The module of each of those classes, by its name. The old API saved none.
+    connector_modules: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -181,7 +183,10 @@ class Snapshot:
     #: In the writing release's spelling. An AlgorithmConfig object gives its attributes.
     config: dict[str, Any] | None = None
     config_source: str | None = None  #: the file that it came from
+    #: Where `config` lay beside the checkpoint: each further copy of the run's config, by its file.
+    other_configs: dict[str, dict[str, Any]] = field(default_factory=dict)
     policies: dict[str, Policy] = field(default_factory=dict)
+    missing_policies: tuple[str, ...] = ()  #: those that it lists, and has no weights of
     #: The new API keeps a multi-agent filter by agent id. A policy has it as its own `filter`
     #: only where the checkpoint shows which agent's it is.
     agent_filters: dict[Any, Filter] = field(default_factory=dict)

@@ -60,6 +60,8 @@ class Contents:
     worker: dict[Any, Any] = field(default_factory=dict)
     config: dict[str, Any] | None = None
     config_source: str | None = None
+    other_configs: dict[str, dict[str, Any]] = field(default_factory=dict)
+    listed_policies: list[str] = field(default_factory=list)  #: with or without their files
     algorithm_class: Ref | Code | None = None
     stated_ray: Any = None
     policies: dict[str, Policy] = field(default_factory=dict)

@@ -37,6 +37,8 @@ class Code:
     #: The names that a function's body uses, and its plain constants.
     names: tuple[str, ...] = ()
     constants: tuple[Any, ...] = ()
+    #: The code behind a function's globals and closure, by name. An object stands as its class.
+    outside: tuple[tuple[str, Ref | Code], ...] = field(default=(), repr=False)
 
     def __str__(self) -> str:
         return f"{self.module}.{self.name}" if self.module else self.name
