@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
+import math
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -18,6 +20,8 @@ from ray.rllib.utils.policy import local_policy_inference
 
 from compat.errors import InputError
 from compat.migration import new_api, old_api
+from compat.migration.errors import naming_config
+from compat.migration.observation_check import checked
 from compat.migration.plan import Plan, PolicyPlan
 from rllib_compat_guest.live.modules import first_row
 
@@ -28,7 +32,7 @@ _HISTORY = 256
 class Policy(ABC):
     """A trained policy: raw observation in, greedy action out, ready for `env.step`."""
 
-    #: What the checkpoint did not tell, as in a migration's report.
+    #: What the checkpoint did not tell or the options overrode, as in a migration's report.
     assumed: tuple[str, ...] = ()
 
     def __init__(self, policy: PolicyPlan) -> None:
@@ -41,10 +45,14 @@ class Policy(ABC):
         """The action for the episode's next observation. The filter is not updated.
 
         `reward` is what the previous action earned. Only a network that takes it as input needs it.
+        Lists may stand for arrays. An observation that is not of the space raises `InputError`, and
+        leaves the recurrent state as it was.
         """
+        observation = checked(observation, self.observation_space)
+        reward = _finite(reward)
         try:
             with torch.no_grad():
-                return self._act(copy.deepcopy(observation), float(reward))
+                return self._act(observation, reward)
         except (ValueError, TypeError, RuntimeError, LookupError, AssertionError) as error:
             raise InputError(
                 f"Expected an observation from {self.observation_space}, but the policy could not "
@@ -130,10 +138,18 @@ class _ModelPolicy(Policy):
         return copy.deepcopy(action)  # Ray's own is read-only.
 
 
+def _finite(reward: Any) -> float:
+    """NaN would stay in the recurrent state for the rest of the episode."""
+    with suppress(TypeError, ValueError):
+        if math.isfinite(number := float(reward)):
+            return number
+    raise InputError(f"Expected a finite number as the reward, but found {reward!r}.")
+
+
 def build(plan: Plan) -> Policy:
     """The plan's one policy."""
     (policy,) = plan.policies.values()
-    with torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]), naming_config(plan.config_source):
         built = (_ModulePolicy if plan.api == "new" else _ModelPolicy)(plan, policy)
     built.assumed = plan.assumed
     return built

@@ -12,10 +12,10 @@ from typing import Any
 from compat.configs import BlockedError, Conversion, Observations, convert_config, read_config_file
 from compat.configs.expressions import merged
 from compat.configs.flattening import as_dict
-from compat.configs.rules import setting_name
 from compat.configs.trust import NotAllowed, Trust, is_rays, load
 from compat.errors import InputError, RefusedError
 from compat.migration.hints import Hints
+from compat.migration.layering import laid_over, policy_overrides
 from compat.reading import Code, Policy, Snapshot
 from compat.user_code import resolve
 
@@ -47,25 +47,56 @@ class Converter:
     acting: bool = False  #: whether it is only to act, so that training's keys do not matter
 
     @cached_property
+    def own(self) -> Mapping[str, Any] | None:
+        """The user's config."""
+        config = self.hints.config
+        if config is None:
+            return None
+        if isinstance(config, str | os.PathLike):
+            return read_config_file(os.fspath(config)).config
+        if (own := as_dict(config)) is None:
+            raise InputError(f"config takes a file or a dict, not a {type(config).__name__}.")
+        return own
+
+    @property
+    def own_source(self) -> str | None:
+        """The file that the user's config came from, or words for one that came from none."""
+        if isinstance(self.hints.config, str | os.PathLike):
+            return str(self.hints.config)
+        return None if self.hints.config is None else "the given config"
+
+    @property
+    def config_source(self) -> str | None:
+        """Where `given` came from."""
+        saved, own = self.snapshot.config_source, self.own_source
+        return f"{saved}, with {own} laid over it" if saved and own else saved or own
+
+    @cached_property
     def given(self) -> Mapping[str, Any] | None:
         """The checkpoint's config, with the user's laid over it."""
-        config, saved = self.hints.config, self.snapshot.config
-        if config is None:
-            return saved
-        is_file = isinstance(config, str | os.PathLike)
-        own = read_config_file(config).config if is_file else as_dict(config)
-        if own is None:
-            raise InputError(f"config takes a file or a dict, not a {type(config).__name__}.")
-        names = {setting_name(str(key)) for key in own}
-        respelled = tuple(k for k in saved or () if k not in own and setting_name(str(k)) in names)
-        return merged(_without(saved or {}, respelled), own)
+        saved = self.snapshot.config
+        return saved if self.own is None else laid_over(saved or {}, self.own)
+
+    @cached_property
+    def whole(self) -> Converter:
+        """The same, for the run with all its policies."""
+        return replace(self, alone=None) if self.alone else self
+
+    @cached_property
+    def saved(self) -> Converter:
+        """The same without the options that change a value. Those that only supply code stay."""
+        hints = self.hints
+        code = {key: value for key, value in hints.replacements.items() if _is_code(key, value)}
+        if hints.config is None and not hints.drop and len(code) == len(hints.replacements):
+            return self
+        return replace(self, hints=replace(hints, config=None, drop=(), replacements=code))
 
     @cached_property
     def old(self) -> dict[str, Any]:
         """The dict to convert. Module specs are left out: they are made from the saved modules."""
         snapshot, config = self.snapshot, dict(self.given or {})
         if self.alone:
-            config = _without(merged(config, self.alone.config), _AGENT_KEYS)
+            config = _without(self._config_of(self.alone), _AGENT_KEYS)
         elif not config and list(snapshot.policies) != ["default_policy"]:
             config["policies"] = set(snapshot.policies)
         if config.get("policy_mapping_fn") == _UNSAVED and len(snapshot.policies) == 1:
@@ -73,12 +104,20 @@ class Converter:
         if self.given is None and snapshot.api == "new":
             config |= dict.fromkeys(_NEW_API[: 1 if snapshot.hybrid else 2], True)
         filters = [it.filter for it in self.policies if it.filter]
-        if filters and snapshot.api != "new" and self.given is None:
-            config["observation_filter"] = filters[0].kind
+        if filters and snapshot.api != "new" and snapshot.config is None:
+            config.setdefault("observation_filter", filters[0].kind)
         for spec in (as_dict(config.get(key)) or {} for key in _SPECS):
             _require_default_container(spec)
         custom = any(self.classes(policy) for policy in self.policies)
         return _without(config, _SPECS + _MODEL_CONFIGS * custom)
+
+    def _config_of(self, policy: Policy) -> dict[str, Any]:
+        """As in Ray, what is set for the policy outranks what is set for all, whoever set it."""
+        saved = self.snapshot.config or {}
+        config = merged(laid_over(saved, policy_overrides(saved, policy.id)), policy.config)
+        if self.own is None:
+            return config
+        return laid_over(laid_over(config, self.own), policy_overrides(self.given, policy.id))
 
     @property
     def policies(self) -> list[Policy]:
@@ -91,6 +130,8 @@ class Converter:
         allowed = self.snapshot.ray
         if allowed.exact:
             return allowed.exact
+        if self.snapshot.config is not None and self.saved is not self:
+            return self.saved.release
         fitting = re.findall(r"\d+(?:\.\d+)+", self._convert(None).from_ray) if self.given else []
         best = [version for version in fitting if allowed.allows(version)]
         return best[-1] if best else allowed.highest or allowed.lowest
@@ -157,6 +198,11 @@ class Converter:
             strict=False,
             **more,
         )
+
+
+def _is_code(key: str, value: Any) -> bool:
+    """Whether a replacement is a class, a function or an env's name, and not a plain setting."""
+    return callable(value) or ":" in str(value) or key.endswith(("env", "custom_model"))
 
 
 def _without(config: Mapping[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:

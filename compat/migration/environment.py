@@ -12,10 +12,13 @@ from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.tune.registry import ENV_CREATOR, _global_registry
 
 from compat.configs import Conversion
+from compat.configs.expressions import brief
 from compat.configs.spaces import to_gymnasium
-from compat.configs.translate.environment import is_gymnasiums
+from compat.configs.translate.environment import is_gymnasiums, successor_id
+from compat.configs.trust import name_of
 from compat.envs import bind_env
 from compat.errors import CompatError
+from compat.migration.converting import Converter
 from compat.migration.hints import Hints
 from compat.migration.spaces import Pair
 from compat.user_code import resolve
@@ -37,8 +40,42 @@ class Seen:
 class Environment:
     """The env that the user or the config names."""
 
-    conversion: Conversion
-    hints: Hints
+    converter: Converter  #: of the whole run
+
+    @property
+    def conversion(self) -> Conversion:
+        """The run's settings, with the user's over them."""
+        return self.converter.survey
+
+    @property
+    def hints(self) -> Hints:
+        """What the user gave."""
+        return self.converter.hints
+
+    @property
+    def policy_ids(self) -> list[str]:
+        """Those that the checkpoint has."""
+        return list(self.converter.snapshot.policies)
+
+    @property
+    def is_named_by_user(self) -> bool:
+        """Whether an option names the env or sets its arguments, in any of the ways."""
+        keys = (*self.hints.replacements, *(self.converter.own or ()))
+        return bool(self.hints.env) or any(
+            str(key).partition(".")[0] in ("env", "env_config") for key in keys
+        )
+
+    @property
+    def is_gymnasiums(self) -> bool:
+        """Whether it is one of Gymnasium's own, whose spaces are as they always were."""
+        env = successor_id(self.name) or self.name
+        return is_gymnasiums(env) and "mujoco" not in str(gym.registry[env].entry_point)
+
+    @property
+    def name(self) -> str:
+        """What the user or the config calls it."""
+        env = self.hints.env or self.conversion.settings.get("env")
+        return name_of(env) or brief(env)
 
     @property
     def factory(self) -> Any:
@@ -95,7 +132,7 @@ class Environment:
         env = config.env
         if env is None:
             raise CompatError("no env is named that may be imported")
-        users = self.hints.env or self.hints.imports
+        users = self.is_named_by_user or self.hints.imports
         if isinstance(env, str) and not (
             is_gymnasiums(env)
             or _global_registry.contains(ENV_CREATOR, env)
@@ -110,4 +147,7 @@ def _spaces_of(env: Any) -> dict[Any, Pair]:
     if not isinstance(core, MultiAgentEnv):
         return {None: (to_gymnasium(env.observation_space), to_gymnasium(env.action_space))}
     agents = core.possible_agents or core.agents or sorted(core._agent_ids, key=str)
-    return {it: (core.get_observation_space(it), core.get_action_space(it)) for it in agents}
+    return {
+        it: (to_gymnasium(core.get_observation_space(it)), to_gymnasium(core.get_action_space(it)))
+        for it in agents
+    }

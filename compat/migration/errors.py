@@ -14,6 +14,29 @@ class UnsavedWeightsError(RefusedError):
     """The release that wrote a checkpoint left some of the weights, or the filter, out of it."""
 
 
+class ForeignConfigError(RefusedError):
+    """The config beside a checkpoint is another trial's."""
+
+
+class MisfitError(RefusedError):
+    """The saved tensors do not fit the network that the config and the spaces describe."""
+
+
+@contextmanager
+def naming_config(source: str | None) -> Iterator[None]:
+    """Where networks are filled: a failure says which files the config came from."""
+    try:
+        yield
+    except MisfitError as error:
+        if source is None:
+            raise
+        raise MisfitError(f"{error} The config came from {source}.") from error
+    except Exception as error:
+        if source is not None:
+            error.add_note(f"The config came from {source}.")
+        raise
+
+
 @contextmanager
 def explained(path: str) -> Iterator[None]:
     """Where a migration ends: whatever Ray or the user's own code raised becomes a refusal."""
@@ -23,4 +46,5 @@ def explained(path: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = f"{type(error).__name__}: {str(error).strip()[:600]}"
+        cause = "\n".join([cause, *getattr(error, "__notes__", ())])
         raise RefusedError(f"{path} could not be rebuilt in the installed Ray. {cause}") from error

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -17,19 +16,16 @@ from ray.rllib.utils.spaces.space_utils import flatten_space
 
 from compat.configs.spaces import to_gymnasium
 from compat.errors import RefusedError
+from compat.migration.connector_steps import require_only_rays_steps
 from compat.migration.errors import NotExactError
 from compat.migration.networks.source import Source
 from compat.migration.networks.tensors import Network
+from compat.migration.spaces import parts
 from compat.reading import Filter, RunningStats
+from compat.reading.connectors import FILTER, FLATTEN
 
 _LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
-#: How the names of Ray's own steps begin: the old API's, and those that the new one adds itself.
-_OLD_STEPS = ("ObsPre", "ClipReward", "MeanStd", "ConcurrentMeanStd", "StateBuffer", "ViewReq")
-_DEFAULT_STEPS = (
-    *("AddObservations", "AddStates", "AddTimeDim", "AgentToModule", "BatchIndividual"),
-    *("NumpyToTensor", "WriteObservations", "PrepareObservations"),
-)
-_REBUILT = ("FlattenObservations", "MeanStdFilter")
+_FILTERS = ("MeanStdFilter", "ConcurrentMeanStdFilter")
 #: What the filter adds to the standard deviation before it divides: at first, and today.
 _FIRST_EPSILON, _EPSILON = 1e-8, 1e-6
 #: Above this standard deviation, the two give results that differ by under 2e-5 of their size.
@@ -82,21 +78,19 @@ def from_preprocessors(source: Source, example: Any, dict_order: str | None) -> 
     return replace(inputs, columns=columns, filter=statistics and _reordered(statistics, columns))
 
 
-def from_connectors(source: Source, factory: Any, replaced: bool) -> Inputs:
-    """The connectors that the new API ran. `factory` is the config's, and `replaced` the user's.
+def from_connectors(source: Source, steps: list[str], replaced: bool) -> Inputs:
+    """The connectors that the new API ran. `steps` are those that the run chose.
 
-    Ray's flattening and filter are rebuilt from the saved pipeline. Other steps need the user's.
+    Ray's flattening and filter are rebuilt. Other steps need a `replaced` function to make them.
     """
     space, seen = source.observation_space, source.policy.network_observation_space
-    named = [name for name in getattr(factory, "names", ()) if re.match("[A-Z]", name)]
-    steps = source.policy.observation_connectors or named
-    own = [name for name in steps if not name.startswith(_DEFAULT_STEPS)]
-    flatten, normalise = (name in own for name in _REBUILT)
+    names = [step.rpartition(".")[2] for step in steps]
+    flatten, normalise = FLATTEN in names, FILTER in names
     plain = isinstance(space, spaces.Box)
-    rebuilt = [name for name in _REBUILT if name in own]
-    if not replaced and (set(own) != set(rebuilt) or not (plain or own == rebuilt)):
+    rebuilt = [name for name in (FLATTEN, FILTER) if name in steps]
+    if not replaced and (sorted(steps) != rebuilt or not (plain or steps == rebuilt)):
         raise RefusedError(
-            f"Observations went through {', '.join(own)}, set up by a function that is not "
+            f"Observations went through {', '.join(steps)}, set up by a function that is not "
             "revived. Give yours with --set env_to_module_connector=MODULE:NAME."
         )
     flat = _floats((spaces.flatdim(space),) if flatten or not plain else space.shape or ())
@@ -109,19 +103,19 @@ def reorder(network: Network, columns: np.ndarray | None) -> Network:
     if columns is None:
         return network
     why = "input columns in the order of the sorted keys"
-    parts = {
+    moved = {
         name: [stack[0].moved(lambda weight: weight[:, columns], why), *stack[1:]]
         for name, stack in network.parts.items()
         if name.endswith(("encoder", "tokenizer"))
     }
-    return network.with_parts(parts)
+    return network.with_parts(moved)
 
 
 def order_is_open(space: gym.Space[Any]) -> bool:
     """Whether two keys of a Dict are so alike that the old Ray could have had either first."""
-    kinds = [_kind(child) for child in _children(space).values()]
+    kinds = [_kind(child) for child in parts(space).values()]
     alike = isinstance(space, spaces.Dict) and len(set(kinds)) < len(kinds)
-    return alike or any(order_is_open(child) for child in _children(space).values())
+    return alike or any(order_is_open(child) for child in parts(space).values())
 
 
 def install(statistics: Filter, live: Any) -> None:
@@ -154,11 +148,9 @@ def _normalises(source: Source) -> bool:
 
 
 def _require_same_coding(source: Source) -> None:
-    found = source.policy.filter
-    steps = [it for it in source.policy.observation_connectors if not it.startswith(_OLD_STEPS)]
-    steps += [found.kind] if found and not found.kind.endswith("MeanStdFilter") else []
-    if steps:
-        raise RefusedError(f"Observations went through {steps[0]}, which cannot be rebuilt.")
+    require_only_rays_steps(source.policy)
+    if (found := source.policy.filter) and found.kind not in _FILTERS:
+        raise RefusedError(f"Observations went through {found.kind}, which cannot be rebuilt.")
     leaves = flatten_space(source.observation_space)
     multi = any(isinstance(leaf, spaces.MultiDiscrete) for leaf in leaves)
     if multi and source.has("discrete values as numbers"):
@@ -201,14 +193,8 @@ def _todays_filter(source: Source) -> Filter | None:
     return replace(statistics, leaves={key: shifted(it) for key, it in statistics.leaves.items()})
 
 
-def _children(space: gym.Space[Any]) -> dict[Any, gym.Space[Any]]:
-    if isinstance(space, spaces.Dict):
-        return dict(space.spaces)
-    return dict(enumerate(space.spaces)) if isinstance(space, spaces.Tuple) else {}
-
-
 def _has_choice(space: gym.Space[Any]) -> bool:
-    children = _children(space)
+    children = parts(space)
     several = isinstance(space, spaces.Dict) and len(children) > 1
     return several or any(_has_choice(child) for child in children.values())
 
@@ -224,7 +210,7 @@ def _leaves(
 
     The old API kept the order of an `OrderedDict` and sorted any other dict. The new API sorts.
     """
-    children = _children(space)
+    children = parts(space)
     if not children:
         yield path, spaces.flatdim(space)
         return

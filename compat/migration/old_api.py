@@ -18,7 +18,6 @@ from compat.migration.networks.tensors import Tensors
 from compat.migration.plan import Plan, PolicyPlan
 from compat.migration.report import Ledger, Loss
 
-_KEPT = (keys.NUM_AGENT_STEPS_TRAINED, keys.LAST_TARGET_UPDATE_TS, keys.NUM_TARGET_UPDATES)
 _ALGORITHM_ONLY = (
     "Restore it with Algorithm.from_checkpoint. With Discrete actions, Ray's "
     "Policy.from_checkpoint fails on any LSTM that takes the previous action."
@@ -106,7 +105,8 @@ def load(plan: Plan, algorithm: Any, ledger: Ledger) -> dict[str, Tensors]:
         }
     )
     counters = plan.snapshot.saved_counters
-    algorithm._counters.update({key: int(counters[key]) for key in _KEPT if key in counters})
+    kept = [key for key in progress.OLD_API_COUNTERS if key in counters]
+    algorithm._counters.update({key: int(counters[key]) for key in kept})
     algorithm._iteration = progress.count(plan, "iteration")
     return placed
 

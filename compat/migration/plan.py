@@ -9,22 +9,32 @@ from typing import Any
 from compat.configs import Conversion, Observations
 from compat.configs.spaces import to_gymnasium
 from compat.errors import InputError, RefusedError
-from compat.migration import assumptions, observations, spaces
+from compat.migration import (
+    assumptions,
+    config_fit,
+    connector_steps,
+    env_fit,
+    observations,
+    overrides,
+    spaces,
+)
 from compat.migration.converting import ALGORITHMS, Converter
 from compat.migration.environment import Environment
-from compat.migration.errors import NotExactError, UnsavedWeightsError
+from compat.migration.errors import ForeignConfigError, NotExactError, UnsavedWeightsError
 from compat.migration.hints import Hints
 from compat.migration.networks import new_to_new, old_to_new, old_to_old
+from compat.migration.networks.architecture import mismatches
 from compat.migration.networks.source import Source
 from compat.migration.networks.tensors import Network, listing
 from compat.migration.observations import Inputs
-from compat.migration.sources import Opened
+from compat.migration.overrides import Override
+from compat.migration.sources import Opened, require_finite
+from compat.migration.space_comparison import agreed_spaces
 from compat.reading import Filter, Policy, Snapshot
 
 DEFAULT_POLICY = "default_policy"
 #: Removed algorithms whose network is that of their successor.
 _SAME_NETWORK = ("A2C", "A3C", "PG", "DDPPO", "APEX", "SimpleQ")
-_CONNECTOR_KEYS = ("env_to_module_connector", "_env_to_module_connector")
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +59,13 @@ class Plan:
     assumed: tuple[str, ...]
     notes: tuple[str, ...]
     needs_package: bool  #: whether the env runs through our adapter
+    config_source: str | None  #: the file or files that the config came from
+    overrides: tuple[Override, ...]  #: the options' changes that make the agent act differently
+
+    @property
+    def overridden(self) -> tuple[str, ...]:
+        """The names of the overridden settings."""
+        return tuple(dict.fromkeys(override.name for override in self.overrides))
 
     @property
     def algorithm(self) -> str:
@@ -77,26 +94,43 @@ def make_plan(opened: Opened, hints: Hints, *, only: str | None = None) -> Plan:
     """Plan a whole algorithm, or with `only` one policy that is to act and not to train."""
     hints.import_modules()
     snapshot = opened.snapshot
-    part = snapshot.kind != "algorithm" and len(snapshot.policies) == 1
-    alone = snapshot.policies[only or next(iter(snapshot.policies))] if only or part else None
-    return _Planner(opened, hints, Converter(snapshot, hints, alone, bool(only))).plan()
+    require_finite(snapshot, [snapshot.policies[only]] if only else snapshot.policies.values())
+    try:
+        return _Planner(opened, hints, only).plan()
+    except ForeignConfigError:
+        if hints.config is None:
+            raise
+        opened = replace(opened, snapshot=config_fit.without_files_beside(snapshot))
+        plan = _Planner(opened, hints, only).plan()
+        if any(any(mismatches(policy.source)) for policy in plan.policies.values()):
+            raise  # The given config is not a whole one.
+    note = f"{snapshot.config_source} does not fit the checkpoint. The given config replaces it."
+    return replace(plan, assumed=(*plan.assumed, note))
 
 
 class _Planner:
-    def __init__(self, opened: Opened, hints: Hints, converter: Converter) -> None:
+    def __init__(self, opened: Opened, hints: Hints, only: str | None) -> None:
         self.opened, self.snapshot, self.probes = opened, opened.snapshot, opened.probes
+        policies = self.snapshot.policies
+        part = self.snapshot.kind != "algorithm" and len(policies) == 1
+        alone = policies[only or next(iter(policies))] if only or part else None
+        converter = Converter(self.snapshot, hints, alone, bool(only))
         self.hints, self.converter = hints, converter
-        self.given_spaces = spaces.given_spaces(hints.spaces or opened.spaces)
+        self.given_spaces = agreed_spaces(self.snapshot, hints.spaces)
+        self.recorded_spaces = spaces.GivenSpaces.read(opened.spaces, strict=False)
         self._require_algorithm()
         self.survey = converter.survey
-        whole = replace(converter, alone=None) if converter.alone else converter
-        self.env = Environment(whole.survey, hints)
-        self.multi_agent = not converter.alone and list(self.snapshot.policies) != [DEFAULT_POLICY]
+        self.env = Environment(converter.whole)
+        self.multi_agent = not alone and list(policies) != [DEFAULT_POLICY]
+        self.changes = {it.id: overrides.find_overrides(converter, it) for it in converter.policies}
 
     def plan(self) -> Plan:
+        if config_fit.lies_beside(self.snapshot):
+            config_fit.require_same_run(self.converter.whole.saved)
         self._require_same_network()
         self.converter.require_unblocked(self.survey, network_only=True)
         sources = [self._source(policy) for policy in self.converter.policies]
+        doubts = [line for source in sources for line in self._require_no_contradiction(source)]
         api, reason, planned = self._choose(sources)
         policies = {
             it.source.policy.id if self.multi_agent else DEFAULT_POLICY: it for it in planned
@@ -107,14 +141,44 @@ class _Planner:
         known = self._observations(planned, filters) if api == "new" else None
         conversion = self.converter.final(api, known)
         self._require_all_policies(conversion)
-        assumed = (*assumptions.of_run(self.opened, self.converter, planned), *conversion.assumed)
+        overridden = tuple(it for source in sources for it in self._acting_overrides(source))
+        assumed = (
+            *assumptions.of_run(self.opened, self.converter, planned),
+            *map(str, overridden),
+            *overrides.without_effect(self.converter),
+            *doubts,
+            *conversion.assumed,
+        )
         if self.multi_agent and not self._mapped():
             assumed += ("policy_mapping_fn gives saved policies. No agent was at hand to try it.",)
-        notes = (*self._notes(conversion), *conversion.differences)
-        adapted = self._binds_env and self.env.seen.needs_package
         return Plan(
-            self.snapshot, conversion, reason, policies, agents, filters, assumed, notes, adapted
+            self.snapshot,
+            conversion,
+            reason,
+            policies,
+            agents,
+            filters,
+            assumed,
+            notes=(*self._notes(conversion), *conversion.differences),
+            needs_package=self._binds_env and self.env.seen.needs_package,
+            config_source=self.converter.config_source,
+            overrides=overridden,
         )
+
+    def _require_no_contradiction(self, source: Source) -> Iterator[str]:
+        """Set the config, the options and the env against one policy. Yield what stays open."""
+        converter = self.converter
+        if config_fit.lies_beside(self.snapshot):
+            yield from config_fit.require_own_config(converter.whole.saved, source)
+        if source.api == "old":
+            config_fit.require_fitting_options(converter, source, self.changes[source.policy.id])
+        if self.env.is_named_by_user or not converter.acting:
+            yield from env_fit.require_fitting_env(source, self.env)
+
+    def _acting_overrides(self, source: Source) -> list[Override]:
+        custom = bool(self.converter.classes(source.policy))
+        changes = self.changes[source.policy.id]
+        return [it for it in changes if overrides.affects_acting(it, source, custom=custom)]
 
     @property
     def _binds_env(self) -> bool:
@@ -126,7 +190,7 @@ class _Planner:
             return
         asks = ["--algorithm NAME"]
         has_spaces = all(policy.observation_space for policy in self.snapshot.policies.values())
-        if not (has_spaces or self.given_spaces or self.hints.env):
+        if not (has_spaces or self.given_spaces or self.opened.spaces or self.hints.env):
             asks.append("either --env ID or --spaces FILE")
         raise InputError(
             f"{self.snapshot.path} holds no config{'' if has_spaces else ' and no spaces'}. Give "
@@ -152,23 +216,23 @@ class _Planner:
     def _source(self, policy: Policy) -> Source:
         if not policy.weights:
             raise RefusedError(f"The policy {policy.id!r} has no weights: it is not a network.")
-        snapshot = self.snapshot
+        snapshot, policy = self.snapshot, overrides.applied(policy, self.changes[policy.id])
         api = "hybrid" if snapshot.hybrid else snapshot.api or self.survey.source_api
         settings = self.survey.for_policy(policy.id)
         release, pair = self.converter.release, self._spaces(policy)
         return Source(policy, self.survey.algorithm, api, release, settings, *pair)
 
     def _spaces(self, policy: Policy) -> spaces.Pair:
-        if given := self.given_spaces.get(policy.id, self.given_spaces.get(None)):
+        if given := self.given_spaces.get(policy.id):
             return given
+        if recorded := self.recorded_spaces.pair(policy.id):
+            return recorded
         saved = policy.observation_space, policy.action_space
         if None not in saved:
-            pair = to_gymnasium(saved[0]), to_gymnasium(saved[1])
-            if self.hints.env and not self.converter.acting:
-                self._require_fitting_env(policy, pair)
-            return pair
+            return to_gymnasium(saved[0]), to_gymnasium(saved[1])
         if agents := self.env.agents_of(policy.id):
-            return self.env.seen.spaces[agents[0]]
+            observation_space, action_space = self.env.seen.spaces[agents[0]]
+            return observation_space, to_gymnasium(saved[1]) if saved[1] else action_space
         if self.snapshot.kind == "module" and policy.network_observation_space and saved[1]:
             return to_gymnasium(policy.network_observation_space), to_gymnasium(saved[1])
         why = self.env.seen.why_not or "it is not known which of the env's agents used it"
@@ -176,15 +240,6 @@ class _Planner:
             f"The checkpoint holds no spaces for {policy.id!r}, and {why}. Give --env ID, "
             f"--env MODULE:FACTORY, or --spaces FILE with, say, {spaces.EXAMPLE}"
         )
-
-    def _require_fitting_env(self, policy: Policy, saved: spaces.Pair) -> None:
-        for agent in self.env.agents_of(policy.id):
-            for then, now in zip(saved, self.env.seen.spaces[agent], strict=True):
-                if not spaces.alike(then, now):
-                    raise InputError(
-                        f"The policy {policy.id!r} was trained on {then}, but the env that was "
-                        f"given has {now}."
-                    )
 
     def _choose(self, sources: list[Source]) -> tuple[str, str, list[PolicyPlan]]:
         """The new API wherever it is exact, else the old."""
@@ -217,10 +272,14 @@ class _Planner:
             network = new_to_new.describe_custom(source, classes, config)
         else:
             network = new_to_new.describe(source)
+            config_fit.require_fitting_module(
+                self.converter, source, network, self.changes[source.policy.id]
+            )
         if source.api == "new":
-            factory = (self.converter.given or {}).get(_CONNECTOR_KEYS[1])
-            replaced = any(key in self.hints.replacements for key in _CONNECTOR_KEYS)
-            inputs = observations.from_connectors(source, factory, replaced)
+            connector_steps.require_action_steps(self.converter, source.policy)
+            steps = connector_steps.observation_steps(self.converter, source.policy)
+            replaced = connector_steps.has_observation_factory(self.converter)
+            inputs = observations.from_connectors(source, steps, replaced)
         else:
             order = self.hints.dict_order
             example = None if order else self._example(source)

@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from compat.migration.networks.source import Source
+from compat.migration.networks.tensors import listing
 from compat.migration.plan import Plan
 from compat.migration.report import Ledger, Loss
+from compat.reading.progress import spellings
 
+#: The counters that only the old API has a place for, under their saved names.
+OLD_API_COUNTERS = ("num_agent_steps_trained", "last_target_update_ts", "num_target_updates")
 _OFF_POLICY = ("DQN", "SAC")
 _WARM_UP = "num_steps_sampled_before_learning_starts"
 
@@ -94,6 +99,30 @@ def agent_steps(plan: Plan) -> int:
     return count(plan, "agent_steps") if plan.api == "old" else 0
 
 
+def _restarted(plan: Plan) -> Iterator[Loss]:
+    """The counters that Ray restores from no checkpoint, or that the result has no place for."""
+    seconds = plan.snapshot.counters.get("seconds")
+    was = f" It was {seconds:.6g} s." if seconds else ""
+    why = f"today's Ray restores it from no checkpoint, so it starts from zero.{was}"
+    yield Loss("time_total_s", None, why.rstrip("."))
+    settled = spellings("iteration", "env_steps", "env_steps_trained", "agent_steps", "seconds")
+    if plan.api == "old":
+        settled.update(OLD_API_COUNTERS)
+    else:
+        settled |= spellings("episodes")
+    rest = [
+        f"{name} ({value:g})"
+        for name, value in plan.snapshot.saved_counters.items()
+        if value and name not in settled and not _is_carried_by_agent(plan, name)
+    ]
+    if rest:
+        yield Loss("other counters", None, f"these start from zero: {listing(rest, most=12)}")
+
+
+def _is_carried_by_agent(plan: Plan, name: str) -> bool:
+    return plan.api == "new" and name.endswith("num_agent_steps_sampled_lifetime/default_agent")
+
+
 def account(plan: Plan, ledger: Ledger) -> None:
     """List the counters, and whatever else the checkpoint held."""
     counters = plan.snapshot.counters
@@ -107,6 +136,7 @@ def account(plan: Plan, ledger: Ledger) -> None:
     if count(plan, "agent_steps") and not agent_steps(plan):
         why = "the new API counts them by agent, and the checkpoint has only their sum"
         ledger.lost.append(Loss("agent steps", None, why))
+    ledger.lost += _restarted(plan)
     for what in plan.snapshot.also_saved:
         if what == "metrics":
             ledger.notes.append("Logged metrics, such as the mean return, start afresh.")

@@ -12,7 +12,8 @@ from typing import Any
 
 from compat.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
+_SINCE_FORMAT_2 = ("config_source", "overridden")
 FILE_NAME = "migration.json"
 
 
@@ -69,10 +70,16 @@ class Report:
     tensors: tuple[Placement, ...] = ()
     #: Whether restoring needs this package, which is so only for an env that runs in our adapter.
     needs_package: bool = False
+    config_source: str | None = None  #: the file or files that the config came from
+    #: The saved settings that the options replaced, so that the result acts differently.
+    overridden: tuple[str, ...] = ()
+    format: int = FORMAT  #: a report that was loaded keeps its own
 
     def as_json(self) -> dict[str, Any]:
         """The content of `migration.json`."""
-        return {"format": FORMAT, **json.loads(json.dumps(asdict(self)))}
+        fields = {"format": self.format, **json.loads(json.dumps(asdict(self)))}
+        unknown = _SINCE_FORMAT_2 if self.format < 2 else ()
+        return {name: value for name, value in fields.items() if name not in unknown}
 
     def save(self, folder: Path) -> None:
         """Write `migration.json` into a folder."""
@@ -85,12 +92,13 @@ class Report:
         path = folder / FILE_NAME
         try:
             fields = json.loads(path.read_text(encoding="utf-8"))
-            if (found := fields.pop("format")) > FORMAT:
+            if (found := fields["format"]) > FORMAT:
                 raise InputError(
                     f"{path} has format {found}, and this rllib-compat reads up to {FORMAT}. "
                     "Upgrade rllib-compat."
                 )
             fields |= {name: tuple(fields[name]) for name in ("carried", "assumed", "notes")}
+            fields["overridden"] = tuple(fields.get("overridden", ()))
             fields["lost"] = tuple(Loss(**entry) for entry in fields["lost"])
             fields["tensors"] = tuple(Placement(**entry) for entry in fields["tensors"])
             return cls(**fields)
@@ -107,6 +115,8 @@ class Report:
         yield f"{self.algorithm}: {origin} -> Ray {self.ray}, torch, {self.api} API"
         if self.api_reason:
             yield f"Why the {self.api} API: {self.api_reason}"
+        if self.config_source:
+            yield f"Config: {self.config_source}"
         if self.given:
             yield f"Given: {shlex.join(_options(self.given))}"
         sections = {

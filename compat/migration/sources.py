@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from importlib.metadata import PackageNotFoundError, version
@@ -15,8 +15,9 @@ from packaging.version import Version
 
 from compat import reading
 from compat.errors import InputError, RefusedError
-from compat.fixtures.store import MANIFEST, PROBE, Fixture, fixture_folders
-from compat.reading import Ref, Snapshot, Versions
+from compat.fixtures.store import ARCHIVE, MANIFEST, PROBE, Fixture, fixture_folders
+from compat.reading import Policy, Ref, Snapshot, Versions
+from compat.reading.non_finite import non_finite
 from compat.reading.old_api import SPEC_FIELDS
 from rllib_compat_guest import probe
 
@@ -84,6 +85,7 @@ def opened(job: Job) -> Iterator[Opened]:
         raise InputError(str(error)) from error
     with tempfile.TemporaryDirectory(prefix="rllib-compat-") as scratch:
         snapshot = reading.read(fixture.unpack(Path(scratch)))
+        snapshot = _relabelled(snapshot, scratch, os.path.join(job.path, ARCHIVE))
         facts: dict[str, Any] = {
             "algorithm": snapshot.algorithm or fixture.manifest["algorithm"],
             "ray": Versions(fixture.stack, fixture.stack, inferred=False),
@@ -91,10 +93,18 @@ def opened(job: Job) -> Iterator[Opened]:
         }
         if snapshot.config is None and isinstance(config := fixture.manifest.get("config"), dict):
             facts["config"] = _inert(config)
+            facts["config_source"] = os.path.join(job.path, MANIFEST)
         spaces = fixture.manifest.get("spaces")
         spaces = spaces if isinstance(spaces, dict) else None
         assumed = tuple(probe.assumptions(fixture.manifest))
         yield Opened(replace(snapshot, **facts), probes, spaces, assumed)
+
+
+def _relabelled(snapshot: Snapshot, scratch: str, archive: str) -> Snapshot:
+    """Name the config's files by their place in the archive, which outlasts the unpacked copy."""
+    source = snapshot.config_source and snapshot.config_source.replace(scratch, archive)
+    others = {name.replace(scratch, archive): it for name, it in snapshot.other_configs.items()}
+    return replace(snapshot, config_source=source, other_configs=others)
 
 
 def _inert(value: Any) -> Any:
@@ -129,6 +139,18 @@ def require_weights(snapshot: Snapshot) -> None:
                 "before 0.8. Their order depended on that TensorFlow graph, so splitting them into "
                 "layers would be a guess. Restore it in the Ray that wrote it, and export the "
                 "variables by name."
+            )
+
+
+def require_finite(snapshot: Snapshot, policies: Iterable[Policy]) -> None:
+    """Refuse if one of these policies computes with NaN or an infinity."""
+    for policy in policies:
+        if names := non_finite(snapshot, policy):
+            more = f" and {len(names) - 6} more" if names[6:] else ""
+            raise RefusedError(
+                f"The policy {policy.id!r} of {snapshot.path} has NaN or infinite values in "
+                f"{', '.join(names[:6])}{more}. Training had diverged, or the file is damaged. "
+                "Use an earlier checkpoint: `rllib-compat inspect` shows which ones are sound."
             )
 
 

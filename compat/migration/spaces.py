@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ import numpy as np
 import yaml
 from gymnasium import spaces
 
+from compat.configs.files import parse_file
 from compat.errors import InputError
 
 Pair = tuple[gym.Space[Any], gym.Space[Any]]
@@ -20,41 +23,53 @@ EXAMPLE = (
     '{"observation_space": {"type": "Box", "shape": [4]}, '
     '"action_space": {"type": "Discrete", "n": 2}}'
 )
+SIDES = ("observation_space", "action_space")
+#: The keys that each type of space has, besides `type`.
+_KEYS = {
+    "box": ("shape", "low", "high", "dtype"),
+    "discrete": ("n", "start", "dtype"),
+    "multidiscrete": ("nvec", "start", "dtype"),
+    "multibinary": ("n",),
+    "tuple": ("spaces",),
+    "dict": ("spaces",),
+}
 _MAX_BYTES = 16 * 2**20
 _MAX_ELEMENTS = 10**8
 
 
+@dataclass(frozen=True)
+class GivenSpaces:
+    """What the user wrote, by policy id. The key None stands for every policy that is not named."""
+
+    where: str
+    entries: dict[str | None, tuple[Any, Any]]
+
+    @classmethod
+    def read(cls, given: Any, *, strict: bool = True) -> GivenSpaces:
+        """From a file, a dict like its content, or a pair. Unknown keys are errors if `strict`."""
+        is_file = isinstance(given, str | os.PathLike)
+        where = str(given) if is_file else "spaces"
+        if given is None:
+            return cls(where, {})
+        with _explained(where):
+            content = load(Path(given)) if is_file else given
+            if strict:
+                _require_known_keys(content)
+            return cls(where, _entries(content))
+
+    def pair(self, policy_id: str | None, saved: gym.Space[Any] | None = None) -> Pair | None:
+        """A policy's spaces. `saved` gives the bounds and dtype that its observations leave out."""
+        entry = self.entries.get(policy_id, self.entries.get(None))
+        if entry is None:
+            return None
+        with _explained(self.where):
+            return _space(entry[0], saved), _space(entry[1], None)
+
+
 def given_spaces(given: Any) -> dict[str | None, Pair]:
-    """By policy id. The key None stands for every policy that is not named."""
-    if given is None:
-        return {}
-    where = str(given) if isinstance(given, str | os.PathLike) else "spaces"
-    try:
-        content = load(Path(given)) if where != "spaces" else given
-        if isinstance(content, Mapping) and "policies" in content:
-            return {str(name): _pair(entry) for name, entry in content["policies"].items()}
-        return {None: _pair(content)}
-    except OSError as error:
-        raise InputError(f"Cannot read {where}: {error.strerror}.") from error
-    except KeyError as error:
-        raise InputError(f"{where} lacks the key {error}. Expected, say, {EXAMPLE}") from error
-    except (
-        yaml.YAMLError,
-        ValueError,
-        TypeError,
-        AttributeError,
-        AssertionError,
-        RecursionError,
-    ) as error:
-        raise InputError(f"Cannot use {where}: {error}. Expected, say, {EXAMPLE}") from error
-
-
-def alike(one: gym.Space[Any], other: gym.Space[Any]) -> bool:
-    """Whether a network for one fits the other. Bounds and dtypes may have changed since."""
-    if isinstance(one, spaces.Dict) and isinstance(other, spaces.Dict):
-        return one.keys() == other.keys() and all(alike(one[key], other[key]) for key in one)
-    same_kind = isinstance(one, type(other)) or isinstance(other, type(one))
-    return same_kind and one.shape == other.shape and spaces.flatdim(one) == spaces.flatdim(other)
+    """By policy id, as they were given. `space_comparison` sets them against the saved ones."""
+    found = GivenSpaces.read(given)
+    return {name: pair for name in found.entries if (pair := found.pair(name))}
 
 
 def load(path: Path) -> Any:
@@ -62,45 +77,132 @@ def load(path: Path) -> Any:
     path = path.expanduser()
     if path.stat().st_size > _MAX_BYTES:
         raise ValueError(f"it is larger than {_MAX_BYTES // 2**20} MiB")
-    return yaml.safe_load(path.read_bytes().replace(b"\t", b" "))
+    return parse_file(path.read_bytes())
 
 
-def _pair(entry: Any) -> Pair:
+def parts(space: gym.Space[Any] | None) -> dict[Any, gym.Space[Any]]:
+    """A Dict's spaces by key, or a Tuple's by position. Other spaces have none."""
+    if isinstance(space, spaces.Dict):
+        return dict(space.spaces)
+    return dict(enumerate(space.spaces)) if isinstance(space, spaces.Tuple) else {}
+
+
+@contextmanager
+def _explained(where: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot read {where}: {error.strerror}.") from error
+    except KeyError as error:
+        raise InputError(f"{where} lacks the key {error}. Expected, say, {EXAMPLE}") from error
+    except (
+        InputError,
+        yaml.YAMLError,
+        ValueError,
+        TypeError,
+        AttributeError,
+        AssertionError,
+        OverflowError,
+        RecursionError,
+    ) as error:
+        cause = str(error).rstrip(".")
+        raise InputError(f"Cannot use {where}: {cause}. Expected, say, {EXAMPLE}") from error
+
+
+def _entries(content: Any) -> dict[str | None, tuple[Any, Any]]:
+    if not isinstance(content, Mapping) or "policies" not in content:
+        return {None: _sides(content)}
+    entries: dict[str | None, tuple[Any, Any]] = {}
+    if any(side in content for side in SIDES):
+        entries[None] = _sides(content)
+    for name, entry in content["policies"].items():
+        entries[str(name)] = _sides(entry)
+    return entries
+
+
+def _sides(entry: Any) -> tuple[Any, Any]:
     if isinstance(entry, Mapping):
-        return _space(entry["observation_space"]), _space(entry["action_space"])
+        return entry["observation_space"], entry["action_space"]
     if not isinstance(entry, tuple | list) or len(entry) != 2:
         raise ValueError("it does not give an observation space and an action space")
-    return _space(entry[0]), _space(entry[1])
+    return entry[0], entry[1]
 
 
-def _space(entry: Any) -> gym.Space[Any]:
+def _require_known_keys(content: Any) -> None:
+    _require_keys(content, (*SIDES, "policies"), "the top level")
+    if isinstance(content, Mapping):
+        for name, entry in content.get("policies", {}).items():
+            _require_keys(entry, SIDES, f"the policy {name!r}")
+    for name, entry in _entries(content).items():
+        for side, space in zip(SIDES, entry, strict=True):
+            _require_space_keys(space, side if name is None else f"{name}/{side}")
+
+
+def _require_space_keys(entry: Any, place: str) -> None:
+    if isinstance(entry, gym.Space) or not isinstance(entry, Mapping):
+        return
+    _require_keys(entry, ("type", *_KEYS[_kind(entry)]), place)
+    inner = entry.get("spaces", ())
+    for key, part in inner.items() if isinstance(inner, Mapping) else enumerate(inner):
+        _require_space_keys(part, f"{place}/{key}")
+
+
+def _require_keys(entry: Any, known: tuple[str, ...], place: str) -> None:
+    for key in entry if isinstance(entry, Mapping) else ():
+        if key not in known:
+            raise ValueError(f"{place} has the unknown key {key!r}, and takes {', '.join(known)}")
+
+
+def _kind(entry: Mapping[str, Any]) -> str:
+    if (kind := str(entry["type"]).lower()) not in _KEYS:
+        raise ValueError(f"{entry['type']!r} is not a kind of space")
+    return kind
+
+
+def _space(entry: Any, saved: gym.Space[Any] | None) -> gym.Space[Any]:
     if isinstance(entry, gym.Space):
         return entry
     if not isinstance(entry, Mapping):
         raise ValueError(f"a space is a mapping with a type, not {type(entry).__name__}")
-    match str(entry["type"]).lower():
+    inner = parts(saved)
+    match _kind(entry):
         case "box":
-            return _box(entry)
+            return _box(entry, saved)
         case "discrete":
             return spaces.Discrete(entry["n"], start=entry.get("start", 0))
         case "multidiscrete":
-            return spaces.MultiDiscrete(entry["nvec"])
+            return spaces.MultiDiscrete(entry["nvec"], start=entry.get("start"))
         case "multibinary":
             return spaces.MultiBinary(entry["n"])
         case "tuple":
-            return spaces.Tuple([_space(part) for part in entry["spaces"]])
-        case "dict":
-            return spaces.Dict([(key, _space(part)) for key, part in entry["spaces"].items()])
-    raise ValueError(f"{entry['type']!r} is not a kind of space")
+            listed = enumerate(entry["spaces"])
+            return spaces.Tuple([_space(part, inner.get(place)) for place, part in listed])
+        case _:
+            named = entry["spaces"].items()
+            return spaces.Dict([(key, _space(part, inner.get(key))) for key, part in named])
 
 
-def _box(entry: Mapping[str, Any]) -> spaces.Box:
-    low, high = (np.array(entry.get(*it), float) for it in (("low", "-inf"), ("high", "inf")))
-    shape = tuple(entry["shape"]) if "shape" in entry or not low.ndim else low.shape
+def _box(entry: Mapping[str, Any], saved: gym.Space[Any] | None) -> spaces.Box:
+    stated = {key: value for key, value in entry.items() if value is not None}
+    listed = np.broadcast_shapes(*(np.shape(stated.get(end, 0)) for end in ("low", "high")))
+    shape = tuple(stated["shape"]) if "shape" in stated or not listed else listed
     if np.prod(shape, dtype=float) > _MAX_ELEMENTS:
         raise ValueError(f"the shape {shape} is too large")
-    dtype = np.dtype(entry.get("dtype", "float32"))
-    if dtype.kind in "iu":
-        low, high = (np.clip(it, np.iinfo(dtype).min, np.iinfo(dtype).max) for it in (low, high))
-    low, high = (np.broadcast_to(bound, shape).astype(dtype) for bound in (low, high))
+    unstated: dict[str, Any] = {"low": -np.inf, "high": np.inf, "dtype": "float32"}
+    if isinstance(saved, spaces.Box) and saved.shape == shape:
+        unstated = {"low": saved.low, "high": saved.high, "dtype": saved.dtype}
+    fields = unstated | stated
+    dtype = np.dtype(fields["dtype"])
+    low, high = (_bound(fields[end], shape, dtype) for end in ("low", "high"))
     return spaces.Box(low, high, shape, dtype.type)
+
+
+def _bound(value: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
+    """What lies beyond the dtype's range becomes infinity, or the last integer."""
+    numbers = np.broadcast_to(np.array(value, float), shape)
+    with np.errstate(over="ignore", invalid="ignore"):
+        bound = numbers.astype(dtype)
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        bound[numbers <= limits.min], bound[numbers >= limits.max] = limits.min, limits.max
+    return bound

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import ray
 
 from compat.errors import RefusedError
 from compat.migration import checking, new_api, old_api, progress, sandbox, weights
+from compat.migration.errors import naming_config
 from compat.migration.hints import Hints
 from compat.migration.plan import Plan, make_plan
 from compat.migration.report import Ledger, Loss, Report
@@ -30,8 +32,16 @@ def write(source: Opened, out: Path, hints: Hints) -> Report:
         config = _config(plan, hints, ledger)
     with sandbox.session(), tempfile.TemporaryDirectory(prefix="rllib-compat-") as scratch:
         folder = Path(scratch, "checkpoint")
-        verification = _save_and_check(plan, config, source, folder, ledger)
-        if source.assumed:
+        if plan.overrides:  # The probe holds the answers of another agent than was asked for.
+            source = replace(source, probes={})
+        with naming_config(plan.config_source):
+            verification = _save_and_check(plan, config, source, folder, ledger)
+        if plan.overrides:
+            verification = (
+                f"the options override {', '.join(plan.overridden)}, so the result does not act "
+                "as the saved agent did. Ray reloaded it, and it holds the state above and acts."
+            )
+        elif source.assumed:
             verification += " The probe was itself recorded under the first assumptions above."
         report = _report(plan, hints, ledger, out, bool(source.probes), verification)
         report.save(folder)
@@ -92,6 +102,8 @@ def _save_and_check(plan: Plan, config: Any, source: Opened, folder: Path, ledge
 
 
 def _account_for_policies(plan: Plan, ledger: Ledger) -> None:
+    for name in plan.snapshot.missing_policies:
+        ledger.lost.append(Loss("policy", name, "it is listed, but its weights are missing"))
     for name, policy in plan.policies.items():
         inputs, settings = policy.inputs, policy.source.settings
         if inputs.filter:
@@ -131,4 +143,6 @@ def _report(
         notes=tuple(dict.fromkeys([*snapshot.notes, *plan.notes, *ledger.notes])),
         tensors=tuple(ledger.tensors),
         needs_package=plan.needs_package,
+        config_source=plan.config_source,
+        overridden=plan.overridden,
     )

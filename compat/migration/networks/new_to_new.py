@@ -23,6 +23,7 @@ _CARRIED = {
     "head_fcnet_activation": ("post_fcnet_activation", "relu"),
     "fusionnet_activation": ("fusionnet_activation", "tanh"),
 }
+DEFAULT_ACTIVATIONS = {key: default for key, (_, default) in _CARRIED.items()}
 _COPIED = ("fcnet_use_layernorm", "head_fcnet_use_layernorm", "fusionnet_hiddens", "max_seq_len")
 _DQN_KEYS = ("num_atoms", "v_min", "v_max")
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from compat.errors import RefusedError
+from compat.migration.errors import MisfitError
 
 #: A `log_std_clip_param` that never clips. Infinity would turn to NaN in a target network's update.
 NO_CLIP = 2.0**40
@@ -132,7 +132,7 @@ def fill(network: Network, state: Mapping[str, np.ndarray], saved_names: Iterabl
     used = {source for tensor in placed.values() for source in tensor.sources}
     homeless = [name for name in saved_names if name not in used and name not in network.dropped]
     if missing or homeless:
-        raise RefusedError(_misfit(missing, homeless))
+        raise MisfitError(_misfit(missing, homeless))
     return placed
 
 
@@ -151,7 +151,7 @@ def _next_for(
 
 def _fitted(tensor: Tensor, name: str, start: np.ndarray) -> Tensor:
     if tensor.value.shape != start.shape:
-        raise RefusedError(
+        raise MisfitError(
             f"The saved {listing(tensor.sources)} gives shape {tensor.value.shape}, but the "
             f"network's {name} has shape {start.shape}. The spaces or the config are not those "
             "that it was trained with: give the right ones with --spaces, --env or --config."

@@ -1,0 +1,236 @@
+"""Whether a config is that of the run which wrote the weights.
+
+Before Ray 2.0 the config lies beside the checkpoint, where another trial's can take its place.
+A config inside a checkpoint is the run's own, and only what the user lays over it is judged.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from gymnasium.spaces import flatdim
+
+from compat.configs import releases
+from compat.configs.expressions import brief, same
+from compat.configs.spaces import to_gymnasium
+from compat.configs.trust import name_of
+from compat.errors import RefusedError
+from compat.migration.acting_settings import changes_actions, shapes_network
+from compat.migration.converting import ALGORITHMS, Converter
+from compat.migration.env_fit import env_misfit
+from compat.migration.environment import Environment
+from compat.migration.errors import ForeignConfigError
+from compat.migration.layering import policies_in, policy_overrides, stated
+from compat.migration.networks.architecture import Mismatch, mismatches, module_mismatches
+from compat.migration.networks.source import Source
+from compat.migration.networks.tensors import Network, listing
+from compat.migration.overrides import Override
+from compat.migration.space_comparison import misfit, shown
+from compat.migration.spaces import SIDES
+from compat.reading import Policy, Snapshot, Space
+
+_PLAIN = (bool, int, float, str, list, tuple)
+#: Ray fills in or changes these as it builds, and JSON does not keep free-form dicts exactly.
+_UNSTABLE = re.compile(r".*(custom_model_config|_disable_preprocessor_api)")
+
+
+def lies_beside(snapshot: Snapshot) -> bool:
+    """Whether the config is from one of Tune's files, and not from the checkpoint."""
+    return (snapshot.config_source or "").endswith(("params.pkl", "params.json"))
+
+
+def without_files_beside(snapshot: Snapshot) -> Snapshot:
+    """The snapshot as if Tune's files were not there."""
+    own = [it for it in snapshot.other_configs.items() if not it[0].endswith("params.json")]
+    source, config = own[0] if own else (None, None)
+    policies = {
+        name: replace(policy, model_config=policy.config.get("model") or {}, trainable=None)
+        for name, policy in snapshot.policies.items()
+    }
+    return replace(
+        snapshot, config=config, config_source=source, other_configs={}, policies=policies
+    )
+
+
+def _foreign(snapshot: Snapshot, reasons: list[str]) -> ForeignConfigError:
+    """The refusal of the config beside a checkpoint."""
+    return ForeignConfigError(
+        f"{snapshot.config_source} does not fit this checkpoint, so one of the files is another "
+        f"trial's: {'; '.join(reasons[:4]).rstrip('.')}.\nPut the run's own params.pkl and "
+        "params.json there, or give its whole config with --config FILE, which then replaces them."
+    )
+
+
+def require_same_run(saved: Converter) -> None:
+    """Refuse a config beside the checkpoint that the checkpoint or another copy contradicts."""
+    snapshot = saved.snapshot
+    reasons = [*_other_policies(snapshot), *_other_algorithm(saved, snapshot.config or {})]
+    for policy in snapshot.policies.values():
+        reasons += _against_policy(saved, policy)
+    for where, copy in snapshot.other_configs.items():
+        reasons += [f"in {where}, {why}" for why in _against_copy(saved, copy)]
+    if reasons:
+        raise _foreign(snapshot, list(dict.fromkeys(reasons)))
+
+
+def require_own_config(saved: Converter, source: Source) -> list[str]:
+    """Refuse a config beside the checkpoint that is for another network or env than `source`.
+
+    One that says nothing of the model may be only a part of the run's. That is returned, as an
+    assumption.
+    """
+    snapshot, name = saved.snapshot, source.policy.id
+    source = replace(source, settings=saved.survey.for_policy(name))
+    _require_same_env(saved, source)
+    names = _stated_for(snapshot.config, name)
+    has_model = any(name.startswith(("model.", "policy_model_config.")) for name in names)
+    found = list(mismatches(source))
+    unsaid = [it for it in found if it.name.endswith("hiddens") and it.name not in names]
+    if reasons := [str(it) for it in found if has_model or it not in unsaid]:
+        raise _foreign(snapshot, reasons)
+    return [
+        f"{snapshot.config_source} is the run's whole config, although it gives no layers and the "
+        f"defaults do not fit: {mismatch}."
+        for mismatch in unsaid[:1]
+    ]
+
+
+def require_fitting_options(converter: Converter, source: Source, changes: list[Override]) -> None:
+    """Refuse a given setting that the weights of an old-API model cannot have."""
+    given = {change.name for change in changes}
+    if converter.snapshot.config is None:
+        given |= _stated_for(converter.own, source.policy.id)
+    given |= {name.replace("post_fcnet", "fcnet") for name in given}
+    if given:
+        _refuse(converter, source, [it for it in mismatches(source) if it.name in given])
+
+
+def require_fitting_module(
+    converter: Converter, source: Source, network: Network, changes: list[Override]
+) -> None:
+    """Refuse a given setting that the weights of one of Ray's RLModules cannot have."""
+    shaping = [it for it in changes if shapes_network(it.name) or it.key == "conv_filters"]
+    given = {change.name: change.given for change in shaping}
+    _refuse(converter, source, list(module_mismatches(given, network.config)))
+
+
+def _refuse(converter: Converter, source: Source, found: list[Mismatch]) -> None:
+    if found:
+        raise RefusedError(
+            f"The weights of {source.policy.id!r} do not fit "
+            f"{converter.own_source or 'the options'}: {'; '.join(map(str, found))}. Give the "
+            "config of the run that wrote this checkpoint, or leave that setting as it was saved."
+        )
+
+
+def _require_same_env(saved: Converter, source: Source) -> None:
+    """The config's env is a witness of the run's spaces, if it is one that cannot have changed."""
+    env = Environment(replace(saved, hints=replace(saved.hints, env=None, replacements={})))
+    why = env_misfit(source, env) if env.is_gymnasiums else None
+    if why is None:
+        return
+    if source.policy.observation_space is not None:
+        raise _foreign(saved.snapshot, [f"for its env {env.name}, {why}"])
+    if flatdim(env.seen.spaces[None][0]) == flatdim(source.observation_space):
+        # The weights fit both, so they cannot tell which is right.
+        raise RefusedError(
+            f"The given spaces or env are not those of {env.name}, which the run was on according "
+            f"to {saved.snapshot.config_source}: {why}\nLeave out what names them. Or, if Tune's "
+            "files are another trial's, move them away and give the run's config with --config."
+        )
+
+
+def _stated_for(config: Mapping[str, Any] | None, policy_id: str) -> set[str]:
+    return {*stated(config), *stated(policy_overrides(config, policy_id))}
+
+
+def _other_policies(snapshot: Snapshot) -> Iterator[str]:
+    """A run may add or remove policies as it goes, but it does not swap them for others."""
+    listed, saved = set(policies_in(snapshot.config) or ["default_policy"]), set(snapshot.policies)
+    if listed - saved and saved - listed:
+        yield f"it has the policies {listing(sorted(listed))}, not {listing(sorted(saved))}"
+
+
+def _other_algorithm(saved: Converter, config: Mapping[str, Any]) -> Iterator[str]:
+    """Old releases refused another algorithm's keys. One alone may be a subclass's own."""
+    algorithm = saved.survey.source_algorithm
+    if algorithm not in ALGORITHMS or saved.hints.algorithm:
+        return
+    others = {key for name in ALGORITHMS for key in _keys_of(name)} - _keys_of(algorithm)
+    if len(keys := sorted(others.intersection(config))) > 1:
+        yield f"it sets {listing(keys)}, which {algorithm} does not have"
+
+
+def _keys_of(algorithm: str) -> set[str]:
+    having = [ray for ray in releases.listed() if algorithm in releases.algorithms_of(ray)]
+    return {
+        key.partition(".")[0] for ray in having for key in releases.flat_defaults(ray, algorithm)
+    }
+
+
+def _against_policy(saved: Converter, policy: Policy) -> Iterator[str]:
+    """The config against what the worker saved of one policy, besides its weights."""
+    config, survey = saved.snapshot.config, saved.survey
+    names = stated(config)
+    framework = "torch" if names.get("use_pytorch") is True else names.get("framework")
+    is_named = framework in ("torch", "tf", "tf2", "tfe") and policy.framework
+    if is_named and (framework == "torch") != (policy.framework == "torch"):
+        yield f"framework is {framework}, but the weights are {policy.framework}'s"
+    kinds = [it.get("observation_filter") for it in (survey.settings, survey.for_policy(policy.id))]
+    if policy.filter and policy.filter.leaves and set(kinds) <= {None, "NoFilter"}:
+        yield f"it asks for no observation filter, but a {policy.filter.kind} was saved"
+    if not policy.filter and all(str(kind).endswith("MeanStdFilter") for kind in kinds):
+        yield f"it asks for a {kinds[0]}, but the run had none"
+    spec = policies_in(config).get(policy.id)
+    for side in SIDES:
+        then, declared = getattr(policy, side), getattr(spec, side, None) or names.get(side)
+        if then is not None and isinstance(declared, Space):
+            then, declared = to_gymnasium(then), to_gymnasium(declared.original or declared)
+            if misfit(then, declared):
+                yield f"its {side} is {shown(declared)}, but {shown(then)} was saved"
+    if spec and not spec.opaque and policy.action_space is not None:  # The worker saved its spec.
+        ours, theirs = ({**survey.settings, **stated(it.config)} for it in (spec, policy))
+        yield from (f"for {policy.id!r}, the saved {it}" for it in _differences(ours, theirs))
+
+
+def _against_copy(saved: Converter, copy: dict[str, Any]) -> Iterator[str]:
+    """Only what decides the actions counts: Tune's schedulers change the rest during a run."""
+    if reasons := list(_other_algorithm(saved, copy)):
+        yield from reasons
+        return
+    other = replace(saved, snapshot=replace(saved.snapshot, config=copy))
+    unread = {key.key for it in (saved, other) for key in it.survey.blockers}
+    unread = set(stated(dict.fromkeys(unread)))
+    # Where only one copy gives a layer's size, the weights are the judge.
+    one_sided = stated(saved.snapshot.config).keys() ^ stated(copy).keys()
+    unread.update(filter(shapes_network, one_sided))
+    opaque = [
+        it.opaque for one in (saved.snapshot.config, copy) for it in policies_in(one).values()
+    ]
+    for name in [""] if any(opaque) else saved.snapshot.policies:
+        ours, theirs = (
+            {key: value for key, value in it.survey.for_policy(name).items() if key not in unread}
+            for it in (saved, other)
+        )
+        yield from _differences(ours, theirs)
+    here, there = (_env_name(it.get("env")) for it in (saved.snapshot.config or {}, copy))
+    if here and there and here != there:
+        yield f"env is {there}, not {here}"
+
+
+def _differences(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in ours.items():
+        matters = (changes_actions(name) or shapes_network(name)) and not _UNSTABLE.fullmatch(name)
+        other = theirs.get(name)
+        is_plain = isinstance(value, _PLAIN) and isinstance(other, _PLAIN)
+        if matters and is_plain and not same(value, other):
+            yield f"{name} is {brief(other)}, not {brief(value)}"
+
+
+def _env_name(env: Any) -> str | None:
+    """Ray registers a class under its bare name, and JSON has only its repr."""
+    name = name_of(env)
+    return name and re.split(r"[.:]", name.strip("<>'"))[-1]
