@@ -116,7 +116,7 @@ class _Planner:
         alone = policies[only or next(iter(policies))] if only or part else None
         converter = Converter(self.snapshot, hints, alone, bool(only))
         self.hints, self.converter = hints, converter
-        self.given_spaces = agreed_spaces(self.snapshot, hints.spaces)
+        self.given_spaces = agreed_spaces(self.snapshot, hints.spaces, only)
         self.recorded_spaces = spaces.GivenSpaces.read(opened.spaces, strict=False)
         self._require_algorithm()
         self.survey = converter.survey

@@ -25,11 +25,12 @@ _UNBOUNDED = 1e38
 _ROUNDING = 0.015
 
 
-def agreed_spaces(snapshot: Snapshot, given: Any) -> dict[str, Pair]:
+def agreed_spaces(snapshot: Snapshot, given: Any, only: str | None = None) -> dict[str, Pair]:
     """The spaces of each policy that `given` covers: the saved ones, completed by the given ones.
 
     `given` is what `--spaces` takes, or None. Raises `InputError` if it is malformed or names an
-    unknown policy, and `RefusedError` if it differs from what the checkpoint saved.
+    unknown policy, and `RefusedError` if it differs from what the checkpoint saved. With `only`,
+    the other policies are left out.
     """
     stated = GivenSpaces.read(given)
     known = (*snapshot.policies, *snapshot.missing_policies)
@@ -41,6 +42,8 @@ def agreed_spaces(snapshot: Snapshot, given: Any) -> dict[str, Pair]:
             )
     agreed = {}
     for name, policy in snapshot.policies.items():
+        if only not in (None, name):
+            continue
         observations, actions = _saved(policy.observation_space), _saved(policy.action_space)
         if pair := stated.pair(name, observations):
             agreed[name] = (

@@ -126,6 +126,15 @@ def test_spaces_that_agree_as_people_type_them(checkpoints, tmp_path, bounds, en
     assert seen.high[2] == pytest.approx(np.radians(24))
 
 
+def test_one_policy_is_loaded_whatever_the_spaces_of_the_others(checkpoints):
+    path = checkpoints / "ray-2.4.0" / "dqn-multiagent"
+    rival = compat.load_policy(path, "rival")
+    own = (rival.observation_space, rival.action_space)
+    given = {"policies": {"rival": own, "learner": (own[0], spaces.Discrete(99))}}
+    assert compat.load_policy(path, "rival", spaces=given).action_space == own[1]
+    refused_by_both(path, "action space of 'learner'", policy_id="learner", spaces=given)
+
+
 def test_without_saved_spaces_the_runs_own_env_is_the_witness(checkpoints):
     path = checkpoints / "ray-0.8.7" / "ppo-pendulum-filter"
     assert compat.load_policy(path, spaces=pair(SWING, TORQUE)).action_space.high == 2
