@@ -166,6 +166,8 @@ def _for_evaluation(main: Draft, draft: Draft) -> dict[str, Any]:
     changes |= _difference(draft, main)
     if "explore" in (main.today.get("evaluation_config") or {}):
         changes["explore"] = draft.out["explore"]
+    if changes.get("sample_collector", ...) is None:  # Ray takes None for it only as a default.
+        del changes["sample_collector"]
     if "env_config" in changes:  # Ray merges it, so a time limit must be lifted by name
         lifted = dict.fromkeys(set(main.out.get("env_config", {})) - set(changes["env_config"]))
         changes["env_config"] = merged(lifted, changes["env_config"])

@@ -63,6 +63,8 @@ class Outcome:
         if self.report is None:
             return f"{self.job.name}: {self.verdict}: {self.error}"
         facts = [f"{self.report.api} API", "verified" if self.report.verified else "not verified"]
+        if self.report.overridden:
+            facts.append(f"acts differently, by {', '.join(self.report.overridden)}")
         if lost := dict.fromkeys(loss.what for loss in self.report.lost):
             facts.append(f"lost: {', '.join(lost)}")
         return f"{self.job.name}: {self.verdict} ({'; '.join(facts)})"

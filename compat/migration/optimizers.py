@@ -129,7 +129,18 @@ def _candidates(source: Source, wanted: list[Tensor], *, alone: bool) -> list[li
     online = [name for name in names if not _TARGET.search(name)]
     # A submodule with two names is twice in the state dict, and once among the parameters.
     once = [name for name in online if not re.match(r"(cnn|one_hot|flatten)_\d", name)]
+    # Keras lists only the parameters that had a gradient, so none of an unused value branch.
+    read = {
+        saved for name, it in source.tensors.items() if not _is_idle(name) for saved in it.sources
+    }
+    if source.is_tensorflow:
+        return [online, *([name for name in names if name in it] for it in (used, read & used))]
     return [online, names, once, [name for name in names if name in used]]
+
+
+def _is_idle(name: str) -> bool:
+    """Whether it is the value branch of a network inside another."""
+    return "._value_branch" in name
 
 
 def _copy_settings(old: Optimizer, new: Any) -> None:

@@ -10,6 +10,7 @@ from compat.configs import Conversion, Observations
 from compat.configs.spaces import to_gymnasium
 from compat.errors import InputError, RefusedError
 from compat.migration import (
+    action_scaling,
     assumptions,
     config_fit,
     connector_steps,
@@ -264,6 +265,8 @@ class _Planner:
         return "old", f"{why}.", planned
 
     def _for_new_api(self, source: Source) -> PolicyPlan:
+        if action_scaling.clips_what_it_cannot_unsquash(source):
+            raise NotExactError("with normalize_actions on, only the old API also clips actions")
         if source.api == "old":
             network = old_to_new.describe(source)
             self._require_new_api_can_train(source)
@@ -298,6 +301,7 @@ class _Planner:
         named = bool(self.hints.env or self.hints.imports or "env" in self.hints.replacements)
         if self.multi_agent or self.converter.alone:
             return
+        crowded |= any(probe.agent is not None for probe in self.probes.values())
         if crowded or (named and self.env.seen.spaces and None not in self.env.seen.spaces):
             raise NotExactError("only the old API gives several agents the default policy")
 
@@ -313,10 +317,9 @@ class _Planner:
     def _agents(self, policies: dict[str, PolicyPlan], api: str) -> dict[Any, str]:
         """Real agents where a filter is kept for each. Otherwise any names will do."""
         if api == "old" or not any(policy.inputs.normalise for policy in policies.values()):
-            recorded = {name: probe.agent for name, probe in self.probes.items()}
-            return {
-                name if recorded.get(name) is None else recorded[name]: name for name in policies
-            }
+            probes = [it for it in self.probes.values() if it.policy in policies]
+            known = {it.agent: it.policy for it in probes if it.agent is not None}
+            return known | {name: name for name in policies if name not in known.values()}
         agents = self.snapshot.agent_filters or self.env.seen.spaces
         owners = {agent: self.env.policy_of(agent) for agent in agents}
         if not owners or not all(name in policies for name in owners.values()):

@@ -66,12 +66,6 @@ class GivenSpaces:
             return _space(entry[0], saved), _space(entry[1], None)
 
 
-def given_spaces(given: Any) -> dict[str | None, Pair]:
-    """By policy id, as they were given. `space_comparison` sets them against the saved ones."""
-    found = GivenSpaces.read(given)
-    return {name: pair for name in found.entries if (pair := found.pair(name))}
-
-
 def load(path: Path) -> Any:
     """The content of a spaces file."""
     path = path.expanduser()

@@ -60,6 +60,7 @@ def _config(plan: Plan, hints: Hints, ledger: Ledger) -> Any:
     _name_the_env(config, ledger)
     _account_for_machines(config, hints.local, ledger)
     config.copy(copy_frozen=False).validate()
+    config.get_evaluation_config_object()  # Every restore makes it, and the sandbox's has none.
     return config
 
 

@@ -115,12 +115,14 @@ def _add_learner(source: Source, folder: Node, contents: Contents) -> None:
             contents.policies[name] = new_api.with_env_side(module, contents, None)
             continue
         trained = module if module.weights else policy
+        # The Learner adapts a KL coefficient of its own, and the Policy's stays at its start.
+        sampled = {key: value for key, value in policy.extra.items() if key != "kl_coeff"}
         contents.policies[name] = replace(
             policy,
             weights=trained.weights,
             layout=trained.layout,
             optimizers=module.optimizers,
-            extra={**policy.extra, **module.extra},
+            extra={**sampled, **module.extra},
             module_class=module.module_class,
             catalog_class=module.catalog_class,
             model_config=module.model_config,

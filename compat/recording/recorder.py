@@ -23,6 +23,8 @@ from compat.errors import InputError, RefusedError, StackError
 from compat.fixtures import Fixture, guests
 from compat.fixtures.store import write_fixture
 from compat.migration import spaces
+from compat.migration.sources import require_finite
+from compat.migration.space_comparison import agreed_spaces
 from compat.outputs import require_vacant
 from compat.recording import origin
 from compat.recording.describing import describe_space, tagged_config
@@ -69,9 +71,9 @@ def _config(snapshot: reading.Snapshot, request: Request) -> dict[str, Any] | No
 
 
 def _spaces(snapshot: reading.Snapshot, request: Request) -> dict[str, Any] | None:
-    given, result = spaces.given_spaces(request.spaces), {}
+    given, result = agreed_spaces(snapshot, request.spaces), {}
     for name, policy in snapshot.policies.items():
-        pair = given.get(name) or given.get(None)
+        pair = given.get(name)
         if pair is None and policy.observation_space and policy.action_space:
             pair = to_gymnasium(policy.observation_space), to_gymnasium(policy.action_space)
         if pair is None:
@@ -152,6 +154,7 @@ def _check(snapshot: reading.Snapshot, request: Request) -> None:
             f"{snapshot.path} is a {snapshot.encoding} {snapshot.kind} checkpoint. Recording "
             "restores a whole algorithm, so it needs the folder that `Algorithm.save` wrote."
         )
+    require_finite(snapshot, snapshot.policies.values())
     if request.config and snapshot.format not in _SINGLE_FILE_FORMATS:
         raise InputError(f"{snapshot.path} is restored with its own config, so leave out --config.")
     for requirement in request.requirements:

@@ -47,7 +47,7 @@ SOURCES = {
         "stock-new": f"checkpoints/{NOW}/dqn-dueling",
         "migrated-new": "checkpoints/ray-2.44.1/dqn-dueling",
     },
-    "tf dqn": {"migrated-new": "tests/migration/fixtures/ray-2.9.3/dqn-old-tf"},
+    "tf dqn": {"migrated-new": "tests/migration/fixtures/ray-0.8.7/dqn-old-tf"},
     "torch dqn": {"migrated-new": "checkpoints/ray-1.13.0/dqn-dueling"},
     "merged dqn": {"migrated-new": "tests/migration/fixtures/ray-1.13.0/dqn-atoms-old-torch"},
     "appo": {
@@ -78,7 +78,7 @@ class Fault(NamedTuple):
 
 
 def tensor_faults(name, agent, pattern, output):
-    """Stock must restore each value in its place. A migration may move them, if the probe agrees."""
+    """Stock must put each value in its place. A migration may move them, if the probe agrees."""
     lost, moved = changing(pattern, scaled), changing(pattern, shuffled)
     yield Fault(f"other {name}", agent, lost, "weights", "does not hold the saved values")
     yield Fault(f"shuffled {name}", agent, moved, "weights", "does not hold the saved", ("stock",))
@@ -245,3 +245,24 @@ def test_a_wrong_mapping_is_not_verified(sound, tmp_path, api, policies):
     with pytest.raises(compat.CompatError, match="policy_mapping_fn gives the agent"):
         compat.migrate(fixture.folder, tmp_path / "new", api=api, **given)
     assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize(
+    ("plant", "stage"),
+    [
+        (changing("^training_iteration$", lambda it: it), None),
+        (changing(r"^pi\.net.*weight", scaled), "weights"),
+        (faults.flatten_in_another_order, "behaviour"),
+        (faults.drop_the_moments, "resume"),
+    ],
+)
+def test_a_fixture_of_format_1_is_graded_as_far_as_it_can_be(tmp_path, plant, stage):
+    fixture = Fixture.open(ROOT / "tests/fixtures/format-1")
+    flags = fixture.manifest["migrate"]
+    given = {"imports": flags["import"], "replacements": flags["set"]}
+    report = compat.migrate(fixture.folder, tmp_path / "new", **given)
+    assert report.verified and "fixture format 1" in report.verification
+    plant(tmp_path / "new")
+    outcome = grade(fixture, tmp_path / "new", with_every_excuse(report.as_json()), tmp_path)
+    assert (outcome.status, outcome.stage) == ("failed" if stage else "passed", stage)
+    assert stage or any(line.startswith("fixture format 1") for line in outcome.caveats)

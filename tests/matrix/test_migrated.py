@@ -10,7 +10,7 @@ import compat
 from compat.fixtures import Fixture
 from rllib_compat_guest import probe
 
-#: A migration's own report excuses what it lists as lost, so these bound what it may list.
+#: The grader holds a migration to what was saved. These hold its report to the same.
 NEVER_LOST = ("counters", "a counter", "filter")
 KEEP_THEIR_OPTIMIZER = ("PPO", "DQN")
 

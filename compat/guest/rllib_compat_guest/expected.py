@@ -16,6 +16,8 @@ from rllib_compat_guest.manifest_state import fingerprint, last_step
 from rllib_compat_guest.probe import OUTPUTS, Answers, disagreement
 
 TARGET = "target network"
+#: What a stock restore loses too, and so says nothing of one cell.
+_NO_RESTORE_KEEPS = ("time_total_s", "other counters")
 #: A release that does not save a coefficient logs it, at worst one iteration's updates earlier.
 #: These are the factors by which it can have moved since.
 _ONE_UPDATE = {KL: 2.0, ALPHA: 1.1}
@@ -82,7 +84,8 @@ class Expected:
                     yield f"{policy_id}: never saved: {what}"
         for entry in (self.migration or {}).get("lost", ()):
             owner = f"{entry['policy']}: " if entry.get("policy") else ""
-            yield f"{owner}lost in migration: {entry['what']}"
+            if entry["what"] not in _NO_RESTORE_KEEPS:
+                yield f"{owner}lost in migration: {entry['what']}"
 
     def _losses(self, view: View, policy_id: str) -> Losses | None:
         """None where nothing may differ: on the stock route, and in a network of the user's own."""

@@ -9,6 +9,7 @@ import gymnasium as gym
 from ray.rllib.utils.spaces.space_utils import flatten_space
 
 from compat.errors import RefusedError
+from compat.migration import action_scaling
 from compat.migration.errors import UnsavedWeightsError
 from compat.migration.networks.convolutions import conv_filters
 from compat.migration.networks.source import Source
@@ -31,10 +32,11 @@ _SPARE = r"(action_model|q_net|post_fc_stack|(one_hot|flatten)[._]\d+)\._value_b
 
 def describe(source: Source) -> Network:
     """The same model in the installed Ray. Raises `RefusedError` if it would compute otherwise."""
+    scaling = action_scaling.for_old_api(source)
     if source.settings.get("model.custom_model"):
         if source.is_tensorflow:
             raise RefusedError("A custom TensorFlow model cannot be turned into a torch one.")
-        return Network({}, {name: [tensor] for name, tensor in source.tensors.items()})
+        return Network(scaling, {name: [tensor] for name, tensor in source.tensors.items()})
     _require_same_meaning(source)
     config: dict[str, Any] = {}
     idle: list[Tensor] = []
@@ -49,7 +51,8 @@ def describe(source: Source) -> Network:
             idle = source.layers("_value_branch_separate")
     dropped = unused(idle, "a value branch that no output used")
     # Before Ray 1.0, SAC's alpha lay outside the network, and only its logged value was saved.
-    return Network(config, _parts(source, dropped), dropped, _SPARE, from_config=("log_alpha",))
+    parts = _parts(source, dropped)
+    return Network(config | scaling, parts, dropped, _SPARE, from_config=("log_alpha",))
 
 
 def _parts(source: Source, dropped: dict[str, str]) -> dict[str, list[Tensor]]:

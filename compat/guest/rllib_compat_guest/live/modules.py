@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Iterator, Mapping, Sequence
 
 from rllib_compat_guest.live import frameworks, runner_sampler
@@ -71,10 +71,12 @@ class ModuleView(LearnerView):
         agents = getattr(self.runner._env_to_module.input_action_space, "spaces", ())
         if not is_multi_agent(self.runner):
             return None
-        if agent in agents:
-            return agent
-        mapped = (each for each in agents if self.policy_of(each) == policy_id)
-        return next(mapped, policy_id if agent is None else agent)
+        for name in (agent, policy_id):
+            if name in agents:
+                return name
+        with suppress(Exception):  # the user's function may need a running episode
+            return next(each for each in agents if self.policy_of(each) == policy_id)
+        return policy_id if agent is None else agent
 
     def spaces(self, policy_id: str, agent: Any = None) -> tuple[Any, Any]:
         pipeline, agent = self.runner._env_to_module, self.agent_for(policy_id, agent)
