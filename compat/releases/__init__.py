@@ -1,0 +1,1 @@
+"""What each Ray release did: its measured defaults, its quirks and its algorithms."""
