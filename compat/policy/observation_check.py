@@ -118,7 +118,9 @@ def _dict(value: Any, space: spaces.Dict, place: str, rows: _Rows) -> dict[Any, 
         raise ValueError(f"{place} {' and '.join(missing + extra)}")
     # The old API keeps an OrderedDict's order and sorts any other dict, so the kind must stay.
     kind = OrderedDict if isinstance(value, OrderedDict) else dict
-    return kind((key, _conformed(value[key], space[key], f"{place}[{key!r}]", rows)) for key in value)
+    return kind(
+        (key, _conformed(value[key], space[key], f"{place}[{key!r}]", rows)) for key in value
+    )
 
 
 def _tuple(value: Any, space: spaces.Tuple, place: str, rows: _Rows) -> tuple[Any, ...]:

@@ -1,0 +1,110 @@
+"""From a distribution's inputs to the action that the env gets.
+
+A choice is what a distribution gives for one part of the action, before any output step. It is a
+matrix: of int64 from a Categorical, and else of float32.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from gymnasium import spaces
+
+from compat.model.policy_model import (
+    ActionPart,
+    Beta,
+    Categorical,
+    Deterministic,
+    Distribution,
+    OutputStep,
+    SquashedGaussian,
+    input_width,
+)
+from compat.policy.nests import tensor_name
+from compat.policy.onnx_format import Graph
+
+#: The inputs of a Beta are kept within plus or minus this.
+BETA_LIMIT = math.log(1e6)
+
+
+def choice_width(distribution: Distribution) -> int:
+    return len(distribution.sizes) if isinstance(distribution, Categorical) else distribution.size
+
+
+def greedy_choices(graph: Graph, parts: Sequence[ActionPart], dist_inputs: str) -> list[str]:
+    widths = [input_width(part.distribution) for part in parts]
+    pieces = _split(graph, dist_inputs, widths)
+    return [_greedy(graph, it.distribution, piece) for it, piece in zip(parts, pieces, strict=True)]
+
+
+def add_action_outputs(graph: Graph, parts: Sequence[ActionPart], choices: Sequence[str]) -> None:
+    """Pass each choice through its output steps, and make it an output in its space's form."""
+    for part, choice in zip(parts, choices, strict=True):
+        shape, dtype = part.space.shape or (), part.space.dtype
+        action = graph.cast(graph.reshape(_stepped(graph, part, choice), shape), dtype)
+        graph.output(tensor_name("actions", part.place), action, dtype, shape)
+
+
+def output_steps_graph(parts: Sequence[ActionPart]) -> bytes:
+    """The end of a policy's graph alone, for sampled choices. It takes `choice/0` and so on."""
+    graph, choices = Graph(), []
+    for index, part in enumerate(parts):
+        dtype = np.int64 if isinstance(part.distribution, Categorical) else np.float32
+        choices.append(graph.input(f"choice/{index}", dtype, [choice_width(part.distribution)]))
+    add_action_outputs(graph, parts, choices)
+    return graph.encoded()
+
+
+def _split(graph: Graph, matrix: str, widths: Sequence[int]) -> list[str]:
+    if len(widths) == 1:
+        return [matrix]
+    ends = np.cumsum(widths).tolist()
+    return [graph.slice(matrix, end - width, end) for end, width in zip(ends, widths, strict=True)]
+
+
+def _greedy(graph: Graph, distribution: Distribution, inputs: str) -> str:
+    if isinstance(distribution, Deterministic):
+        return inputs
+    if isinstance(distribution, Categorical):
+        logits = _split(graph, inputs, distribution.sizes)
+        return graph.concat([graph.apply("ArgMax", each, axis=1) for each in logits])
+    if isinstance(distribution, Beta):
+        softplus = graph.apply("Softplus", graph.clip(inputs, -BETA_LIMIT, BETA_LIMIT))
+        both = graph.apply("Add", softplus, graph.constant(1))
+        alpha, beta = _split(graph, both, [distribution.size] * 2)
+        return graph.apply("Div", alpha, graph.apply("Add", alpha, beta))
+    mean = graph.slice(inputs, 0, distribution.size)
+    if isinstance(distribution, SquashedGaussian) and distribution.squashes_mean:
+        return graph.apply("Tanh", mean)
+    return mean
+
+
+def _stepped(graph: Graph, part: ActionPart, action: str) -> str:
+    if not part.steps:
+        return action
+    dtype = np.float32 if part.space.dtype == np.float32 else np.float64
+    low, high = (np.ravel(bound).astype(dtype) for bound in _bounds(part))
+    action = graph.cast(action, dtype)
+    for step in part.steps:
+        if step is OutputStep.UNSQUASH:
+            with np.errstate(over="ignore"):
+                half_span = graph.constant((high - low) / 2, dtype)
+            action = graph.apply("Add", action, graph.constant(1, dtype))
+            action = graph.apply("Mul", action, half_span)
+        if step in (OutputStep.UNSQUASH, OutputStep.ADD_LOW):
+            action = graph.apply("Add", action, graph.constant(low, dtype))
+        if step in (OutputStep.UNSQUASH, OutputStep.CLIP):
+            action = graph.clip(action, low, high, dtype)
+    return action
+
+
+def _bounds(part: ActionPart) -> tuple[np.ndarray, np.ndarray]:
+    space = part.space
+    if isinstance(space, spaces.Discrete):
+        return np.asarray(space.start), np.asarray(space.start + space.n - 1)
+    if isinstance(space, spaces.MultiDiscrete):
+        return space.start, space.start + space.nvec - 1
+    assert isinstance(space, spaces.Box), f"{space} has no bounds for an output step"
+    return space.low, space.high
