@@ -12,10 +12,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from compat.agents import export, load_policy
     from compat.configs import convert_config
     from compat.envs import adapt, diagnose, with_env
     from compat.errors import CompatError
-    from compat.migration import load_policy, migrate
+    from compat.migration import migrate
     from compat.reading import read
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "adapt",
     "convert_config",
     "diagnose",
+    "export",
     "load_policy",
     "migrate",
     "read",
@@ -39,7 +41,8 @@ _HOMES = {
     "adapt": "envs",
     "convert_config": "configs",
     "diagnose": "envs",
-    "load_policy": "migration",
+    "export": "agents",
+    "load_policy": "agents",
     "migrate": "migration",
     "read": "reading",
     "with_env": "envs",

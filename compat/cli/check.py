@@ -70,6 +70,7 @@ def run(
     drop: options.Drops = None,
     api: options.Api = None,
     dict_order: options.DictOrder = None,
+    from_ray: options.FromRay = None,
     local: options.Local = False,
     jobs: Jobs = None,
     isolate: Isolate = False,
@@ -98,6 +99,7 @@ def run(
         "drop": drop,
         "api": api,
         "dict_order": dict_order,
+        "from_ray": from_ray,
         "local": local,
     }
     given = {name: value for name, value in keywords.items() if value}

@@ -21,6 +21,7 @@ from compat.errors import CompatError
 
 COMMANDS = {
     "inspect": "inspect",
+    "export": "export",
     "migrate": "migrate",
     "convert-config": "convert_config",
     "check": "check",

@@ -42,6 +42,7 @@ def run(
     replacements: options.Replacements = None,
     drop: options.Drops = None,
     dict_order: options.DictOrder = None,
+    from_ray: options.FromRay = None,
     local: options.Local = False,
     ray_address: options.RayAddress = None,
     as_json: options.Json = False,
@@ -60,6 +61,7 @@ def run(
         replacements=options.parse_replacements(replacements),
         drop=drop,
         dict_order=dict_order,
+        from_ray=from_ray,
         local=local,
     )
     jobs, out = sources.find_jobs(path), local_folder(out)

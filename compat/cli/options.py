@@ -51,6 +51,10 @@ DictOrder = Annotated[
         help="For Dict observations: space if the env gave an OrderedDict, else sorted.",
     ),
 ]
+FromRay = Annotated[
+    str | None,
+    Option("--from-ray", metavar="V", help="The Ray release that wrote it, if it does not say."),
+]
 Local = Annotated[
     bool, Option("--local", help="Have the result ask for no remote runners and no GPU.")
 ]

@@ -149,8 +149,12 @@ def read_model_file(content: bytes) -> tuple[bytes, dict[str, str]]:
     return bytes(graphs[0]), metadata
 
 
+def input_names(graph: Buffer) -> list[str]:
+    return [name for entry in values(graph, _Graph.INPUT) for name in texts(entry, _Value.NAME)]
+
+
 def output_names(graph: Buffer) -> list[str]:
-    return [texts(output, _Value.NAME)[0] for output in values(graph, _Graph.OUTPUT)]
+    return [name for entry in values(graph, _Graph.OUTPUT) for name in texts(entry, _Value.NAME)]
 
 
 def pruned(graph: Buffer, outputs: Collection[str]) -> bytes:

@@ -12,13 +12,15 @@ from gymnasium import Space, spaces
 
 from compat.errors import InputError
 from compat.model.policy_model import ActionPart, PolicyModel
-from compat.policy import onnx_format
 from compat.policy.base import Outputs, Policy
+from compat.policy.exported_file import ExportedFile
 from compat.policy.graph import build_graph
 from compat.policy.graph.actions import output_steps_graph
 from compat.policy.graph.memory import PREVIOUS_ACTIONS
 from compat.policy.nests import leaf_at, leaves, nested, tensor_name
+from compat.policy.onnx_format import model_file, output_names, pruned, with_float64_inputs
 from compat.policy.sampling import sampled_choices
+from compat.policy.stored_forms import part_from_json, space_from_json
 
 Tensors = dict[str, np.ndarray]
 #: What a run is for. Each has its own session, which computes nothing else.
@@ -42,7 +44,7 @@ class OnnxPolicy(Policy):
         self._leaves = [
             (tensor_name("obs", place), place, space) for place, space in leaves(observation_space)
         ]
-        outputs = onnx_format.output_names(graph)
+        outputs = output_names(graph)
         next_states = [name for name in outputs if name.startswith("next_state/")]
         self._action_names = [tensor_name("actions", part.place) for part in parts]
         self._fetched: dict[Purpose, list[str]] = {
@@ -65,6 +67,22 @@ class OnnxPolicy(Policy):
         """The policy that computes `model`."""
         both_spaces = model.observation_space, model.action_space
         return cls(build_graph(model), model.actions, policy_id, *both_spaces, assumed)
+
+    @classmethod
+    def from_file(cls, file: ExportedFile, name: str) -> OnnxPolicy:
+        """The policy that an exported file holds. `name` is for messages."""
+        stored = file.metadata
+        try:
+            observations = space_from_json(stored["observation_space"])
+            actions = space_from_json(stored["action_space"])
+            parts = [part_from_json(entry, actions) for entry in stored["action_parts"]]
+            assumed = map(str, stored["assumed"])
+            return cls(file.graph, parts, stored["policy_id"], observations, actions, assumed)
+        except Exception as error:  # onnxruntime's errors share no narrower class
+            cause = f"{type(error).__name__}: {str(error)[:300]}"
+            raise InputError(
+                f"Cannot load the policy in {name}, which is damaged. {cause}"
+            ) from error
 
     def __getstate__(self) -> dict[str, Any]:
         """Sessions do not pickle. A copy starts its own."""
@@ -132,7 +150,7 @@ class OnnxPolicy(Policy):
         if (previous := self._state.get(f"state/{PREVIOUS_ACTIONS}")) is not None:
             previous[:, -1] = np.concatenate(choices, axis=1)  # in place of the greedy ones
         if "steps" not in self._sessions:
-            self._sessions["steps"] = _start_session(output_steps_graph(self._parts))
+            self._sessions["steps"] = start_session(model_file(output_steps_graph(self._parts)))
         feeds = {f"choice/{index}": choice for index, choice in enumerate(choices)}
         return self._sessions["steps"].run(self._action_names, feeds)
 
@@ -164,20 +182,20 @@ class OnnxPolicy(Policy):
     def _session(self, purpose: Purpose, is_precise: bool) -> onnxruntime.InferenceSession:
         session = self._sessions.get((purpose, is_precise))
         if session is None:
-            graph = onnx_format.pruned(self._graph, self._fetched[purpose])
+            graph = pruned(self._graph, self._fetched[purpose])
             if is_precise:
                 shapes = {name: space.shape or () for name, _, space in self._leaves}
-                graph = onnx_format.with_float64_inputs(graph, shapes)
-            session = self._sessions[purpose, is_precise] = _start_session(graph)
+                graph = with_float64_inputs(graph, shapes)
+            session = self._sessions[purpose, is_precise] = start_session(model_file(graph))
         return session
 
 
-def _start_session(graph: bytes) -> onnxruntime.InferenceSession:
+def start_session(model: bytes) -> onnxruntime.InferenceSession:
+    """A session on the CPU for the content of an .onnx file."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # Its errors also come as exceptions.
     # Threads that spin between two actions would take the cores from the env.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
         options.intra_op_num_threads = int(threads)
-    model = onnx_format.model_file(graph)
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

@@ -1,0 +1,77 @@
+"""`compat.load_policy`: a checkpoint or an exported file as something that acts."""
+
+from __future__ import annotations
+
+import logging
+import os
+import warnings
+from typing import Any
+
+from compat.errors import InputError
+from compat.policy import OnnxPolicy, Policy
+from compat.policy.exported_file import ExportedFile, is_exported
+
+
+def load_policy(path: str | os.PathLike[str], policy_id: str | None = None, **given: Any) -> Policy:
+    """Return one policy of a checkpoint, ready to act. It needs no env and starts no Ray.
+
+    What had to be assumed is in the policy's `assumed`, and is logged as a warning of the logger
+    `compat`. An option that overrides a saved value, so that the policy acts differently, gives a
+    `UserWarning`.
+
+    Args:
+        path: A checkpoint, a fixture, a folder whose latest checkpoint is taken, or an .onnx file
+            from `export`.
+        policy_id: None means the only policy, else `default_policy`.
+        **given: The options of `migrate`: `algorithm`, `env`, `spaces`, `config` and the rest.
+
+    Raises:
+        InputError: The path or an option is wrong, or a fact is missing.
+        RefusedError: The policy cannot be made to act as it did.
+    """
+    if is_exported(path):
+        policy, overrides = _from_exported(path, policy_id, given)
+    else:
+        policy, overrides = _from_checkpoint(path, policy_id, given)
+    for override in overrides:
+        warnings.warn(override, stacklevel=2)
+    for line in policy.assumed:
+        if line not in overrides:
+            logging.getLogger("compat").warning("Assumed: %s", line)
+    return policy
+
+
+def _from_exported(
+    path: str | os.PathLike[str], policy_id: str | None, given: dict[str, Any]
+) -> tuple[Policy, list[str]]:
+    file = ExportedFile.read(path)
+    if options := [name for name, value in given.items() if value is not None]:
+        raise InputError(
+            f"{path} is an exported policy, in which all is settled, so it takes no "
+            f"{' or '.join(options)}. To change that, export the checkpoint again."
+        )
+    if policy_id not in (None, file.metadata["policy_id"]):
+        raise InputError(
+            f"{path} has no policy {policy_id!r}. It holds only {file.metadata['policy_id']!r}."
+        )
+    return OnnxPolicy.from_file(file, str(path)), list(map(str, file.metadata["overridden"]))
+
+
+def _from_checkpoint(
+    path: str | os.PathLike[str], policy_id: str | None, given: dict[str, Any]
+) -> tuple[Policy, list[str]]:
+    from compat.model import choose_policy, resolve, sources
+    from compat.model.errors import NeedsCodeError
+    from compat.model.hints import Hints
+
+    hints = Hints.of(**given)
+    with sources.opened(sources.latest_job(path)) as opened:
+        chosen = choose_policy(opened.snapshot, policy_id)
+        try:
+            resolved = resolve(opened, hints, chosen)
+        except NeedsCodeError:
+            from compat.migration.acting import act_through_ray
+
+            return act_through_ray(opened, hints, chosen), []
+    policy = OnnxPolicy.of(resolved.model, resolved.policy_id, resolved.assumed)
+    return policy, list(map(str, resolved.overrides))
