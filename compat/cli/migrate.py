@@ -16,8 +16,8 @@ from compat.outputs import local_folder, require_vacant
 
 if TYPE_CHECKING:
     from compat.migration import Batch, Report
-    from compat.migration.hints import Hints
-    from compat.migration.sources import Job
+    from compat.model.hints import Hints
+    from compat.model.sources import Job
 
 
 def run(
@@ -48,7 +48,7 @@ def run(
 ) -> None:
     """Write a checkpoint that the installed Ray restores, and that acts as the old one did."""
     from compat.migration import Batch, batch, sources
-    from compat.migration.hints import Hints
+    from compat.model.hints import Hints
 
     hints = Hints.of(
         algorithm=algorithm,

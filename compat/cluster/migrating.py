@@ -18,8 +18,8 @@ from compat.matrix.cells import Cell
 from compat.matrix.interpreters import installed_target
 from compat.matrix.planning import modules_named
 from compat.migration.batch import Outcome, attempt
-from compat.migration.hints import Hints
-from compat.migration.sources import Job
+from compat.model.hints import Hints
+from compat.model.sources import Job
 from compat.outputs import new_folder
 
 Payload = tuple[Job, Parcel, Mapping[str, Any]]

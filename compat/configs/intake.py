@@ -15,6 +15,7 @@ from compat.configs.kinds import coerce
 from compat.configs.rules import MODEL_DICTS, Fate, Rule, find_rule, nearest_key, setting_name
 from compat.configs.spaces import is_space
 from compat.configs.trust import NotAllowed, is_ray_default, is_rays, name_of
+from compat.releases.quirks import Quirk
 
 _DROPPED = "Dropped, as asked."
 _UNSAID = object()
@@ -196,7 +197,7 @@ class _Intake:
         """Of two spellings a chosen value wins, and then the older, for as long as it was read."""
         is_current = entry.key == self.prefix + entry.name
         epochs = entry.name in ("num_epochs", "minibatch_size")
-        if epochs and self.request.release.has("num_sgd_iter is ignored"):
+        if epochs and self.request.release.has(Quirk.NUM_SGD_ITER_IGNORED):
             return is_current
         if (entry.value is None) != (rival.value is None) and entry.default and rival.default:
             return rival.value is None

@@ -33,7 +33,8 @@ def _supplied(value: Any) -> Any:
     return Named(*value.split(":", 1)) if callable(found) else found
 
 
-def _replacements(replacements: Mapping[str, Any]) -> dict[str, Any]:
+def replaced_settings(replacements: Mapping[str, Any]) -> dict[str, Any]:
+    """The values of `--set`, by each setting's one name."""
     resolved = {}
     for key, value in replacements.items():
         name = setting_name(_SHORT_KEYS.get(key, key))
@@ -117,7 +118,7 @@ def convert_config(
     modules = _names(imports)
     for module in modules:
         import_user_module(module)
-    supplied, factory = _replacements(replacements or {}), None
+    supplied, factory = replaced_settings(replacements or {}), None
     if isinstance(env, str) and ":" not in env:
         supplied["env"] = env
     elif env is not None:

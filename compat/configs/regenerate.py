@@ -16,9 +16,9 @@ from typing import Any
 from compat.configs.reference import key_reference
 from compat.errors import CompatError, StackError
 from compat.outputs import write_text
+from compat.releases.measured import FOLDER
 from compat.stacks import Stack, all_stacks, build, find_stack
 
-FOLDER = Path(__file__).parent / "defaults"
 REFERENCE = Path(__file__).parents[2] / "docs" / "config-keys.md"
 
 

@@ -1,17 +1,12 @@
-"""Each release's defaults, as its own Ray wrote them down, and which release a config is from.
-
-The files under `defaults/` are made by `regenerate.py`.
-"""
+"""Each release's defaults by setting, and which release a config is from."""
 
 from __future__ import annotations
 
 import copy
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 from packaging.version import InvalidVersion, Version
@@ -19,47 +14,10 @@ from packaging.version import InvalidVersion, Version
 from compat.configs.flattening import flatten, is_unset
 from compat.configs.rules import setting_name
 from compat.errors import InputError
-from compat.reading import Ref
+from compat.releases.measured import defaults_of, listed
+from compat.releases.quirks import Quirk
 
-_FOLDER = Path(__file__).parent / "defaults"
 ONLINE = ("PPO", "DQN", "SAC", "IMPALA", "APPO")
-
-#: Behaviour that no default shows, with the first release that has it.
-_SINCE = {
-    "env_config reaches gym.make": "1.0",
-    "vf_share_layers is read from model": "1.2",
-    "vf_clip_param caps the loss": "1.12",
-    "beta is never annealed": "0.8.6",
-    "SAC's model dicts replace their defaults": "2.2",
-    "SAC's model dicts start from model": "2.3",
-    "time limits bootstrap": "2.3",
-    "RLModules read model_config": "2.10",
-    "num_sgd_iter is ignored": "2.38",
-    "SAC has three rates": "2.35",
-    "SAC fuses two encoders": "2.53",
-}
-
-
-def _revived(value: dict[str, Any]) -> Any:
-    return Ref(*value["$ref"].split(":")) if "$ref" in value else value
-
-
-@cache
-def listed() -> tuple[str, ...]:
-    """The releases whose defaults are known, oldest first."""
-    versions = (file.stem.removeprefix("ray-") for file in _FOLDER.glob("ray-*.json"))
-    return tuple(sorted(versions, key=Version))
-
-
-@cache
-def _dump(ray: str) -> dict[str, Any]:
-    if ray in listed():
-        text = (_FOLDER / f"ray-{ray}.json").read_text(encoding="utf-8")
-    else:
-        from rllib_compat_guest.defaults import collect
-
-        text = json.dumps(collect())
-    return json.loads(text, object_hook=_revived)
 
 
 @cache
@@ -70,21 +28,21 @@ def installed() -> str:
 
 def algorithms_of(ray: str) -> tuple[str, ...]:
     """The algorithms whose defaults are known in a listed release."""
-    return tuple(_dump(ray)["algorithms"])
+    return tuple(defaults_of(ray)["algorithms"])
 
 
 def _nested(ray: str, algorithm: str) -> dict[str, Any]:
-    return _dump(ray)["shared"] | _dump(ray)["algorithms"][algorithm]
+    return defaults_of(ray)["shared"] | defaults_of(ray)["algorithms"][algorithm]
 
 
 @cache
 def _flat_shared(ray: str) -> dict[str, Any]:
-    return flatten(_dump(ray)["shared"])
+    return flatten(defaults_of(ray)["shared"])
 
 
 @cache
 def _flat_own(ray: str, algorithm: str) -> dict[str, Any]:
-    return flatten(_dump(ray)["algorithms"][algorithm])
+    return flatten(defaults_of(ray)["algorithms"][algorithm])
 
 
 @cache
@@ -106,7 +64,9 @@ def settings_of(ray: str, algorithm: str) -> dict[str, Any]:
 @cache
 def todays_defaults(algorithm: str) -> dict[str, Any]:
     """What the installed Ray does for each setting that is left out."""
-    module = {f"model_config.{key}": value for key, value in _dump(installed())["module"].items()}
+    module = {
+        f"model_config.{key}": value for key, value in defaults_of(installed())["module"].items()
+    }
     return settings_of(installed(), algorithm) | module
 
 
@@ -182,9 +142,8 @@ class Release:
     candidates: tuple[str, ...]  #: every listed release that it might be
     stated: bool
 
-    def has(self, behaviour: str) -> bool:
-        """Whether the release already behaved so; see `_SINCE`."""
-        return self.version >= Version(_SINCE[behaviour])
+    def has(self, quirk: Quirk) -> bool:
+        return quirk.is_in(self.version)
 
 
 def misfit(given: Mapping[str, Any], ray: str, algorithm: str) -> float:

@@ -21,7 +21,7 @@ from compat.fixtures.store import ARCHIVE
 from compat.matrix.cells import DEFAULT_TIMEOUT, ROUTES, Cell, Source, Target
 from compat.matrix.demands import Demands
 from compat.matrix.interpreters import find_target, has_tensorflow, installed_target
-from compat.migration.hints import Hints
+from compat.model.hints import Hints
 
 if TYPE_CHECKING:
     from compat.reading import Checkpoint

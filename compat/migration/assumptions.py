@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from compat.configs.flattening import flatten
 from compat.migration.converting import Converter
-from compat.migration.sources import Opened
+from compat.model.sources import Opened
 
 if TYPE_CHECKING:
     from compat.migration.plan import PolicyPlan

@@ -18,9 +18,9 @@ from compat.errors import CompatError, InputError
 from compat.fingerprints import Fingerprint, Fingerprinter
 from compat.migration import sources, stamps
 from compat.migration.errors import explained
-from compat.migration.hints import Hints
+from compat.model.hints import Hints
 from compat.migration.report import FILE_NAME, Report
-from compat.migration.sources import Job
+from compat.model.sources import Job
 from compat.migration.stamps import Stamp
 from compat.outputs import local_folder, new_folder, require_vacant
 

@@ -15,7 +15,7 @@ from ray.rllib.utils.checkpoints import get_checkpoint_info
 
 from compat.errors import RefusedError
 from compat.migration import sandbox
-from compat.migration.networks.tensors import Tensors, listing
+from compat.model.tensors import Tensors, listing
 from compat.migration.plan import Plan
 from rllib_compat_guest import live, manifest_state, probe, questions, replay
 

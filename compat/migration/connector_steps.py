@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from compat.errors import RefusedError
 from compat.migration.converting import Converter
-from compat.migration.layering import stated
+from compat.model.layering import stated
 from compat.reading import Policy
 from compat.reading.connectors import chosen_steps, steps_made_by
 

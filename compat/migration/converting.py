@@ -14,8 +14,8 @@ from compat.configs.expressions import merged
 from compat.configs.flattening import as_dict
 from compat.configs.trust import NotAllowed, Trust, is_rays, load
 from compat.errors import InputError, RefusedError
-from compat.migration.hints import Hints
-from compat.migration.layering import laid_over, policy_overrides
+from compat.model.hints import Hints
+from compat.model.layering import laid_over, policy_overrides
 from compat.reading import Code, Policy, Snapshot
 from compat.user_code import resolve
 

@@ -4,22 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from compat.errors import CompatError, RefusedError
+from compat.model.errors import MisfitError
 
 
 class NotExactError(RefusedError):
     """One API has no exact counterpart of a network. The other API may have."""
-
-
-class UnsavedWeightsError(RefusedError):
-    """The release that wrote a checkpoint left some of the weights, or the filter, out of it."""
-
-
-class ForeignConfigError(RefusedError):
-    """The config beside a checkpoint is another trial's."""
-
-
-class MisfitError(RefusedError):
-    """The saved tensors do not fit the network that the config and the spaces describe."""
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from compat.errors import InputError, RefusedError
 from compat.migration import sources
 from compat.migration.errors import explained
-from compat.migration.hints import Hints
+from compat.model.hints import Hints
 from compat.reading import Snapshot
 
 if TYPE_CHECKING:

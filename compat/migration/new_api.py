@@ -18,7 +18,7 @@ from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
 from compat.errors import RefusedError
 from compat.migration import observations, optimizers, progress, weights
-from compat.migration.networks.tensors import Network, Tensors, derived, is_under
+from compat.model.tensors import Network, Tensors, derived, is_under
 from compat.migration.plan import Plan, PolicyPlan
 from compat.migration.report import Ledger
 from compat.reading import Filter

@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium import spaces
 
 from compat.errors import InputError
-from compat.migration.space_comparison import shown
+from compat.model.space_comparison import shown
 
 
 def checked(observation: Any, space: gym.Space[Any]) -> Any:

@@ -19,8 +19,8 @@ from compat.errors import RefusedError
 from compat.migration.connector_steps import require_only_rays_steps
 from compat.migration.errors import NotExactError
 from compat.migration.networks.source import Source
-from compat.migration.networks.tensors import Network
-from compat.migration.spaces import parts
+from compat.model.tensors import Network
+from compat.model.spaces import parts
 from compat.reading import Filter, RunningStats
 from compat.reading.connectors import FILTER, FLATTEN
 

@@ -14,7 +14,7 @@ from ray.rllib.utils import metrics as keys
 from ray.rllib.utils.spaces.space_utils import flatten_space
 
 from compat.migration import observations, optimizers, progress, weights
-from compat.migration.networks.tensors import Tensors
+from compat.model.tensors import Tensors
 from compat.migration.plan import Plan, PolicyPlan
 from compat.migration.report import Ledger, Loss
 

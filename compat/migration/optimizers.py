@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from compat.migration.networks.source import Source
-from compat.migration.networks.tensors import Tensor, Tensors, is_constant, listing
+from compat.model.tensors import Tensor, Tensors, is_constant, listing
 from compat.migration.report import Ledger, Loss
 from compat.reading import Optimizer, Slot
 

@@ -9,9 +9,9 @@ from typing import Any
 from compat.configs.expressions import brief, same
 from compat.configs.flattening import as_dict
 from compat.configs.rules import setting_name
-from compat.migration.acting_settings import SCALING, changes_actions, shapes_network
+from compat.model.acting_settings import SCALING, changes_actions, shapes_network
 from compat.migration.converting import Converter
-from compat.migration.layering import stated
+from compat.model.layering import stated
 from compat.migration.networks.new_to_new import DEFAULT_ACTIVATIONS
 from compat.migration.networks.source import Source
 from compat.reading import Policy, Snapshot

@@ -20,17 +20,17 @@ from compat.migration import (
     spaces,
 )
 from compat.migration.converting import ALGORITHMS, Converter
-from compat.migration.environment import Environment
+from compat.model.environment import Environment
 from compat.migration.errors import ForeignConfigError, NotExactError, UnsavedWeightsError
-from compat.migration.hints import Hints
+from compat.model.hints import Hints
 from compat.migration.networks import new_to_new, old_to_new, old_to_old
 from compat.migration.networks.architecture import mismatches
 from compat.migration.networks.source import Source
-from compat.migration.networks.tensors import Network, listing
+from compat.model.tensors import Network, listing
 from compat.migration.observations import Inputs
 from compat.migration.overrides import Override
-from compat.migration.sources import Opened, require_finite
-from compat.migration.space_comparison import agreed_spaces
+from compat.model.sources import Opened, require_finite
+from compat.model.space_comparison import agreed_spaces
 from compat.reading import Filter, Policy, Snapshot
 
 DEFAULT_POLICY = "default_policy"

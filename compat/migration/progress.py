@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from compat.migration.networks.source import Source
-from compat.migration.networks.tensors import listing
+from compat.model.tensors import listing
 from compat.migration.plan import Plan
 from compat.migration.report import Ledger, Loss
 from compat.reading.progress import spellings

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from compat.migration.networks.source import Source
-from compat.migration.networks.tensors import Network, Tensors, fill
+from compat.model.tensors import Network, Tensors, fill
 from compat.migration.report import Placement
 
 

@@ -12,10 +12,10 @@ import ray
 from compat.errors import RefusedError
 from compat.migration import checking, new_api, old_api, progress, sandbox, weights
 from compat.migration.errors import naming_config
-from compat.migration.hints import Hints
+from compat.model.hints import Hints
 from compat.migration.plan import Plan, make_plan
 from compat.migration.report import Ledger, Loss, Report
-from compat.migration.sources import Opened
+from compat.model.sources import Opened
 from compat.outputs import publish_folder
 from compat.reading import safe_name
 from rllib_compat_guest import live, manifest_state

@@ -23,8 +23,8 @@ from compat.errors import InputError, RefusedError, StackError
 from compat.fixtures import Fixture, guests
 from compat.fixtures.store import write_fixture
 from compat.migration import spaces
-from compat.migration.sources import require_finite
-from compat.migration.space_comparison import agreed_spaces
+from compat.model.sources import require_finite
+from compat.model.space_comparison import agreed_spaces
 from compat.outputs import require_vacant
 from compat.recording import origin
 from compat.recording.describing import describe_space, tagged_config

@@ -14,7 +14,7 @@ from gymnasium import spaces
 import compat
 from compat.errors import InputError, RefusedError
 from compat.migration import Report, sources
-from compat.migration.hints import Hints
+from compat.model.hints import Hints
 from compat.migration.plan import make_plan
 from compat.reading import Installed, inspect_all
 

@@ -7,7 +7,7 @@ import pytest
 
 from compat.errors import RefusedError
 from compat.migration import sources, writing
-from compat.migration.hints import Hints
+from compat.model.hints import Hints
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 FIRST, SQUARE = "_hidden_layers.0._model.0.weight", "_hidden_layers.1._model.0.weight"

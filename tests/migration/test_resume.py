@@ -12,7 +12,7 @@ import compat
 from compat.errors import InputError
 from compat.fixtures import Fixture
 from compat.migration import Report, batch, sources, stamps
-from compat.migration.hints import Hints
+from compat.model.hints import Hints
 from rllib_compat_guest import saving
 
 pytestmark = pytest.mark.usefixtures("local_ray")

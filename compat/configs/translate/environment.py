@@ -11,6 +11,7 @@ from compat.configs.draft import Draft
 from compat.configs.expressions import Call, Helper, Named, brief
 from compat.configs.trust import NotAllowed, load, name_of, reference
 from compat.errors import InputError
+from compat.releases.quirks import Quirk
 
 _GAMES = (
     "Adventure AirRaid Alien Amidar Assault Asterix Asteroids Atlantis BankHeist BattleZone "
@@ -118,7 +119,7 @@ def _end_episodes(draft: Draft, env: Any) -> Any:
     never = bool(draft.get("no_done_at_end"))
     if never and endless:
         draft.ignore("no_done_at_end", "Episodes end at a time limit, which values now look past.")
-    elif not never and not draft.request.release.has("time limits bootstrap"):
+    elif not never and not draft.request.release.has(Quirk.TIME_LIMITS_BOOTSTRAP):
         draft.differences.append(
             "An episode cut by a time limit counted as ended. Now its last value is bootstrapped."
         )
@@ -158,6 +159,6 @@ def translate(draft: Draft) -> None:
         draft.refuse("env", str(error))
         return
     release = request.release
-    if is_gymnasiums(env) and release.stated and not release.has("env_config reaches gym.make"):
+    if is_gymnasiums(env) and release.stated and not release.has(Quirk.ENV_CONFIG_REACHES_MAKE):
         draft.ignore("env_config", "That release made Gym's own environments without it.")
     draft.put("env", _end_episodes(draft, env), "env")

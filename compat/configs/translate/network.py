@@ -12,6 +12,7 @@ from compat.configs.rules import MODEL_DICTS, Fate, find_rule
 from compat.configs.translate.environment import is_atari, is_gymnasiums, successor_id
 from compat.configs.trust import NotAllowed, is_rays
 from compat.reading import Instance
+from compat.releases.quirks import Quirk
 
 SPEC = Named("ray.rllib.core.rl_module.rl_module", "RLModuleSpec")
 MULTI_SPEC = Named("ray.rllib.core.rl_module.multi_rl_module", "MultiRLModuleSpec")
@@ -35,7 +36,7 @@ def fold_old_keys(draft: Draft) -> None:
         ),
     }
     release, given = draft.request.release, {entry.name for entry in draft.entries}
-    is_early = not release.has("vf_share_layers is read from model")
+    is_early = not release.has(Quirk.MODEL_SHARES_LAYERS)
     for old, names in stands_for.items():
         if old not in draft.settings:
             continue
@@ -62,9 +63,9 @@ def _overrule(draft: Draft, name: str, old: str, value: Any) -> None:
 def complete_sac_models(draft: Draft) -> None:
     """A model dict of SAC's that was given in part got the rest from `model`, tanh included."""
     request = draft.request
-    if not request.release.has("SAC's model dicts replace their defaults"):
+    if not request.release.has(Quirk.SAC_MODELS_REPLACE_DEFAULTS):
         return
-    follows = request.release.has("SAC's model dicts start from model")
+    follows = request.release.has(Quirk.SAC_MODELS_FOLLOW_MODEL)
     base = draft.settings if follows else default_settings(request, request.release.listed)
     given = {entry.name for entry in draft.entries}
     for section in MODEL_DICTS[1:]:
@@ -239,7 +240,7 @@ def _from_model_config(draft: Draft) -> None:
         else:
             modules = tuple(it for it in draft.today if it.startswith("model_config."))
             draft.verdicts[name] = unknown(name, extra=modules)
-    fuses = draft.request.release.has("SAC fuses two encoders")
+    fuses = draft.request.release.has(Quirk.SAC_FUSES_ENCODERS)
     if draft.algorithm == "SAC" and not (custom or fuses):
         used = draft.today | draft.out
         for part in ("hiddens", "activation"):
@@ -266,7 +267,7 @@ def translate(draft: Draft) -> None:
     _module_spec(draft)
     if request.source_api == "old":
         _from_old_model(draft)
-    elif request.release.has("RLModules read model_config") or draft.under("model_config"):
+    elif request.release.has(Quirk.MODULES_READ_MODEL_CONFIG) or draft.under("model_config"):
         _from_model_config(draft)
     else:
         _from_hybrid_model(draft)

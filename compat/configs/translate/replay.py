@@ -5,6 +5,7 @@ from __future__ import annotations
 from compat.configs.draft import Draft
 from compat.configs.translate.agents import is_multi_agent
 from compat.configs.trust import is_rays, name_of
+from compat.releases.quirks import Quirk
 
 _TYPE, _CAPACITY, _ALPHA, _BETA, _FLOOR = (
     f"replay_buffer_config.{key}"
@@ -35,7 +36,7 @@ def _annealing(draft: Draft, prioritized: bool) -> None:
     moves = prioritized and draft.get(final, draft.get(_BETA)) != draft.get(_BETA)
     release = draft.request.release
     draft.ignore(_ANNEALING, "Beta did not move in the old run.")
-    was_read = not (release.stated and release.has("beta is never annealed"))
+    was_read = not (release.stated and release.has(Quirk.BETA_NEVER_ANNEALED))
     if moves and final in draft.changed and was_read:
         draft.refuse(final, "No buffer anneals beta today. Drop it, or set a constant beta.")
 

@@ -8,6 +8,7 @@ from typing import Any
 from compat.configs.algorithms import REMOVED
 from compat.configs.draft import Draft
 from compat.configs.expressions import Helper
+from compat.releases.quirks import Quirk
 
 _RATES = {"actor_lr": "actor", "critic_lr": "critic", "alpha_lr": "entropy"}
 
@@ -57,7 +58,7 @@ def value_clipping(draft: Draft) -> None:
     """PPO's `vf_clip_param` once limited how far a prediction moved, and now caps the loss."""
     if draft.request.source_algorithm != "PPO":
         return
-    if draft.request.release.has("vf_clip_param caps the loss"):
+    if draft.request.release.has(Quirk.VF_CLIP_CAPS_LOSS):
         return
     change = (
         "`vf_clip_param` limited how far a value prediction moved. Now it caps the squared error, "
@@ -141,7 +142,7 @@ def asynchronous(draft: Draft) -> None:
 
 def _sac_rates(draft: Draft) -> None:
     source = draft.request
-    one_rate = source.source_api != "old" and not source.release.has("SAC has three rates")
+    one_rate = source.source_api != "old" and not source.release.has(Quirk.SAC_HAS_THREE_RATES)
     rate = draft.get("lr")
     draft.ignore("lr", "SAC has a learning rate for each network, and never read this one.")
     for name, part in _RATES.items():

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from compat.migration.networks.tensors import Tensor, derived
+from compat.model.tensors import Tensor, derived
 
 _WHY = "the advantage and value heads are merged into one that gives the same Q-values"
 

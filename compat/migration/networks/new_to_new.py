@@ -11,7 +11,7 @@ from compat.errors import RefusedError
 from compat.migration.networks.convolutions import conv_filters
 from compat.migration.networks.dueling import merge_heads
 from compat.migration.networks.source import Source
-from compat.migration.networks.tensors import NO_CLIP, Network, Tensor, is_constant, widths
+from compat.model.tensors import NO_CLIP, Network, Tensor, is_constant, widths
 
 #: Where each algorithm keeps the encoder and the head that choose the action.
 _ENCODERS = ("encoder.actor_encoder", "encoder.encoder", "pi_encoder", "encoder")

@@ -15,7 +15,7 @@ from compat.migration.errors import NotExactError
 from compat.migration.networks.convolutions import conv_filters
 from compat.migration.networks.dueling import chain, merge_heads
 from compat.migration.networks.source import Source
-from compat.migration.networks.tensors import NO_CLIP, Network, Tensor, layers, unused, widths
+from compat.model.tensors import NO_CLIP, Network, Tensor, layers, unused, widths
 
 #: Settings that put a network beyond the new API's default modules.
 _OLD_ONLY = {

@@ -13,7 +13,7 @@ from compat.migration import action_scaling
 from compat.migration.errors import UnsavedWeightsError
 from compat.migration.networks.convolutions import conv_filters
 from compat.migration.networks.source import Source
-from compat.migration.networks.tensors import Network, Tensor, listing, unused, widths
+from compat.model.tensors import Network, Tensor, listing, unused, widths
 
 _SAC_MODELS = {
     "action_model.": "policy_model_config",

@@ -13,7 +13,7 @@ from packaging.version import Version
 
 from compat.errors import RefusedError
 from compat.migration.networks import keras_lists, tensorflow
-from compat.migration.networks.tensors import Tensor, Tensors, layers, saved
+from compat.model.tensors import Tensor, Tensors, layers, saved
 from compat.reading import Policy, Ref
 
 #: Ways in which earlier releases computed, each with the first release that no longer did.

@@ -3,42 +3,47 @@
 from __future__ import annotations
 
 from compat.errors import InputError
-from compat.migration.acting_settings import SCALING
-from compat.migration.environment import Environment
-from compat.migration.networks.source import Source
-from compat.migration.space_comparison import misfit, rescaling, shown
-from compat.migration.spaces import Pair
+from compat.model.acting_settings import SCALING
+from compat.model.environment import Environment
+from compat.model.facts import Facts
+from compat.model.space_comparison import misfit, rescaling, shown
+from compat.model.spaces import Pair
+from compat.releases.algorithms import Family
 
 
-def require_fitting_env(source: Source, env: Environment) -> list[str]:
+def require_fitting_env(facts: Facts, env: Environment) -> list[str]:
     """Refuse an env whose spaces the policy cannot take. Return what had to be assumed."""
     if env.is_named_by_user and not env.seen.spaces:
         return [f"The env has the policies' spaces. It could not be made: {env.seen.why_not}."]
-    if why := env_misfit(source, env):
+    if why := env_misfit(facts, env):
         raise InputError(
-            f"The policy {source.policy.id!r} does not fit the env {env.name}: {why}\n"
+            f"The policy {facts.policy.id!r} does not fit the env {env.name}: {why}\n"
             "Name the env that it was trained on, or a wrapper that has its spaces, with --env."
         )
     return []
 
 
-def env_misfit(source: Source, env: Environment) -> str | None:
+def env_misfit(facts: Facts, env: Environment) -> str | None:
     """How the env's spaces differ from the policy's, showing both. None if they fit."""
-    policy_id, by_agent = source.policy.id, env.seen.spaces
+    policy_id, by_agent = facts.policy.id, env.seen.spaces
     owners = {agent: env.policy_of(agent) for agent in by_agent if agent is not None}
     if own := [agent for agent, owner in owners.items() if owner == policy_id]:
-        return next(filter(None, (_pair_misfit(source, by_agent[it]) for it in own)), None)
+        return next(filter(None, (_pair_misfit(facts, by_agent[it]) for it in own)), None)
     # Where the mapping does not place an agent, it is enough that the policy fits one such.
-    unplaced = [pair for agent, pair in by_agent.items() if owners.get(agent) not in env.policy_ids]
-    reasons = [_pair_misfit(source, pair) for pair in unplaced]
+    unplaced = [
+        pair
+        for agent, pair in by_agent.items()
+        if owners.get(agent) not in env.run.snapshot.policies
+    ]
+    reasons = [_pair_misfit(facts, pair) for pair in unplaced]
     return reasons[0] if reasons and all(reasons) else None
 
 
-def _pair_misfit(source: Source, pair: Pair) -> str | None:
-    scales = source.algorithm == "SAC" or any(source.settings.get(key) for key in SCALING)
+def _pair_misfit(facts: Facts, pair: Pair) -> str | None:
+    scales = facts.family is Family.SOFT_ACTOR or any(facts.settings.get(key) for key in SCALING)
     sides = (
-        ("observation", source.observation_space, pair[0], misfit),
-        ("action", source.action_space, pair[1], rescaling if scales else misfit),
+        ("observation", facts.observation_space, pair[0], misfit),
+        ("action", facts.action_space, pair[1], rescaling if scales else misfit),
     )
     for side, trained, found, compare in sides:
         if why := compare(trained, found):

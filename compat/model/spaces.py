@@ -16,6 +16,7 @@ from gymnasium import spaces
 
 from compat.configs.files import parse_file
 from compat.errors import InputError
+from compat.model.policy_model import Place
 
 Pair = tuple[gym.Space[Any], gym.Space[Any]]
 
@@ -79,6 +80,18 @@ def parts(space: gym.Space[Any] | None) -> dict[Any, gym.Space[Any]]:
     if isinstance(space, spaces.Dict):
         return dict(space.spaces)
     return dict(enumerate(space.spaces)) if isinstance(space, spaces.Tuple) else {}
+
+
+def leaves(space: gym.Space[Any], *, sort: bool = False) -> dict[Place, gym.Space[Any]]:
+    """The spaces that have no parts, by place: in the space's own order, or with sorted keys."""
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        return {(): space}
+    inner = parts(space)
+    return {
+        (key, *place): leaf
+        for key in (sorted(inner) if sort else inner)
+        for place, leaf in leaves(inner[key], sort=sort).items()
+    }
 
 
 @contextmanager

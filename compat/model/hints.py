@@ -18,6 +18,7 @@ class Hints:
     """The command's options, and the library's keyword arguments of the same names."""
 
     algorithm: str | None = None
+    from_ray: str | None = None  #: the release that wrote it, where the files do not say
     api: str | None = None
     env: Any = None  #: a Gymnasium id, "MODULE:FACTORY", or the factory itself
     spaces: Any = None  #: a file, a dict like its content, or an (observation, action) pair
@@ -55,6 +56,7 @@ class Hints:
         """What was given, under the names of the command's options."""
         options = {
             "algorithm": self.algorithm,
+            "from-ray": self.from_ray,
             "api": self.api,
             "env": self.env and _shown(self.env),
             "spaces": self.spaces and _shown(self.spaces),

@@ -9,16 +9,21 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
-from ray.rllib.utils.spaces.space_utils import flatten_space
 
 from compat.errors import RefusedError
-from compat.migration.networks import keras_lists
-from compat.migration.networks.convolutions import channels_first
-from compat.migration.networks.tensors import Tensor, Tensors, derived, layers, listing
+from compat.model.decoding import keras_lists
+from compat.model.decoding.convolutions import channels_first
+from compat.model.spaces import leaves
+from compat.model.tensors import Tensor, Tensors, derived, layers, listing
+from compat.releases.algorithms import Family
+from compat.releases.quirks import Quirk
+
+if TYPE_CHECKING:
+    from compat.model.facts import Facts
 
 #: A Keras layer's name, less the suffix that a second copy gets, and the torch submodule for it.
 _HOMES = {
@@ -51,40 +56,23 @@ class _Layer:
     leaves: Tensors = field(default_factory=dict)
 
 
-def to_torch(
-    tensors: Tensors,
-    algorithm: str,
-    settings: Mapping[str, Any],
-    observations: gym.Space[Any],
-    *,
-    listed: bool,
-    bare_vectors: bool,
-) -> Tensors:
-    """Rename and transpose. A target network, where one was saved, goes under `target.`.
-
-    With `bare_vectors`, a `ComplexInputNetwork` has branches only for images.
-    """
+def to_torch(tensors: Tensors, facts: Facts) -> Tensors:
+    """Rename and transpose. A target network, where one was saved, goes under `target.`."""
+    settings, observations, family = facts.settings, facts.observation_space, facts.family
     if settings.get("model.use_attention"):
-        raise RefusedError(
-            "TensorFlow's attention network has biases and a normalisation constant that torch's "
-            "does not have, so neither API can hold it exactly."
-        )
-    is_image = len(observations.shape or ()) == 3
-    if is_image and settings.get("model.post_fcnet_hiddens") and algorithm != "SAC":
-        raise RefusedError(
-            "TensorFlow's image network activates the last of its post_fcnet_hiddens and torch's "
-            "does not, so neither API can hold it exactly."
-        )
-    branches = _branches(observations, bare_vectors) if algorithm not in ("DQN", "SAC") else []
-    if listed:
+        raise RefusedError("TensorFlow's attention network is not known here.")
+    branches = []
+    if family is Family.ACTOR_CRITIC:
+        branches = _branches(observations, facts.has(Quirk.BARE_VECTOR_BRANCHES))
+    if facts.policy.layout == "listed":
         wanted = branches if _may_branch(observations, settings) else []
-        tensors = keras_lists.named(list(tensors.values()), algorithm, settings, wanted)
+        tensors = keras_lists.named(list(tensors.values()), family, settings, wanted)
     result, found = _sort_out(tensors)
     if branches and _is_branched(found):
         return result | _branched(found, branches)
     copies = _copies(found)
-    prefixes = _SAC_NETWORKS if algorithm == "SAC" else ("", "target.")
-    if algorithm == "SAC" and any(layer.name == "action_out" for layer in found):
+    prefixes = _SAC_NETWORKS if family is Family.SOFT_ACTOR else ("", "target.")
+    if family is Family.SOFT_ACTOR and any(layer.name == "action_out" for layer in found):
         prefixes = ("", "target.")
     if len(copies) > len(prefixes):
         raise _unknown(tensors)
@@ -204,7 +192,7 @@ def _reordered(weight: Tensor, order: np.ndarray) -> Tensor:
 def _branches(space: gym.Space[Any], bare_vectors: bool) -> list[str]:
     """The sub-networks of a `ComplexInputNetwork`, in the order in which they were saved."""
     kinds: dict[str, list[int]] = {"cnn": [], "one_hot": [], "flatten": []}
-    for index, leaf in enumerate(flatten_space(space)):
+    for index, leaf in enumerate(leaves(space).values()):
         if len(leaf.shape or ()) == 3:
             kinds["cnn"].append(index)
         elif not bare_vectors:
@@ -216,7 +204,7 @@ def _branches(space: gym.Space[Any], bare_vectors: bool) -> list[str]:
 def _may_branch(space: gym.Space[Any], settings: Mapping[str, Any]) -> bool:
     if isinstance(space, gym.spaces.Box):
         return len(space.shape) not in (1, 3)
-    grids = any(len(leaf.shape or ()) > 1 for leaf in flatten_space(space))
+    grids = any(len(leaf.shape or ()) > 1 for leaf in leaves(space).values())
     return grids or bool(settings.get("_disable_preprocessor_api"))
 
 

@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-from contextlib import closing
+import sys
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
-from ray.rllib.env.multi_agent_env import MultiAgentEnv
-from ray.tune.registry import ENV_CREATOR, _global_registry
 
-from compat.configs import Conversion
 from compat.configs.expressions import brief
+from compat.configs.interface import convert_config
+from compat.configs.live_env import make_env
 from compat.configs.spaces import to_gymnasium
 from compat.configs.translate.environment import is_gymnasiums, successor_id
-from compat.configs.trust import name_of
-from compat.envs import bind_env
+from compat.configs.trust import Trust, load, name_of
 from compat.errors import CompatError
-from compat.migration.converting import Converter
-from compat.migration.hints import Hints
-from compat.migration.spaces import Pair
+from compat.model.run import Run
+from compat.model.spaces import Pair
+from compat.releases.quirks import Quirk
 from compat.user_code import resolve
-from rllib_compat_guest.live.base import policy_of
-from rllib_compat_guest.rollouts import make_env
 
 
 @dataclass(frozen=True)
@@ -40,47 +37,41 @@ class Seen:
 class Environment:
     """The env that the user or the config names."""
 
-    converter: Converter  #: of the whole run
-
-    @property
-    def conversion(self) -> Conversion:
-        """The run's settings, with the user's over them."""
-        return self.converter.survey
-
-    @property
-    def hints(self) -> Hints:
-        """What the user gave."""
-        return self.converter.hints
-
-    @property
-    def policy_ids(self) -> list[str]:
-        """Those that the checkpoint has."""
-        return list(self.converter.snapshot.policies)
+    run: Run
 
     @property
     def is_named_by_user(self) -> bool:
         """Whether an option names the env or sets its arguments, in any of the ways."""
-        keys = (*self.hints.replacements, *(self.converter.own or ()))
-        return bool(self.hints.env) or any(
+        keys = (*self.run.hints.replacements, *(self.run.own or ()))
+        return bool(self.run.hints.env) or any(
             str(key).partition(".")[0] in ("env", "env_config") for key in keys
         )
 
     @property
     def is_gymnasiums(self) -> bool:
         """Whether it is one of Gymnasium's own, whose spaces are as they always were."""
-        env = successor_id(self.name) or self.name
-        return is_gymnasiums(env) and "mujoco" not in str(gym.registry[env].entry_point)
+        env = self._gymnasium_id
+        return env is not None and "mujoco" not in str(gym.registry[env].entry_point)
+
+    @property
+    def _named(self) -> Any:
+        return self.run.hints.env or self.run.settings.get("env")
 
     @property
     def name(self) -> str:
         """What the user or the config calls it."""
-        env = self.hints.env or self.conversion.settings.get("env")
-        return name_of(env) or brief(env)
+        return name_of(self._named) or brief(self._named)
+
+    @property
+    def _gymnasium_id(self) -> str | None:
+        if not isinstance(self._named, str):
+            return None
+        return self._named if is_gymnasiums(self._named) else successor_id(self._named)
 
     @property
     def factory(self) -> Any:
         """What `--env MODULE:FACTORY` names, if it was given."""
-        env = self.hints.env
+        env = self.run.hints.env
         if isinstance(env, str):
             return resolve(env) if ":" in env else None
         return env
@@ -106,11 +97,16 @@ class Environment:
             return None
 
     def policy_of(self, agent: Any) -> str | None:
-        """The policy that acts for an agent, if there is a function that says."""
-        try:
-            return policy_of(self.conversion, agent)
-        except Exception:  # It may be absent, or need a running episode.
-            return None
+        """The policy that acts for an agent, by the mapping function or else by the probe."""
+        with suppress(Exception):  # It may be absent, not ours to import, or need an episode.
+            given = self.run.settings["policy_mapping_fn"]
+            mapping = load(Trust(self.run.hints.imports).code(given, "policy_mapping_fn"))
+            for arguments in ((agent, None), (agent, None, None)):
+                with suppress(TypeError):
+                    return str(mapping(*arguments))
+            return str(mapping(agent))
+        probes = self.run.opened.probes.values()
+        return next((it.policy for it in probes if it.is_mapped and it.agent == agent), None)
 
     def agents_of(self, policy_id: str) -> list[Any]:
         """The env's agents that may use a policy."""
@@ -119,8 +115,30 @@ class Environment:
         pairs = list(self.seen.spaces.values())
         return mapped or (agents if all(pair == pairs[0] for pair in pairs) else [])
 
+    @cached_property
+    def _conversion(self) -> Any:
+        """Of the env's own keys alone, so that no other key can stand in the way."""
+        settings, hints = self.run.settings, self.run.hints
+        config = {key: settings.get(key) for key in ("env", "env_config", "preprocessor_pref")}
+        config["model"] = {key: settings.get(f"model.{key}") for key in ("dim", "framestack")}
+        inside = {
+            key: it for key, it in hints.replacements.items() if key.startswith("env_config.")
+        }
+        return convert_config(
+            config,
+            algorithm="PPO",
+            from_ray=str(self.run.ray),
+            env=hints.env,
+            imports=hints.imports,
+            replacements=inside,
+            drop=[key for key in hints.drop if key.startswith("env_config")],
+            strict=False,
+        )
+
     def _bound(self) -> Seen:
-        bound = bind_env(self.factory, self.conversion.settings.get("env_config"))
+        from compat.envs import bind_env
+
+        bound = bind_env(self.factory, self._conversion.settings.get("env_config"))
         notes = list(bound.notes)
         if bound.needs_package:
             notes.append("This env is adapted as it is made, so restoring needs rllib-compat too.")
@@ -128,23 +146,24 @@ class Environment:
         return Seen(dict(bound.agent_spaces or alone), tuple(notes), "", bound.needs_package)
 
     def _make(self) -> Any:
-        config = self.conversion.config
-        env = config.env
-        if env is None:
-            raise CompatError("no env is named that may be imported")
-        users = self.is_named_by_user or self.hints.imports
-        if isinstance(env, str) and not (
-            is_gymnasiums(env)
-            or _global_registry.contains(ENV_CREATOR, env)
-            or (users and env in gym.registry)
-        ):
-            raise CompatError(f"the env {env!r} is not registered")
-        return make_env(env, config.env_config)
+        """Gymnasium's own envs need no Ray. Any other is the user's to offer, by some option."""
+        settings, hints = self.run.settings, self.run.hints
+        if self._named is None:
+            raise CompatError("no env is named")
+        if self._gymnasium_id:
+            arguments = Trust().data(settings.get("env_config") or {}, "env_config")
+            reaches = self.run.release.has(Quirk.ENV_CONFIG_REACHES_MAKE)
+            return gym.make(self._gymnasium_id, **(arguments if reaches else {}))
+        is_offered = self.is_named_by_user or bool(hints.imports)
+        may_be_registered = "ray.tune.registry" in sys.modules
+        if not (is_offered or may_be_registered or self.name.startswith(("ray.", "gym"))):
+            raise CompatError(f"the env {self.name!r} is neither registered nor imported")
+        return make_env(self._conversion, trusts_gymnasium=is_offered)
 
 
 def _spaces_of(env: Any) -> dict[Any, Pair]:
     core = getattr(env, "unwrapped", env)
-    if not isinstance(core, MultiAgentEnv):
+    if not hasattr(core, "get_observation_space"):  # as RLlib's MultiAgentEnv has
         return {None: (to_gymnasium(env.observation_space), to_gymnasium(env.action_space))}
     agents = core.possible_agents or core.agents or sorted(core._agent_ids, key=str)
     return {

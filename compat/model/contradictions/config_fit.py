@@ -18,18 +18,19 @@ from compat.configs.expressions import brief, same
 from compat.configs.spaces import to_gymnasium
 from compat.configs.trust import name_of
 from compat.errors import RefusedError
-from compat.migration.acting_settings import changes_actions, shapes_network
-from compat.migration.converting import ALGORITHMS, Converter
-from compat.migration.env_fit import env_misfit
-from compat.migration.environment import Environment
-from compat.migration.errors import ForeignConfigError
-from compat.migration.layering import policies_in, policy_overrides, stated
-from compat.migration.networks.architecture import Mismatch, mismatches, module_mismatches
-from compat.migration.networks.source import Source
-from compat.migration.networks.tensors import Network, listing
-from compat.migration.overrides import Override
-from compat.migration.space_comparison import misfit, shown
-from compat.migration.spaces import SIDES
+from compat.model.acting_settings import changes_actions, shapes_network
+from compat.model.contradictions.architecture import mismatches, module_mismatches
+from compat.model.contradictions.env_fit import env_misfit
+from compat.model.decoding.modules import own_classes
+from compat.model.environment import Environment
+from compat.model.errors import ForeignConfigError
+from compat.model.facts import Facts
+from compat.model.layering import policies_in, policy_overrides, stated
+from compat.model.run import Api, Run
+from compat.model.settings import Settings
+from compat.model.space_comparison import misfit, shown
+from compat.model.spaces import SIDES
+from compat.model.tensors import listing
 from compat.reading import Policy, Snapshot, Space
 
 _PLAIN = (bool, int, float, str, list, tuple)
@@ -64,7 +65,7 @@ def _foreign(snapshot: Snapshot, reasons: list[str]) -> ForeignConfigError:
     )
 
 
-def require_same_run(saved: Converter) -> None:
+def require_same_run(saved: Run) -> None:
     """Refuse a config beside the checkpoint that the checkpoint or another copy contradicts."""
     snapshot = saved.snapshot
     reasons = [*_other_policies(snapshot), *_other_algorithm(saved, snapshot.config or {})]
@@ -76,18 +77,19 @@ def require_same_run(saved: Converter) -> None:
         raise _foreign(snapshot, list(dict.fromkeys(reasons)))
 
 
-def require_own_config(saved: Converter, source: Source) -> list[str]:
-    """Refuse a config beside the checkpoint that is for another network or env than `source`.
+def require_own_config(facts: Facts) -> list[str]:
+    """Refuse a config beside the checkpoint that is for another network or env than this policy's.
 
     One that says nothing of the model may be only a part of the run's. That is returned, as an
     assumption.
     """
-    snapshot, name = saved.snapshot, source.policy.id
-    source = replace(source, settings=saved.survey.for_policy(name))
-    _require_same_env(saved, source)
-    names = _stated_for(snapshot.config, name)
+    saved = facts.run.as_saved
+    snapshot = saved.snapshot
+    facts = replace(facts, settings=_beside(saved, facts.policy))
+    _require_same_env(saved, facts)
+    names = _stated_for(snapshot.config, facts.policy.id)
     has_model = any(name.startswith(("model.", "policy_model_config.")) for name in names)
-    found = list(mismatches(source))
+    found = list(mismatches(facts))
     unsaid = [it for it in found if it.name.endswith("hiddens") and it.name not in names]
     if reasons := [str(it) for it in found if has_model or it not in unsaid]:
         raise _foreign(snapshot, reasons)
@@ -98,43 +100,41 @@ def require_own_config(saved: Converter, source: Source) -> list[str]:
     ]
 
 
-def require_fitting_options(converter: Converter, source: Source, changes: list[Override]) -> None:
-    """Refuse a given setting that the weights of an old-API model cannot have."""
-    given = {change.name for change in changes}
-    if converter.snapshot.config is None:
-        given |= _stated_for(converter.own, source.policy.id)
+def require_fitting_options(facts: Facts) -> None:
+    """Refuse a given setting that the weights cannot have."""
+    given = {fact.name for fact in facts.settings.changed_by_user()}
+    if facts.run.snapshot.config is None:
+        given |= _stated_for(facts.run.own, facts.policy.id)
+    if not given:
+        return
     given |= {name.replace("post_fcnet", "fcnet") for name in given}
-    if given:
-        _refuse(converter, source, [it for it in mismatches(source) if it.name in given])
-
-
-def require_fitting_module(
-    converter: Converter, source: Source, network: Network, changes: list[Override]
-) -> None:
-    """Refuse a given setting that the weights of one of Ray's RLModules cannot have."""
-    shaping = [it for it in changes if shapes_network(it.name) or it.key == "conv_filters"]
-    given = {change.name: change.given for change in shaping}
-    _refuse(converter, source, list(module_mismatches(given, network.config)))
-
-
-def _refuse(converter: Converter, source: Source, found: list[Mismatch]) -> None:
+    found = [it for it in mismatches(facts) if it.name in given]
+    if facts.api is not Api.OLD and not own_classes(facts.policy):
+        found = list(module_mismatches(facts))
     if found:
         raise RefusedError(
-            f"The weights of {source.policy.id!r} do not fit "
-            f"{converter.own_source or 'the options'}: {'; '.join(map(str, found))}. Give the "
+            f"The weights of {facts.policy.id!r} do not fit "
+            f"{facts.run.own_source or 'the options'}: {'; '.join(map(str, found))}. Give the "
             "config of the run that wrote this checkpoint, or leave that setting as it was saved."
         )
 
 
-def _require_same_env(saved: Converter, source: Source) -> None:
+def _beside(saved: Run, policy: Policy) -> Settings:
+    """A policy's settings by the config alone, without those that the worker saved of it."""
+    listed = policies_in(saved.snapshot.config).get(policy.id)
+    is_unknown = listed is not None and listed.opaque
+    return saved.settings_of(policy if is_unknown else replace(policy, config={}))
+
+
+def _require_same_env(saved: Run, facts: Facts) -> None:
     """The config's env is a witness of the run's spaces, if it is one that cannot have changed."""
-    env = Environment(replace(saved, hints=replace(saved.hints, env=None, replacements={})))
-    why = env_misfit(source, env) if env.is_gymnasiums else None
+    env = Environment(replace(saved, hints=replace(saved.hints, env=None)))
+    why = env_misfit(facts, env) if env.is_gymnasiums else None
     if why is None:
         return
-    if source.policy.observation_space is not None:
+    if facts.policy.observation_space is not None:
         raise _foreign(saved.snapshot, [f"for its env {env.name}, {why}"])
-    if flatdim(env.seen.spaces[None][0]) == flatdim(source.observation_space):
+    if flatdim(env.seen.spaces[None][0]) == flatdim(facts.observation_space):
         # The weights fit both, so they cannot tell which is right.
         raise RefusedError(
             f"The given spaces or env are not those of {env.name}, which the run was on according "
@@ -154,12 +154,12 @@ def _other_policies(snapshot: Snapshot) -> Iterator[str]:
         yield f"it has the policies {listing(sorted(listed))}, not {listing(sorted(saved))}"
 
 
-def _other_algorithm(saved: Converter, config: Mapping[str, Any]) -> Iterator[str]:
+def _other_algorithm(saved: Run, config: Mapping[str, Any]) -> Iterator[str]:
     """Old releases refused another algorithm's keys. One alone may be a subclass's own."""
-    algorithm = saved.survey.source_algorithm
-    if algorithm not in ALGORITHMS or saved.hints.algorithm:
+    algorithm = saved.algorithm
+    if algorithm not in releases.ONLINE or saved.hints.algorithm:
         return
-    others = {key for name in ALGORITHMS for key in _keys_of(name)} - _keys_of(algorithm)
+    others = {key for name in releases.ONLINE for key in _keys_of(name)} - _keys_of(algorithm)
     if len(keys := sorted(others.intersection(config))) > 1:
         yield f"it sets {listing(keys)}, which {algorithm} does not have"
 
@@ -171,15 +171,15 @@ def _keys_of(algorithm: str) -> set[str]:
     }
 
 
-def _against_policy(saved: Converter, policy: Policy) -> Iterator[str]:
+def _against_policy(saved: Run, policy: Policy) -> Iterator[str]:
     """The config against what the worker saved of one policy, besides its weights."""
-    config, survey = saved.snapshot.config, saved.survey
+    config = saved.snapshot.config
     names = stated(config)
     framework = "torch" if names.get("use_pytorch") is True else names.get("framework")
     is_named = framework in ("torch", "tf", "tf2", "tfe") and policy.framework
     if is_named and (framework == "torch") != (policy.framework == "torch"):
         yield f"framework is {framework}, but the weights are {policy.framework}'s"
-    kinds = [it.get("observation_filter") for it in (survey.settings, survey.for_policy(policy.id))]
+    kinds = [it.get("observation_filter") for it in (saved.settings, _beside(saved, policy))]
     if policy.filter and policy.filter.leaves and set(kinds) <= {None, "NoFilter"}:
         yield f"it asks for no observation filter, but a {policy.filter.kind} was saved"
     if not policy.filter and all(str(kind).endswith("MeanStdFilter") for kind in kinds):
@@ -192,29 +192,25 @@ def _against_policy(saved: Converter, policy: Policy) -> Iterator[str]:
             if misfit(then, declared):
                 yield f"its {side} is {shown(declared)}, but {shown(then)} was saved"
     if spec and not spec.opaque and policy.action_space is not None:  # The worker saved its spec.
-        ours, theirs = ({**survey.settings, **stated(it.config)} for it in (spec, policy))
+        ours, theirs = ({**saved.settings, **stated(it.config)} for it in (spec, policy))
         yield from (f"for {policy.id!r}, the saved {it}" for it in _differences(ours, theirs))
 
 
-def _against_copy(saved: Converter, copy: dict[str, Any]) -> Iterator[str]:
+def _against_copy(saved: Run, copy: dict[str, Any]) -> Iterator[str]:
     """Only what decides the actions counts: Tune's schedulers change the rest during a run."""
     if reasons := list(_other_algorithm(saved, copy)):
         yield from reasons
         return
-    other = replace(saved, snapshot=replace(saved.snapshot, config=copy))
-    unread = {key.key for it in (saved, other) for key in it.survey.blockers}
-    unread = set(stated(dict.fromkeys(unread)))
+    other = saved.with_snapshot(replace(saved.snapshot, config=copy))
     # Where only one copy gives a layer's size, the weights are the judge.
     one_sided = stated(saved.snapshot.config).keys() ^ stated(copy).keys()
-    unread.update(filter(shapes_network, one_sided))
+    unread = set(filter(shapes_network, one_sided))
     opaque = [
         it.opaque for one in (saved.snapshot.config, copy) for it in policies_in(one).values()
     ]
-    for name in [""] if any(opaque) else saved.snapshot.policies:
-        ours, theirs = (
-            {key: value for key, value in it.survey.for_policy(name).items() if key not in unread}
-            for it in (saved, other)
-        )
+    for policy in [None] if any(opaque) else saved.snapshot.policies.values():
+        both = (_beside(it, policy) if policy else it.settings for it in (saved, other))
+        ours, theirs = ({key: it[key] for key in it if key not in unread} for it in both)
         yield from _differences(ours, theirs)
     here, there = (_env_name(it.get("env")) for it in (saved.snapshot.config or {}, copy))
     if here and there and here != there:

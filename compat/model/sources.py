@@ -1,4 +1,4 @@
-"""What to migrate: checkpoints, or fixtures, which are checkpoints that come with a probe."""
+"""What to work on: checkpoints, or fixtures, which are checkpoints that come with a probe."""
 
 from __future__ import annotations
 
@@ -7,11 +7,8 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
-
-from packaging.version import Version
 
 from compat import reading
 from compat.errors import InputError, RefusedError
@@ -20,9 +17,6 @@ from compat.reading import Policy, Ref, Snapshot, Versions
 from compat.reading.non_finite import non_finite
 from compat.reading.old_api import SPEC_FIELDS
 from rllib_compat_guest import probe
-
-#: The builder sets state that Ray keeps private, so it is tied to the releases it was proved on.
-OLDEST_RAY = "2.61"
 
 
 @dataclass(frozen=True)
@@ -127,19 +121,23 @@ def _inert(value: Any) -> Any:
     return value
 
 
-def require_weights(snapshot: Snapshot) -> None:
-    """Refuse what no hint could mend, before asking the user for any."""
-    if not snapshot.policies:
+def choose_policy(snapshot: Snapshot, policy_id: str | None) -> str:
+    """The policy that was asked for. None means the only one, else `default_policy`."""
+    known, missing = list(snapshot.policies), snapshot.missing_policies
+    if not known:
         raise RefusedError(f"{snapshot.path} holds no policy.")
-    for policy in snapshot.policies.values():
-        if policy.layout == "flat":
-            raise RefusedError(
-                f"{snapshot.path} holds its weights as one flat vector of "
-                f"{policy.weights['flat'].size} numbers, without names or shapes, as Ray did "
-                "before 0.8. Their order depended on that TensorFlow graph, so splitting them into "
-                "layers would be a guess. Restore it in the Ray that wrote it, and export the "
-                "variables by name."
-            )
+    if policy_id is None and len(known) == 1 and not missing:
+        return known[0]
+    wanted = probe.DEFAULT_POLICY if policy_id is None else policy_id
+    if wanted in known:
+        return wanted
+    if wanted in missing or (policy_id is None and missing):
+        raise RefusedError(
+            f"{snapshot.path} lists policies whose weights are missing: {', '.join(missing)}. "
+            f"Fetch the whole checkpoint, or pass policy_id, one of: {', '.join(known)}."
+        )
+    problem = "has several policies" if policy_id is None else f"has no policy {policy_id!r}"
+    raise InputError(f"{snapshot.path} {problem}. Pass policy_id, one of: {', '.join(known)}.")
 
 
 def require_finite(snapshot: Snapshot, policies: Iterable[Policy]) -> None:
@@ -152,16 +150,3 @@ def require_finite(snapshot: Snapshot, policies: Iterable[Policy]) -> None:
                 f"{', '.join(names[:6])}{more}. Training had diverged, or the file is damaged. "
                 "Use an earlier checkpoint: `rllib-compat inspect` shows which ones are sound."
             )
-
-
-def require_supported_ray() -> None:
-    """Say so plainly if the installed Ray is not one that migration can build in."""
-    try:
-        found = version("ray")
-    except PackageNotFoundError:
-        found = None
-    if found is None or Version(found).release < Version(OLDEST_RAY).release:
-        raise RefusedError(
-            f"Migration needs Ray {OLDEST_RAY} or later, and this environment has "
-            f"{f'Ray {found}' if found else 'none'}. Run: pip install -U 'ray[rllib]'"
-        )

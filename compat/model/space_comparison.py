@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 from compat.configs.spaces import to_gymnasium
 from compat.errors import InputError, RefusedError
-from compat.migration.spaces import GivenSpaces, Pair, parts
+from compat.model.spaces import GivenSpaces, Pair, parts
 from compat.reading import Snapshot, Space
 
 AnySpace = gym.Space[Any]

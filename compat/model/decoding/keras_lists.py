@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from compat.errors import RefusedError
-from compat.migration.networks.tensors import Tensor, Tensors
+from compat.model.tensors import Tensor, Tensors
+from compat.releases.algorithms import Family
 
 _CELL = ["lstm/kernel", "lstm/recurrent_kernel", "lstm/bias"]
 
 
 def named(
-    stack: list[Tensor], algorithm: str, settings: Mapping[str, Any], branches: list[str]
+    stack: list[Tensor], family: Family, settings: Mapping[str, Any], branches: list[str]
 ) -> Tensors:
     """Give a list the names that graph mode would have saved.
 
@@ -27,12 +28,12 @@ def named(
     namer = _Namer(settings, stack)
     names = namer.branched(branches) if branches else []
     if not _fits(names, stack):
-        names = namer.variables(algorithm)
+        names = namer.variables(family)
     if not _fits(names, stack):
         raise RefusedError(
             f"TensorFlow saved {len(stack)} arrays without names, and they are not the "
             f"{len(names)} of the network that the config describes. Give the run's own config "
-            "with --config. A custom TensorFlow model cannot be migrated."
+            "with --config. A custom TensorFlow model cannot be rebuilt."
         )
     return dict(zip(names, stack, strict=True))
 
@@ -46,10 +47,10 @@ class _Namer:
     settings: Mapping[str, Any]
     stack: list[Tensor]
 
-    def variables(self, algorithm: str) -> list[str]:
-        if algorithm == "SAC":
+    def variables(self, family: Family) -> list[str]:
+        if family is Family.SOFT_ACTOR:
             return self._sac()
-        if algorithm == "DQN":
+        if family is Family.Q_LEARNING:
             return self._dqn()
         if self.settings.get("model.use_lstm"):
             return self._base("model", "none", reserved=7) + _CELL + _pairs(["logits", "values"])
@@ -141,8 +142,8 @@ def _pairs(names: list[str]) -> list[str]:
 def module_to_torch(tensors: Tensors, settings: Mapping[str, Any]) -> Tensors:
     """The list that a dense actor-critic RLModule saved: encoders first, then the two heads."""
     stack = list(tensors.values())
-    head = 2 * (len(settings.get("model.post_fcnet_hiddens") or ()) + 1)
-    shared = settings.get("model.vf_share_layers")
+    head = 2 * (len(settings.get("model_config.head_fcnet_hiddens") or ()) + 1)
+    shared = settings.get("model_config.vf_share_layers")
     encoders = (
         ["encoder.encoder"] if shared else ["encoder.actor_encoder", "encoder.critic_encoder"]
     )
@@ -151,7 +152,7 @@ def module_to_torch(tensors: Tensors, settings: Mapping[str, Any]) -> Tensors:
     if [tensor.value.ndim for tensor in stack] != [2, 1] * (sum(sizes.values()) // 2):
         raise RefusedError(
             "Of TensorFlow's RLModules, only the default dense one without free_log_std can be "
-            "migrated. The saved arrays have no names, and these are not its arrays."
+            "rebuilt. The saved arrays have no names, and these are not its arrays."
         )
     result = {}
     for prefix, size in sizes.items():

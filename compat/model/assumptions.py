@@ -1,0 +1,80 @@
+"""What had to be taken for granted, and which saved values the user replaced."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from compat.configs.expressions import brief
+from compat.model.acting_settings import SCALING, changes_actions
+from compat.model.facts import Facts
+from compat.model.run import Api, Run
+from compat.model.settings import Fact, Origin, Override
+
+
+def of_run(run: Run) -> Iterator[str]:
+    snapshot, chosen = run.snapshot, run.hints.algorithm
+    yield from run.opened.assumed
+    if chosen and not snapshot.algorithm:
+        yield f"The algorithm is {chosen}, as given. The checkpoint does not say."
+    elif run.algorithm and not chosen and (snapshot.algorithm_inferred or not snapshot.algorithm):
+        yield f"The algorithm is {run.algorithm}, going by the config and the weights."
+    elif not run.algorithm:
+        yield "The algorithm is PPO or one of its kin, such as A2C or IMPALA. They all act alike."
+    if not snapshot.ray.exact and not run.hints.from_ray:
+        yield f"Ray {run.ray} wrote it. The evidence allows {snapshot.ray}; --from-ray names one."
+
+
+def of_policy(facts: Facts) -> Iterator[str]:
+    snapshot = facts.run.snapshot
+    defaults = [it for it in facts.settings.decisive.values() if it.origin is Origin.DEFAULT]
+    lines = [*facts.doubts, *(_default(fact, facts.run) for fact in defaults)]
+    if snapshot.kind == "module" and snapshot.config is None:
+        lines.append(
+            "Observations go to the network as they are. A module holds no connectors, so if the "
+            "run had a filter, this acts differently: use the whole checkpoint."
+        )
+    yield from (f"{facts.policy.id}: {line}" for line in lines)
+
+
+def _default(fact: Fact, run: Run) -> str:
+    key = fact.name.rpartition(".")[2]
+    if key.endswith("activation"):
+        what = f"The activation is {fact.value} ({fact.name})"
+    elif key == "conv_filters":
+        what = "The strides are those for images of this size"
+    else:
+        what = f"{fact.name} is {brief(fact.value)}"
+    return f"{what}, the default of Ray {run.ray}. No config sets it, and weights do not show it."
+
+
+def _decides(facts: Facts, fact: Fact, is_opaque: bool) -> bool:
+    """A network that is the user's own code may read any of its model's settings."""
+    if fact.name in facts.settings.decisive:
+        return True
+    if not is_opaque or fact.name in SCALING or fact.name.endswith("custom_model"):
+        return False
+    if facts.api is Api.OLD:
+        return changes_actions(fact.name)
+    return fact.name.startswith("model_config.")
+
+
+def overrides(facts: Facts, *, is_opaque: bool) -> Iterator[Override]:
+    """A default counts as saved only where there is a config, which then left it in force."""
+    is_complete = facts.run.snapshot.config is not None or facts.api is not Api.OLD
+    for fact in facts.settings.changed_by_user():
+        was_saved = is_complete or (fact.replaced and fact.replaced.origin is Origin.SAVED)
+        if was_saved and _decides(facts, fact, is_opaque):
+            saved = fact.replaced and fact.replaced.value
+            yield Override(facts.policy.id, fact.name, saved, fact.value)
+
+
+def without_effect(facts: Facts, *, is_opaque: bool) -> Iterator[str]:
+    """A sentence for each acting setting that the user changed, and this policy does not read."""
+    changed = facts.settings.changed_by_user() if facts.run.snapshot.config is not None else []
+    read = {fact.name.rpartition(".")[2] for fact in changed if _decides(facts, fact, is_opaque)}
+    for fact in changed:
+        key = fact.name.rpartition(".")[2]
+        if changes_actions(fact.name) and key not in read and key != "custom_model":
+            yield f"The given {fact.name} has no effect on how {facts.policy.id} acts."
+        elif fact.name == "env_to_module_connector" and fact.value is None:
+            yield f"The given {fact.name} has no effect: the saved connectors are rebuilt."

@@ -1,0 +1,1 @@
+"""Sources that disagree on a fact. Each check refuses, and shows both sides."""

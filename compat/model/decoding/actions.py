@@ -1,0 +1,94 @@
+"""How the network's outputs became the env's action: a distribution, then scaling."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from compat.errors import RefusedError
+from compat.model.errors import NeedsCodeError
+from compat.model.facts import Facts
+from compat.model.policy_model import (
+    ActionPart,
+    Beta,
+    Categorical,
+    Deterministic,
+    Distribution,
+    Gaussian,
+    OutputStep,
+    SquashedGaussian,
+)
+from compat.model.run import Api
+from compat.model.spaces import leaves
+from compat.releases.algorithms import Family
+from compat.releases.quirks import Quirk
+
+_HIGHEST_LOG_STD = 2.0
+
+
+def decode_actions(facts: Facts) -> tuple[ActionPart, ...]:
+    if facts.settings.get("model.custom_action_dist") and facts.api is Api.OLD:
+        raise NeedsCodeError("It has an action distribution of its author's own.")
+    return tuple(
+        ActionPart(place, space, _distribution(facts, space), output_steps(facts, space))
+        for place, space in leaves(facts.action_space, sort=True).items()
+    )
+
+
+def _distribution(facts: Facts, space: gym.Space[Any]) -> Distribution:
+    if isinstance(space, spaces.Discrete):
+        return Categorical((int(space.n),))
+    if isinstance(space, spaces.MultiDiscrete):
+        return Categorical(tuple(map(int, space.nvec.flat)))
+    if not isinstance(space, spaces.Box):
+        raise RefusedError(f"Ray had no distribution for the actions {space}.")
+    size = int(np.prod(space.shape))
+    if np.dtype(space.dtype).name.startswith("int"):
+        return Categorical((int(space.high.max()) - int(space.low.min()) + 1,) * size)
+    if facts.family in (Family.DETERMINISTIC_ACTOR, Family.EVOLUTION):
+        return Deterministic(size)
+    if facts.family is not Family.SOFT_ACTOR:
+        return Gaussian(size)
+    limits = (-20.0 if facts.has(Quirk.WIDE_LOG_STD) else -5.0, _HIGHEST_LOG_STD)
+    if facts.api is not Api.OLD:
+        return SquashedGaussian(size, limits, squashes_mean=False)
+    if not facts.settings.decide("normalize_actions"):
+        return Gaussian(size)
+    if facts.settings.get("_use_beta_distribution"):
+        return Beta(size)
+    return SquashedGaussian(size, limits)
+
+
+def output_steps(facts: Facts, space: gym.Space[Any]) -> tuple[OutputStep, ...]:
+    """What the writing release's sampler did to one leaf of an action."""
+    if not isinstance(space, spaces.Box) or facts.family is Family.EVOLUTION:
+        return ()
+    unsquash = bool(facts.settings.decide("normalize_actions"))
+    if facts.has(Quirk.UNSQUASHES_IN_WRAPPER):
+        clip = bool(facts.settings.decide("clip_actions"))
+        if not unsquash or not isinstance(facts.action_space, spaces.Box):
+            return scaling_steps(space, unsquash=False, clip=clip)
+        is_narrow = (space.low > -1).any() or (space.high < 1).any()
+        return (
+            (OutputStep.CLIP, OutputStep.UNSQUASH) if clip and is_narrow else (OutputStep.UNSQUASH,)
+        )
+    if np.dtype(space.dtype).kind != "f" and unsquash and not facts.has(Quirk.UNSQUASHES_INTEGERS):
+        return ()
+    # The old API's connectors unsquash and then clip. Every other sampler does one or the other.
+    has_connectors = facts.api is not Api.NEW and bool(facts.policy.action_connectors)
+    may_clip = not unsquash or (has_connectors and not space.is_bounded())
+    clip = may_clip and bool(facts.settings.decide("clip_actions"))
+    return scaling_steps(space, unsquash=unsquash, clip=clip)
+
+
+def scaling_steps(space: gym.Space[Any], *, unsquash: bool, clip: bool) -> tuple[OutputStep, ...]:
+    """What Ray's `unsquash_action` and then its `clip_action` come to, less what does nothing."""
+    if not isinstance(space, spaces.Box):
+        return ()
+    if unsquash and space.is_bounded():
+        return (OutputStep.UNSQUASH if np.dtype(space.dtype).kind == "f" else OutputStep.ADD_LOW,)
+    has_bound = np.isfinite([space.low, space.high]).any()
+    return (OutputStep.CLIP,) if clip and has_bound else ()

@@ -1,0 +1,140 @@
+"""What happened to an observation before it reached the network: flattening, then the filter."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from compat.errors import RefusedError
+from compat.model.errors import MisfitError, NeedsCodeError
+from compat.model.facts import Facts
+from compat.model.policy_model import Coding, Leaf, Normalization, Place
+from compat.model.run import Api
+from compat.model.spaces import leaves, parts
+from compat.reading import Filter
+from compat.releases.quirks import Quirk
+
+ATARI_SCREEN, ATARI_RAM = (210, 160, 3), (128,)
+#: What the filter adds to the standard deviation before it divides: at first, and today.
+FIRST_EPSILON, EPSILON = 1e-8, 1e-6
+
+
+def preprocesses(facts: Facts) -> bool:
+    """Whether the old API's preprocessors ran. Without them the network gets the nest itself."""
+    if facts.api is Api.NEW or facts.settings.get("_disable_preprocessor_api"):
+        return False
+    return facts.settings.get("preprocessor_pref", "deepmind") is not None
+
+
+def order_is_open(space: gym.Space[Any]) -> bool:
+    """Whether two keys of a Dict are so alike that the old Ray could have had either first."""
+    kinds = [(type(child), spaces.flatdim(child)) for child in parts(space).values()]
+    alike = isinstance(space, spaces.Dict) and len(set(kinds)) < len(kinds)
+    return alike or any(order_is_open(child) for child in parts(space).values())
+
+
+def decode_leaves(facts: Facts, example: Any) -> tuple[Leaf, ...]:
+    """The leaves in the order in which they were flattened.
+
+    `example` is an observation as the env gave it, or None.
+    """
+    space, order = facts.observation_space, facts.run.hints.dict_order
+    by_place = leaves(space, sort=True)
+    places = list(by_place)
+    if preprocesses(facts):
+        places = list(_flattened(space, None if order else example, order))
+        if example is None and order is None and places != list(by_place):
+            facts.doubts.append(_order_assumption(places, "--dict-order sorted"))
+        elif example is None and order is None and order_is_open(space):
+            facts.doubts.append(_order_assumption(places, "--env, or a recorded probe"))
+    return tuple(Leaf(place, by_place[place], _coding(facts, by_place[place])) for place in places)
+
+
+def _flattened(space: gym.Space[Any], example: Any, order: str | None) -> Iterator[Place]:
+    """The old API kept the order of an `OrderedDict`, and sorted any other dict."""
+    children = parts(space)
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        yield ()
+    keys = list(children)
+    if isinstance(space, spaces.Dict) and isinstance(example, OrderedDict):
+        keys = list(example)
+    elif isinstance(space, spaces.Dict) and (order == "sorted" or example is not None):
+        keys = sorted(keys)
+    for key in keys:
+        part = None if example is None else example[key]
+        yield from ((key, *place) for place in _flattened(children[key], part, order))
+
+
+def _order_assumption(places: list[Place], remedy: str) -> str:
+    order = ", ".join("/".join(map(str, place)) for place in places)
+    return (
+        f"Dict observations were flattened in the space's order: {order}. The old Ray sorted the "
+        "keys unless the env returned an OrderedDict, and the checkpoint does not say which it "
+        f"returned. To settle that, give {remedy}."
+    )
+
+
+def _coding(facts: Facts, space: gym.Space[Any]) -> Coding:
+    if isinstance(space, spaces.MultiDiscrete) and facts.has(Quirk.DISCRETE_AS_NUMBERS):
+        return Coding.NUMBERS
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        if np.any(space.start) and not preprocesses(facts):
+            raise RefusedError(
+                f"Ray one-hot coded {space} without taking off its start, and so not as any "
+                "release reads it now. Use this policy in the Ray that wrote it."
+            )
+        return Coding.ONE_HOT
+    if space.shape == ATARI_RAM and facts.api is not Api.NEW:
+        facts.settings.decide("preprocessor_pref", "deepmind")
+        if preprocesses(facts):
+            wraps = space.dtype == np.uint8 and facts.has(Quirk.RAM_WRAPS_AROUND)
+            return Coding.WRAPPED_ATARI_RAM if wraps else Coding.ATARI_RAM
+    return Coding.NUMBERS
+
+
+def require_no_resizing(facts: Facts) -> None:
+    shapes = [leaf.shape for leaf in leaves(facts.observation_space).values()]
+    if ATARI_SCREEN in shapes and preprocesses(facts):
+        raise NeedsCodeError(f"Ray shrank its images of shape {ATARI_SCREEN} with OpenCV.")
+
+
+def decode_normalization(facts: Facts, inputs: tuple[Leaf, ...], saved: Filter) -> Normalization:
+    """The saved filter, frozen."""
+    if set(saved.leaves) == {()}:
+        statistics = [saved.leaves[()]]
+    elif all(leaf.coding is Coding.NUMBERS and leaf.place in saved.leaves for leaf in inputs):
+        statistics = [saved.leaves[leaf.place] for leaf in inputs]
+    else:
+        raise NeedsCodeError("Its filter works on the parts of an observation, some no numbers.")
+    mean = np.concatenate([np.ravel(it.mean) for it in statistics]).astype(np.float64)
+    variance = np.concatenate([np.ravel(it.variance) for it in statistics]).astype(np.float64)
+    width = sum(leaf.width for leaf in inputs)
+    if mean.size != width:
+        raise MisfitError(
+            f"The saved observation filter has statistics of {mean.size} numbers, but the "
+            f"observations have {width}. Give the right spaces with --spaces or --env."
+        )
+    epsilon = FIRST_EPSILON if facts.has(Quirk.SMALL_FILTER_EPSILON) else EPSILON
+    return Normalization(
+        mean if saved.demean else np.zeros(width),
+        np.sqrt(np.maximum(variance, 0)) + epsilon if saved.destd else np.ones(width),
+        saved.clip if saved.clip and np.isfinite(saved.clip) else None,
+        _rounding(facts, inputs),
+    )
+
+
+def _rounding(facts: Facts, inputs: tuple[Leaf, ...]) -> np.dtype[Any] | None:
+    """The filter gives back the dtype that it got. Whatever was flattened is floats by then."""
+    first = inputs[0]
+    dtype = np.dtype(first.space.dtype)
+    is_raw = first.place == () and first.coding is Coding.NUMBERS
+    is_raw &= isinstance(first.space, spaces.Box | spaces.MultiBinary)
+    is_raw &= "FlattenObservations" not in facts.policy.observation_connectors
+    if is_raw and dtype.kind != "f" and not facts.has(Quirk.FILTER_RETURNS_FLOATS):
+        return dtype
+    return None

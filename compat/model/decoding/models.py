@@ -1,0 +1,131 @@
+"""The old API's networks, from their tensors: one function for each family of algorithms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from compat.configs.trust import name_of
+from compat.errors import RefusedError
+from compat.model.decoding import encoders
+from compat.model.decoding.encoders import Model
+from compat.model.decoding.memories import decode_memory
+from compat.model.decoding.stacks import dense_stack
+from compat.model.errors import NeedsCodeError
+from compat.model.facts import Facts
+from compat.model.network import (
+    Activation,
+    Atoms,
+    DirectHead,
+    Network,
+    QHead,
+    Stack,
+    Trunk,
+    ValueFunction,
+)
+from compat.model.policy_model import Leaf
+from compat.model.tensors import widths
+from compat.model.training_state import TrainingState
+from compat.releases.algorithms import Family
+from compat.releases.quirks import Quirk
+
+_CUSTOM = ("model", "policy_model_config")
+
+
+def decode_model(facts: Facts, leaves: tuple[Leaf, ...]) -> Network:
+    for section in _CUSTOM:
+        if custom := facts.settings.get(f"{section}.custom_model"):
+            raise NeedsCodeError(f"Its network is {name_of(custom)}, a model of its author's own.")
+    if facts.family not in _DECODERS:
+        raise RefusedError(f"The networks of {facts.run.algorithm} are not known here.")
+    return _DECODERS[facts.family](Model(facts, leaves))
+
+
+def decode_training_state(facts: Facts, leaves: tuple[Leaf, ...]) -> TrainingState:
+    target = Model(facts, leaves, "target.")
+    if facts.family is not Family.SOFT_ACTOR:
+        return TrainingState(_DECODERS[facts.family](target) if target.has("") else None)
+    critics = (Model(facts, leaves, it, "q_model_config") for it in ("q_net.", "twin_q_net."))
+    return TrainingState(critics=tuple(_plain(it) for it in critics if it.layers("_logits")))
+
+
+def _trunk(model: Model) -> Trunk:
+    return Trunk(encoders.decode_encoder(model), decode_memory(model))
+
+
+def _output(model: Model) -> Stack:
+    """A model's own last layer. With `no_final_linear` it is activated like the hidden ones."""
+    if wrapping := model.layers("_logits_branch") or model.layers("logits_layer"):
+        return dense_stack(wrapping)
+    tensors = model.layers("_logits")
+    if tensors and model.facts.is_tensorflow and model.setting("no_final_linear"):
+        return dense_stack(tensors, model.activation("conv" if model.layers("_convs") else "fcnet"))
+    return dense_stack(tensors)
+
+
+def _plain(model: Model) -> Network:
+    """A model whose outputs are the distribution's inputs."""
+    log_std = model.facts.tensors.get(f"{model.prefix}_append_free_log_std.log_std")
+    return Network(_trunk(model), DirectHead(_output(model), log_std))
+
+
+def _actor_critic(model: Model) -> Network:
+    return replace(_plain(model), value=_value_function(model))
+
+
+def _value_function(model: Model) -> ValueFunction | None:
+    facts = model.facts
+    last = model.layers("value_layer") or model.layers("_value_branch")
+    separate = model.layers("_value_branch_separate")
+    if model.layers("_logits_branch") or not separate:  # A wrapper has a value head of its own.
+        return ValueFunction(dense_stack(last)) if last else None
+    if not model.layers("_convs"):
+        return ValueFunction(dense_stack(last), Trunk(encoders.vector(model, separate)))
+    tensors = [*separate, *last]
+    is_rectified = facts.has(Quirk.RECTIFIED_IMAGE_VALUE) and not facts.is_tensorflow
+    output = dense_stack(tensors[-2:], Activation.RELU if is_rectified else Activation.LINEAR)
+    return ValueFunction(output, Trunk(encoders.image(model, tensors[:-2], model.image_shape)))
+
+
+def _q_network(model: Model) -> Network:
+    """With `hiddens: []` there are no heads, and both streams are the model's own output."""
+    facts, own = model.facts, _output(model)
+    advantage, value = (
+        dense_stack(model.layers(name), Activation.RELU, Activation.LINEAR)
+        for name in ("advantage_module", "value_module")
+    )
+    is_dueling = bool(value) if advantage else facts.settings.decide("dueling", True)
+    outputs = (widths(model.layers("advantage_module")) or [facts.action_count])[-1]
+    atoms = decode_atoms(facts, outputs, "")
+    if atoms and is_dueling and not facts.is_tensorflow and facts.has(Quirk.SOFTMAX_OVER_BATCH):
+        facts.doubts.append(
+            "The softmax is over the atoms, as was meant. That release took it over the batch, so "
+            "with one env it always chose the first action."
+        )
+    head = QHead((*own, *advantage), (*own, *value) if is_dueling else None, atoms)
+    return Network(_trunk(model), head)
+
+
+def decode_atoms(facts: Facts, outputs: int, section: str) -> Atoms | None:
+    """The returns that a Q-network with so many outputs spreads each action's value over."""
+    count, rest = divmod(outputs, facts.action_count)
+    if count < 2 or rest:
+        return None
+    lowest = facts.settings.decide(f"{section}v_min", -10.0)
+    return Atoms(count, float(lowest), float(facts.settings.decide(f"{section}v_max", 10.0)))
+
+
+def _soft_actor(model: Model) -> Network:
+    if model.layers("_hidden_layers") or model.layers("_convs"):
+        raise RefusedError("Its SAC has a state preprocessor, which is not known here.")
+    return _plain(
+        replace(model, prefix=f"{model.prefix}action_model.", section="policy_model_config")
+    )
+
+
+_DECODERS: dict[Family, Callable[[Model], Network]] = {
+    Family.ACTOR_CRITIC: _actor_critic,
+    Family.Q_LEARNING: _q_network,
+    Family.PLAIN_Q: _plain,
+    Family.SOFT_ACTOR: _soft_actor,
+}

@@ -1,0 +1,311 @@
+"""Settling each policy's facts once, and decoding its policy model from them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+from compat.configs.spaces import is_space, to_gymnasium
+from compat.errors import CompatError, RefusedError
+from compat.model import assumptions, connectors, shapes
+from compat.model.contradictions import architecture, config_fit, env_fit
+from compat.model.decoding import actions, inputs, models, modules
+from compat.model.environment import Environment
+from compat.model.errors import (
+    ForeignConfigError,
+    MisfitError,
+    Need,
+    NeedsCodeError,
+    UnsavedWeightsError,
+)
+from compat.model.facts import Facts
+from compat.model.hints import Hints
+from compat.model.layering import policies_in
+from compat.model.missing import missing_facts
+from compat.model.network import Network
+from compat.model.policy_model import ActionPart, Inputs, Leaf, Normalization, PolicyModel
+from compat.model.run import Api, Run
+from compat.model.settings import Override
+from compat.model.sources import Opened, require_finite
+from compat.model.space_comparison import agreed_spaces
+from compat.model.spaces import SIDES, GivenSpaces, Pair
+from compat.model.tensors import listing
+from compat.model.training_state import TrainingState
+from compat.reading import Filter, Policy, Space
+from compat.reading.connectors import FLATTEN
+from compat.reading.spaces import unwrapped
+from compat.releases.algorithms import Family
+
+T = TypeVar("T")
+
+
+@dataclass(eq=False)
+class Resolved:
+    """One policy's facts, and the parts of its model. A part that only code can give is None."""
+
+    facts: Facts
+    env: Environment
+    leaves: tuple[Leaf, ...] = ()
+    is_filtered: bool = False  #: even if the statistics were not saved
+    normalization: Normalization | None = None
+    network: Network | None = None
+    actions: tuple[ActionPart, ...] | None = None
+    #: Why the parts do not make a whole model. Migration may do without one.
+    obstacles: list[CompatError] = field(default_factory=list)
+
+    @property
+    def model(self) -> PolicyModel:
+        """Raises the first obstacle, if there is any."""
+        if self.obstacles:
+            raise self.obstacles[0]
+        assert self.network and self.actions
+        whole = Inputs(self.leaves, self.normalization)
+        facts = self.facts
+        return PolicyModel(
+            facts.observation_space, facts.action_space, whole, self.network, self.actions
+        )
+
+    @cached_property
+    def training_state(self) -> TrainingState:
+        if self.facts.api is Api.OLD:
+            return models.decode_training_state(self.facts, self.leaves)
+        return modules.decode_training_state(self.facts, self.input_shape)
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """Of what the network receives."""
+        facts = self.facts
+        seen, space = facts.policy.network_observation_space, facts.observation_space
+        if (
+            seen
+            and seen.kind == "Box"
+            and seen.shape
+            and (facts.api is not Api.OLD or self.obstacles)
+        ):
+            return seen.shape
+        if len(space.shape or ()) == 3 and FLATTEN not in connectors.observation_steps(facts):
+            return tuple(space.shape or ())
+        return (sum(leaf.width for leaf in self.leaves),)
+
+    @property
+    def policy_id(self) -> str:
+        return self.facts.policy.id
+
+    @property
+    def algorithm(self) -> str | None:
+        return self.facts.run.algorithm
+
+    @property
+    def ray(self) -> str:
+        return str(self.facts.run.ray)
+
+    @property
+    def config_source(self) -> str | None:
+        return self.facts.run.config_source
+
+    @property
+    def overrides(self) -> tuple[Override, ...]:
+        """The saved settings that the user replaced, so that the policy acts differently."""
+        return tuple(assumptions.overrides(self.facts, is_opaque=self.network is None))
+
+    @property
+    def assumed(self) -> tuple[str, ...]:
+        """What the checkpoint did not tell or the options overrode, as sentences."""
+        lines = [
+            *assumptions.of_run(self.facts.run),
+            *assumptions.of_policy(self.facts),
+            *map(str, self.overrides),
+            *assumptions.without_effect(self.facts, is_opaque=self.network is None),
+        ]
+        return tuple(dict.fromkeys(lines))
+
+
+def resolve(opened: Opened, hints: Hints, policy_id: str) -> Resolved:
+    """One policy that is to act. Raises NeedsCodeError if it takes the user's code."""
+    (resolved,) = resolve_all(Run(opened, hints), [policy_id])
+    if resolved.obstacles:
+        raise resolved.obstacles[0]
+    return resolved
+
+
+def resolve_all(run: Run, policy_ids: Sequence[str], more: tuple[Need, ...] = ()) -> list[Resolved]:
+    """These policies. If a fact is absent, or the caller needs `more`, one error lists it all."""
+    run.hints.import_modules()
+    snapshot = run.snapshot
+    require_finite(snapshot, [snapshot.policies[name] for name in policy_ids])
+    try:
+        return _resolve_all(run, policy_ids, more)
+    except ForeignConfigError:
+        if run.hints.config is None:
+            raise
+        again = _resolve_all(
+            run.with_snapshot(config_fit.without_files_beside(snapshot)), policy_ids, more
+        )
+        if any(any(architecture.mismatches(it.facts)) for it in again):
+            raise  # The given config is not a whole one.
+    again[0].facts.doubts.append(
+        f"{snapshot.config_source} does not fit the checkpoint. The given config replaces it."
+    )
+    return again
+
+
+def _resolve_all(run: Run, policy_ids: Sequence[str], more: tuple[Need, ...]) -> list[Resolved]:
+    policies, env = [run.snapshot.policies[name] for name in policy_ids], Environment(run)
+    for policy in policies:
+        _require_weights(run, policy)
+    if config_fit.lies_beside(run.snapshot):
+        config_fit.require_same_run(run.as_saved)
+    only = policy_ids[0] if len(policy_ids) == 1 else None
+    given = agreed_spaces(run.snapshot, run.hints.spaces, only)
+    pairs = {it.id: given.get(it.id) or _spaces(run, it, env) for it in policies}
+    spaceless = [it for it in policies if pairs[it.id] is None]
+    if spaceless or more:
+        why = env.seen.why_not or "it is not known which of the env's agents used it"
+        raise missing_facts(run, spaceless, why if spaceless else "", more)
+    resolved = []
+    for policy in policies:
+        facts = Facts(run, policy, run.settings_of(policy), *pairs[policy.id] or ())
+        _require_no_contradiction(facts, env)
+        resolved.append(_decode(facts, env))
+    return resolved
+
+
+def _require_weights(run: Run, policy: Policy) -> None:
+    """Refuse what no option could mend, before asking the user for any."""
+    if not policy.weights:
+        raise RefusedError(f"The policy {policy.id!r} has no weights: it is not a network.")
+    family = run.family
+    if policy.layout == "flat" and family is not Family.EVOLUTION:
+        raise RefusedError(
+            f"{run.snapshot.path} holds its weights as one flat vector of "
+            f"{policy.weights['flat'].size} numbers, without names or shapes, as Ray did "
+            "before 0.8. Their order depended on that TensorFlow graph, so splitting them into "
+            "layers would be a guess. Restore it in the Ray that wrote it, and export the "
+            "variables by name."
+        )
+    kept = {*policy.extra, *policy.extra.get("metrics", ())}
+    if family is not Family.ACTOR_CRITIC and kept & {"kl_coeff", "cur_kl_coeff"}:
+        raise RefusedError(
+            f"It holds a KL coefficient, so PPO or APPO wrote it, not {run.algorithm}."
+        )
+
+
+def _saved_spaces(run: Run, policy: Policy) -> Iterator[Any]:
+    """Each of the two, from the policy's state, its entry under `policies`, or the config."""
+    spec = policies_in(run.config).get(policy.id)
+    for side in SIDES:
+        found = (getattr(policy, side), getattr(spec, side, None), run.settings.get(side))
+        space = next(filter(is_space, found), None)
+        space = unwrapped(space) if isinstance(space, Space) else space
+        yield None if space is None else to_gymnasium(space)
+
+
+def _spaces(run: Run, policy: Policy, env: Environment) -> Pair | None:
+    if recorded := GivenSpaces.read(run.opened.spaces, strict=False).pair(policy.id):
+        return recorded
+    observations, acts = _saved_spaces(run, policy)
+    if observations is not None and acts is not None:
+        return observations, acts
+    if agents := env.agents_of(policy.id):
+        seen = env.seen.spaces[agents[0]]
+        return seen[0], seen[1] if acts is None else acts
+    if run.snapshot.kind == "module" and policy.network_observation_space and acts is not None:
+        return to_gymnasium(policy.network_observation_space), acts
+    return None
+
+
+def _require_no_contradiction(facts: Facts, env: Environment) -> None:
+    if config_fit.lies_beside(facts.run.snapshot):
+        facts.doubts.extend(config_fit.require_own_config(facts))
+    config_fit.require_fitting_options(facts)
+    if env.is_named_by_user:
+        facts.doubts.extend(env_fit.require_fitting_env(facts, env))
+
+
+def _decode(facts: Facts, env: Environment) -> Resolved:
+    resolved = Resolved(facts, env)
+
+    def attempt(step: Callable[[], T]) -> T | None:
+        try:
+            return step()
+        except NeedsCodeError as error:
+            resolved.obstacles.append(error)
+            return None
+
+    attempt(lambda: connectors.require_known_steps(facts))
+    attempt(lambda: inputs.require_no_resizing(facts))
+    sees_plain_inputs = not resolved.obstacles
+    resolved.leaves = inputs.decode_leaves(facts, _example(facts, env))
+    resolved.is_filtered = connectors.is_filtered(facts)
+    resolved.actions = attempt(lambda: actions.decode_actions(facts))
+    if facts.api is Api.OLD:
+        resolved.network = attempt(lambda: models.decode_model(facts, resolved.leaves))
+    else:
+        resolved.network = attempt(lambda: modules.decode_module(facts, resolved.input_shape))
+    if resolved.network and resolved.actions and sees_plain_inputs:
+        _require_fitting(resolved, resolved.network, resolved.actions)
+    if resolved.is_filtered and sees_plain_inputs and (saved := _filter(resolved)):
+        leaves = resolved.leaves
+        resolved.normalization = attempt(lambda: inputs.decode_normalization(facts, leaves, saved))
+    return resolved
+
+
+def _require_fitting(resolved: Resolved, network: Network, parts: tuple[ActionPart, ...]) -> None:
+    facts = resolved.facts
+    try:
+        shapes.require_fitting(network, sum(leaf.width for leaf in resolved.leaves), parts)
+    except MisfitError as error:
+        source = facts.run.config_source
+        if source:
+            raise MisfitError(f"{error} The config came from {source}.") from None
+        raise
+    strange = architecture.strange_tensors(facts, network)
+    if strange and facts.run.config is None and facts.api is Api.OLD:
+        resolved.obstacles.append(
+            NeedsCodeError(
+                f"None of Ray's networks has {listing(strange)}, so it is of its author's own. "
+                "Give the run's config with --config, and the model's module with --import."
+            )
+        )
+
+
+def _example(facts: Facts, env: Environment) -> Any:
+    """An observation as the env gave it, where that decides the order of a Dict's keys."""
+    if probe := facts.run.opened.probes.get(facts.policy.id):
+        return probe.observations[0]
+    is_open = inputs.preprocesses(facts) and inputs.order_is_open(facts.observation_space)
+    agents = env.agents_of(facts.policy.id) if is_open and not facts.run.hints.dict_order else []
+    return env.example(agents[0]) if agents else None
+
+
+def _filter(resolved: Resolved) -> Filter | None:
+    """The policy's statistics. The new API keeps them by agent."""
+    facts = resolved.facts
+    policy, by_agent = facts.policy, facts.run.snapshot.agent_filters
+    if policy.filter:
+        return policy.filter
+    own = [it for agent, it in by_agent.items() if resolved.env.policy_of(agent) == policy.id]
+    if len(own) == 1:
+        return own[0]
+    if by_agent:
+        resolved.obstacles.append(
+            RefusedError(
+                f"Each agent has a filter of its own: {listing(map(str, by_agent))}. Give a "
+                f"policy_mapping_fn that maps exactly one of them to {policy.id!r}."
+            )
+        )
+    elif "filter" in facts.run.hints.drop:
+        facts.doubts.append(
+            "Its observation filter was dropped, as asked. It will act differently."
+        )
+    else:
+        resolved.obstacles.append(
+            UnsavedWeightsError(
+                "The run filtered its observations, but the checkpoint holds no statistics for "
+                f"{policy.id}, so it would act differently. To go on without them, pass "
+                "--drop filter."
+            )
+        )
+    return None

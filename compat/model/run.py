@@ -1,0 +1,304 @@
+"""The facts of a whole run: its algorithm, its release, its API and each policy's settings."""
+
+from __future__ import annotations
+
+import enum
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from packaging.version import Version
+
+from compat.configs import algorithms, apis, releases
+from compat.configs.expressions import same
+from compat.configs.files import read_config_file
+from compat.configs.flattening import as_dict, flatten
+from compat.configs.interface import replaced_settings
+from compat.configs.releases import Release
+from compat.configs.rules import MODEL_DICTS, setting_name
+from compat.errors import InputError, RefusedError
+from compat.model.hints import Hints
+from compat.model.layering import laid_over, policy_overrides, stated
+from compat.model.settings import Origin, Settings
+from compat.model.sources import Opened
+from compat.reading import Policy, Snapshot
+from compat.releases.algorithms import FAMILIES, Family
+from compat.releases.quirks import Quirk
+
+#: Names of tensors that only one family has, in torch or in TensorFlow, and an algorithm of it.
+_TELLING_TENSORS = {
+    "SAC": re.compile(r"log_alpha|^q_net\.|/q_out|^qf\."),
+    "DDPG": re.compile(r"^policy_model\.|/actor_out"),
+    "DQN": re.compile(r"^advantage_module\.|/hidden_0/|^af\."),
+}
+#: Whose defaults stand in where the algorithm is unknown. All of its family act alike.
+_ANY_ACTOR_CRITIC = "PPO"
+#: The algorithm's settings that an RLModule is built with, under the same names.
+_MIRRORED = ("v_min", "v_max", "num_atoms", "dueling", "twin_q", "noisy")
+#: Keys that stood for others.
+_STANDS_FOR = {
+    "vf_share_layers": ("model.vf_share_layers",),
+    "model.lstm_use_prev_action_reward": (
+        "model.lstm_use_prev_action",
+        "model.lstm_use_prev_reward",
+    ),
+}
+
+
+class Api(enum.StrEnum):
+    OLD = "old"
+    HYBRID = "hybrid"  #: an RLModule under a Policy
+    NEW = "new"
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A checkpoint that was read, under the user's options."""
+
+    opened: Opened
+    hints: Hints
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.opened.snapshot
+
+    def with_snapshot(self, snapshot: Snapshot) -> Run:
+        return replace(self, opened=replace(self.opened, snapshot=snapshot))
+
+    @cached_property
+    def own(self) -> Mapping[str, Any] | None:
+        """The user's config."""
+        config = self.hints.config
+        if config is None:
+            return None
+        if isinstance(config, str | os.PathLike):
+            return read_config_file(os.fspath(config)).config
+        if (own := as_dict(config)) is None:
+            raise InputError(f"config takes a file or a dict, not a {type(config).__name__}.")
+        return own
+
+    @property
+    def own_source(self) -> str | None:
+        """The file that the user's config came from, or words for one that came from none."""
+        if isinstance(self.hints.config, str | os.PathLike):
+            return str(self.hints.config)
+        return None if self.hints.config is None else "the given config"
+
+    @property
+    def config_source(self) -> str | None:
+        """Where `config` came from."""
+        saved, own = self.snapshot.config_source, self.own_source
+        return f"{saved}, with {own} laid over it" if saved and own else saved or own
+
+    @cached_property
+    def config(self) -> Mapping[str, Any] | None:
+        """The checkpoint's config, with the user's laid over it."""
+        saved = self.snapshot.config
+        return saved if self.own is None else laid_over(saved or {}, self.own)
+
+    @cached_property
+    def as_saved(self) -> Run:
+        """The same run without the options that change a setting."""
+        hints = self.hints
+        if hints.config is None and not hints.drop and not hints.replacements:
+            return self
+        return replace(self, hints=replace(hints, config=None, drop=(), replacements={}))
+
+    @cached_property
+    def _flat(self) -> dict[str, Any]:
+        """The config that tells of the writing release: the saved one, if there is one."""
+        return flatten(self.snapshot.config or self.own or {})
+
+    @cached_property
+    def algorithm(self) -> str | None:
+        """The one that trained it. A removed one stays itself when the user names its successor."""
+        snapshot = self.snapshot
+        given = self.hints.algorithm and algorithms.canonical_name(self.hints.algorithm)
+        saved = snapshot.algorithm and (
+            algorithms.known_name(snapshot.algorithm) or snapshot.algorithm
+        )
+        if not (given and saved):
+            return given or saved or self._inferred_algorithm()
+        is_successor = saved in algorithms.REMOVED and given in algorithms.REMOVED[saved].successors
+        if given == saved or is_successor:
+            return saved
+        if snapshot.algorithm_inferred:
+            return given
+        raise InputError(f"The checkpoint is of {saved}, not of {given}. Leave out --algorithm.")
+
+    def _inferred_algorithm(self) -> str | None:
+        names = [name for policy in self.snapshot.policies.values() for name in policy.weights]
+        for algorithm, pattern in _TELLING_TENSORS.items():
+            if any(map(pattern.search, names)):
+                return algorithm
+        try:
+            return algorithms.infer_algorithm(flatten(self.config))[0] if self.config else None
+        except InputError:
+            return None
+
+    @property
+    def family(self) -> Family:
+        if self.algorithm is None:
+            return Family.ACTOR_CRITIC
+        if self.algorithm not in FAMILIES:
+            raise RefusedError(
+                f"{self.snapshot.path} is of {self.algorithm}, whose policies are not known here. "
+                f"Those of {', '.join(FAMILIES)} are. Use it in the Ray that wrote it."
+            )
+        return FAMILIES[self.algorithm]
+
+    @cached_property
+    def _defaults_owner(self) -> str:
+        known = {name for ray in releases.listed() for name in releases.algorithms_of(ray)}
+        return self.algorithm if self.algorithm in known else _ANY_ACTOR_CRITIC
+
+    @cached_property
+    def release(self) -> Release:
+        """The Ray that wrote it, or else the latest that both the files and the config allow."""
+        allowed, named = self.snapshot.ray, self.hints.from_ray
+        if named:
+            named = str(releases.parse_release(named))
+            is_stated = allowed.exact and f"{allowed.exact}.".startswith(f"{named}.")
+            if not (is_stated or allowed.allows(named)):
+                raise InputError(
+                    f"--from-ray is {named}, but the files show Ray {allowed}. Leave it out."
+                )
+        version = (
+            allowed.exact if allowed.exact and not allowed.inferred else named or allowed.exact
+        )
+        if version is None and self._flat:
+            by_keys = releases.choose_release(self._flat, self._defaults_owner, None)
+            ends = (by_keys.candidates[0], by_keys.listed, by_keys.candidates[-1])
+            version = next(filter(allowed.allows, reversed(ends)), None)
+        version = version or allowed.highest or allowed.lowest
+        return releases.choose_release(self._flat, self._defaults_owner, version)
+
+    @property
+    def ray(self) -> Version:
+        return self.release.version
+
+    @cached_property
+    def api(self) -> Api:
+        if self.snapshot.hybrid:
+            return Api.HYBRID
+        return Api(
+            self.snapshot.api or apis.source_api(self._flat, self._defaults_owner, self.release)
+        )
+
+    @cached_property
+    def _defaults(self) -> dict[str, Any]:
+        defaults = dict(releases.settings_of(self.release.listed, self._defaults_owner))
+        if self.release.has(Quirk.UNSQUASHES_IN_WRAPPER):  # whichever listed release is nearest
+            having = [
+                it for it in releases.listed() if self._defaults_owner in releases.algorithms_of(it)
+            ]
+            early = [it for it in having if Quirk.UNSQUASHES_IN_WRAPPER.is_in(Version(it))]
+            first = releases.settings_of(early[-1], self._defaults_owner) if early else {}
+            defaults["normalize_actions"] = first.get("normalize_actions", False)
+            defaults["clip_actions"] = first.get("clip_actions", True)
+        return self._folded(defaults)
+
+    def _folded(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """With each old key's value under the names that it stood for."""
+        folded = dict(values)
+        for old, names in _STANDS_FOR.items():
+            value = folded.pop(old, None)
+            is_early = old == "vf_share_layers" and not self.release.has(Quirk.MODEL_SHARES_LAYERS)
+            if isinstance(value, bool) and (value or is_early):
+                folded.update(dict.fromkeys(names, value))
+        return folded
+
+    def _stated(self, config: Mapping[str, Any] | None) -> dict[str, Any]:
+        dropped = [setting_name(name) for name in self.hints.drop]
+        return {
+            name: value
+            for name, value in self._folded(stated(config)).items()
+            if not any(f"{name}.".startswith(f"{it}.") for it in dropped)
+        }
+
+    @cached_property
+    def _saved(self) -> dict[str, Any]:
+        return self._stated(self.snapshot.config)
+
+    @cached_property
+    def _users(self) -> dict[str, Any]:
+        """What the user sets for all policies, less what only repeats the saved config."""
+        given = self._stated(self.own) | replaced_settings(self.hints.replacements)
+        before = self.as_saved._saved
+        changed = {name: it for name, it in given.items() if not _has(before, name, it)}
+        undone = before.keys() - self._saved.keys() - given.keys()
+        return {name: self._defaults.get(name) for name in undone} | changed
+
+    @cached_property
+    def settings(self) -> Settings:
+        """Those of the run as a whole."""
+        return self.settings_of(None)
+
+    def settings_of(self, policy: Policy | None) -> Settings:
+        """As in Ray, what is set for a policy outranks what is set for all, whoever set it."""
+        saved, users = self.as_saved._saved, self._users
+        own_saved, own_users = self._of_policy(policy) if policy else ({}, {})
+        users = {name: value for name, value in users.items() if name not in own_saved} | own_users
+        settings = Settings()
+        settings.lay(self._defaults, Origin.DEFAULT)
+        settings.lay(self._sac_model_defaults(saved | own_saved | users), Origin.DEFAULT)
+        settings.lay(saved | own_saved, Origin.SAVED)
+        if policy and policy.filter and self.snapshot.config is None and self.api is not Api.NEW:
+            settings.lay({"observation_filter": policy.filter.kind}, Origin.SAVED)
+        if policy and self.api is not Api.OLD:
+            settings.lay(self._for_module(self._defaults), Origin.DEFAULT)
+            settings.lay(self._for_module(saved), Origin.SAVED)
+            settings.lay(stated({"model_config": policy.model_config}), Origin.SAVED)
+            users |= self._for_module(users)
+        settings.lay(users, Origin.USER)
+        return settings
+
+    def _of_policy(self, policy: Policy) -> tuple[dict[str, Any], dict[str, Any]]:
+        """What the checkpoint, and what the user, sets for one policy alone."""
+        if self.api is Api.NEW:
+            return {}, _module_overrides(self.own, policy.id)
+        saved = self.as_saved
+        listed = saved._stated(policy_overrides(self.snapshot.config, policy.id))
+        merged = saved._stated(policy.config)
+        own = {name: it for name, it in merged.items() if not _has(saved._saved, name, it)}
+        return listed | own, self._stated(policy_overrides(self.own, policy.id))
+
+    def _for_module(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """The algorithm's settings that an RLModule of this run was built with."""
+        built = {name: values[name] for name in _MIRRORED if name in values}
+        if self.api is Api.HYBRID:
+            model = (name for name in values if name.startswith("model."))
+            built |= {name.removeprefix("model."): values[name] for name in model}
+        return stated({"model_config": built}) if built else {}
+
+    def _sac_model_defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """A model dict of SAC's that was given in part got the rest from `model`, tanh included."""
+        if not self.release.has(Quirk.SAC_MODELS_REPLACE_DEFAULTS):
+            return {}
+        base = dict(self._defaults)
+        if self.release.has(Quirk.SAC_MODELS_FOLLOW_MODEL):
+            base |= given
+        model = {it.removeprefix("model"): base[it] for it in base if it.startswith("model.")}
+        sections = [it for it in MODEL_DICTS[1:] if any(key.startswith(f"{it}.") for key in given)]
+        return {section + key: value for section in sections for key, value in model.items()}
+
+
+def _has(values: Mapping[str, Any], name: str, value: Any) -> bool:
+    return name in values and same(values[name], value)
+
+
+def _module_overrides(config: Mapping[str, Any] | None, policy_id: str) -> dict[str, Any]:
+    """What a config of the new API sets for one module, in either of its two places."""
+    values = stated(config)
+    per_module = as_dict(values.get("algorithm_config_overrides_per_module")) or {}
+    spec = as_dict(values.get("rl_module_spec")) or {}
+    modules = spec.get("rl_module_specs", spec.get("module_specs"))
+    if modules is not None:
+        spec = as_dict(modules.get(policy_id) if isinstance(modules, dict) else modules) or {}
+    model = as_dict(spec.get("model_config", spec.get("model_config_dict")))
+    own = stated(as_dict(per_module.get(policy_id))) | stated({"model_config": model or {}})
+    # The new API scales the actions of all modules alike.
+    return {name: it for name, it in own.items() if not name.endswith(("_actions", "model_config"))}

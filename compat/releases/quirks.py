@@ -1,0 +1,56 @@
+"""What some Ray releases did and others did not, where no default shows it.
+
+This is the one table of such differences. Code asks whether a release has a quirk, and never
+compares versions. To add one, add its row.
+"""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+
+@dataclass(frozen=True)
+class Span:
+    what: str
+    since: str = "0"
+    until: str | None = None  #: the first release that no longer has it
+
+
+class Quirk(enum.Enum):
+    # Observations.
+    DISCRETE_AS_NUMBERS = Span("MultiDiscrete inputs and past actions are numbers", until="1.2")
+    RAM_WRAPS_AROUND = Span("Atari RAM is rescaled in its own dtype", until="1.3")
+    SMALL_FILTER_EPSILON = Span("The filter adds 1e-8 to the deviation, not 1e-6", until="1.10")
+    FILTER_RETURNS_FLOATS = Span("Filtered integers are not cast back", until="1.10")
+    # Networks.
+    RECTIFIED_IMAGE_VALUE = Span("torch puts a ReLU on an image network's value", until="1.0")
+    BARE_VECTOR_BRANCHES = Span("Vectors beside images pass no layers of their own", until="1.10")
+    MAYBE_TENSORFLOW_1 = Span("It runs on TensorFlow 1, whose LSTM has other gates", until="2.0")
+    SOFTMAX_OVER_BATCH = Span("torch's dueling atoms are normalized over the batch", until="1.5")
+    DUELING_CENTRES_ATOMS = Span("An RLModule's dueling mean is over the atoms", since="2.41")
+    WIDE_LOG_STD = Span("SAC's log deviations reach down to -20, not -5", until="1.1")
+    # Actions.
+    UNSQUASHES_IN_WRAPPER = Span("The sampler clips, and then a wrapper unsquashes", until="1.5")
+    UNSQUASHES_INTEGERS = Span("Unsquashing adds `low` to a Box of integers", since="1.13")
+    # Configs.
+    ENV_CONFIG_REACHES_MAKE = Span("`env_config` is passed to `gym.make`", since="1.0")
+    MODEL_SHARES_LAYERS = Span("`vf_share_layers` is read from `model`", since="1.2")
+    VF_CLIP_CAPS_LOSS = Span("`vf_clip_param` caps the loss", since="1.12")
+    BETA_NEVER_ANNEALED = Span("Prioritized replay's beta stays as it is", since="0.8.6")
+    SAC_MODELS_REPLACE_DEFAULTS = Span("A given model dict of SAC's replaces its own", since="2.2")
+    SAC_MODELS_FOLLOW_MODEL = Span("SAC's model dicts start from `model`", since="2.3")
+    TIME_LIMITS_BOOTSTRAP = Span("Values look past a time limit", since="2.3")
+    MODULES_READ_MODEL_CONFIG = Span("RLModules read `model_config`", since="2.10")
+    NUM_SGD_ITER_IGNORED = Span("`num_epochs` alone counts", since="2.38")
+    SAC_HAS_THREE_RATES = Span("SAC's RLModule has three learning rates", since="2.35")
+    SAC_FUSES_ENCODERS = Span("SAC's critics fuse two encoders", since="2.53")
+
+    def is_in(self, release: Version) -> bool:
+        """Whether that release of Ray has it."""
+        span = self.value
+        return release >= Version(span.since) and not (
+            span.until and release >= Version(span.until)
+        )
