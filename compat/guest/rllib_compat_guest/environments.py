@@ -141,3 +141,24 @@ class Thermostat(_Toy):
 
     def observe(self) -> Any:
         return np.array([self.temperature, self.target], np.float32)
+
+
+class Valves(_Toy):
+    """Open two valves to match a demand. No bound is symmetric, and no two are alike."""
+
+    def __init__(self, config: Any = None) -> None:
+        super().__init__()
+        self.observation_space = box(3, low=-1.0, high=3.0)
+        low, high = np.array([[-1.0, 0.5], [3.0, 2.0]], np.float32)
+        self.action_space = gym.spaces.Box(low, high, dtype=np.float32)
+
+    def begin(self) -> None:
+        self.demand = self.random.uniform([-1, 0, 1], [3, 2, 2]).astype(np.float32)
+
+    def act(self, action: Any) -> float:
+        wanted = [0.5 + 0.5 * self.demand[0], 1.6 - 0.4 * self.demand[1]]
+        self.begin()
+        return -float(np.abs(action - np.array(wanted)).sum())
+
+    def observe(self) -> Any:
+        return self.demand.copy()

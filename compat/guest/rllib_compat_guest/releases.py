@@ -20,6 +20,19 @@ _HOMES = {
         "algorithms.impala:Impala",
         "agents.impala:ImpalaTrainer",
     ),
+    "A2C": ("algorithms.a2c:A2C", "agents.a3c:A2CTrainer"),
+    "A3C": ("algorithms.a3c:A3C", "agents.a3c:A3CTrainer"),
+    "PG": ("algorithms.pg:PG", "agents.pg:PGTrainer"),
+    "SIMPLEQ": ("algorithms.simple_q:SimpleQ", "agents.dqn:SimpleQTrainer"),
+    "APEX": ("algorithms.apex_dqn:ApexDQN", "agents.dqn:ApexTrainer"),
+    "R2D2": ("algorithms.r2d2:R2D2", "agents.dqn:R2D2Trainer"),
+    "DDPG": ("algorithms.ddpg:DDPG", "agents.ddpg:DDPGTrainer"),
+    "TD3": ("algorithms.td3:TD3", "agents.ddpg:TD3Trainer"),
+    "MARWIL": ("algorithms.marwil:MARWIL", "agents.marwil:MARWILTrainer"),
+    "BC": ("algorithms.bc:BC", "agents.marwil:BCTrainer"),
+    "CQL": ("algorithms.cql:CQL", "agents.cql:CQLTrainer"),
+    "ES": ("algorithms.es:ES", "agents.es:ESTrainer"),
+    "ARS": ("algorithms.ars:ARS", "agents.ars:ARSTrainer"),
 }
 
 

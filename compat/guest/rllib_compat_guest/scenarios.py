@@ -2,7 +2,7 @@
 
 To add one, append it to `SCENARIOS` with its settings spelled as `spelling.py` expects, and run
 `nox -s make_checkpoints -- --scenario NAME`. Where a release cannot run it, add a row to
-`UNSUPPORTED` with the reason. Importing this module imports no Ray.
+`UNSUPPORTED` with the reason, or name in `made_by` the few that should. Importing this module imports no Ray.
 """
 
 from __future__ import annotations
@@ -27,6 +27,9 @@ class Scenario:
     target_return: float | None = None
     through_tune: bool = False
     tensorflow_too: bool = False
+    #: If only some releases make it: the framework of each. It runs on the old API, unless
+    #: `_APIS` gives torch another default.
+    made_by: Mapping[str, str] | None = None
 
 
 _IMAGE = {"conv_filters": [[4, [4, 4], 2], [8, [5, 5], 1]]}
@@ -54,6 +57,7 @@ _BALANCING = {
     "metrics_smoothing_episodes": 16,
 }
 _PENDULUM = {"observation_filter": "MeanStdFilter", "normalize_actions": True}
+_CARTPOLE, _THERMOSTAT, _VALVES = "CartPole-v1", "environments:Thermostat", "environments:Valves"
 
 SCENARIOS = (
     Scenario("ppo-frozenlake", "PPO", "FrozenLake-v1", {"flatten": True}, tensorflow_too=True),
@@ -77,6 +81,53 @@ SCENARIOS = (
         through_tune=True,
     ),
     Scenario("ppo-custom-model", "PPO", "environments:Thermostat", {"custom_network": True}),
+    Scenario("a2c-cartpole", "A2C", _CARTPOLE, made_by={"0.8.7": "tf", "2.7.2": "torch"}),
+    Scenario("a3c-valves", "A3C", _VALVES, made_by={"0.8.7": "torch", "2.2.0": "tf"}),
+    Scenario("pg-valves", "PG", _VALVES, made_by={"0.8.7": "torch", "2.2.0": "tf2"}),
+    Scenario(
+        "simpleq-cartpole",
+        "SimpleQ",
+        _CARTPOLE,
+        made_by={"0.8.7": "tf", "2.2.0": "tf2", "2.7.2": "torch"},
+    ),
+    Scenario("apex-cartpole", "APEX", _CARTPOLE, made_by={"0.8.7": "tf", "2.7.2": "torch"}),
+    Scenario(
+        "r2d2-cartpole",
+        "R2D2",
+        _CARTPOLE,
+        {"model": _LSTM},
+        made_by={"1.8.0": "torch", "2.2.0": "tf", "2.7.2": "torch"},
+    ),
+    Scenario("ddpg-valves", "DDPG", _VALVES, made_by={"0.8.7": "tf", "2.7.2": "torch"}),
+    Scenario(
+        "ddpg-preprocessor",
+        "DDPG",
+        _VALVES,
+        {"use_state_preprocessor": True},
+        made_by={"1.8.0": "torch", "2.2.0": "tf"},
+    ),
+    Scenario("td3-valves", "TD3", _VALVES, made_by={"0.8.7": "torch", "2.2.0": "tf2"}),
+    Scenario(
+        "marwil-valves",
+        "MARWIL",
+        _VALVES,
+        made_by={"0.8.7": "tf", "2.7.2": "torch", "2.40.0": "torch"},
+    ),
+    Scenario(
+        "bc-thermostat",
+        "BC",
+        _THERMOSTAT,
+        made_by={"1.8.0": "torch", "2.9.3": "tf", "2.61.0": "torch"},
+    ),
+    Scenario(
+        "cql-valves", "CQL", _VALVES, made_by={"1.8.0": "torch", "2.9.3": "tf", "2.61.0": "torch"}
+    ),
+    Scenario(
+        "es-valves", "ES", _VALVES, made_by={"0.8.7": "tf", "2.0.0": "torch", "2.2.0": "torch"}
+    ),
+    Scenario(
+        "ars-valves", "ARS", _VALVES, made_by={"0.8.7": "torch", "2.2.0": "tf2", "2.7.2": "torch"}
+    ),
 )
 
 #: Each algorithm's APIs from a release on, the default first.
@@ -84,6 +135,8 @@ _LATE = (("0", ("old",)), ("2.34", ("old", "new")), ("2.40", ("new", "old")))
 _APIS = {
     "PPO": (("0", ("old",)), ("2.6", ("new", "old")), ("2.9", ("old", "new")), _LATE[-1]),
     **dict.fromkeys(("DQN", "SAC", "APPO", "IMPALA"), _LATE),
+    **dict.fromkeys(("MARWIL", "CQL"), (("0", ("old",)), _LATE[-1])),
+    "BC": (("0", ("old",)), ("2.7", ("new", "old"))),
 }
 
 #: (start of a scenario's name, API, first release, first release that has it again, reason)
@@ -118,9 +171,21 @@ def _supported(scenario: Scenario, api: str, ray: str) -> bool:
     )
 
 
+def _chosen(scenario: Scenario, ray: str, framework: str) -> Recipe:
+    if framework != "torch":
+        return Recipe(scenario, ray, "old", framework, f"{scenario.name}-{framework}")
+    apis = pick(ray, _APIS.get(scenario.algorithm, (("0", ("old",)),)))
+    return Recipe(scenario, ray, apis[0], framework, scenario.name)
+
+
 def recipes(ray: str, *, tensorflow: bool) -> Iterator[Recipe]:
     """All that a release can run. A bare name is torch on the release's default API."""
     for scenario in SCENARIOS:
+        if scenario.made_by is not None:
+            framework = scenario.made_by.get(ray)
+            if framework == "torch" or (framework and tensorflow):
+                yield _chosen(scenario, ray, framework)
+            continue
         apis = pick(ray, _APIS[scenario.algorithm])
         for api in apis:
             if _supported(scenario, api, ray):

@@ -10,6 +10,7 @@ from __future__ import annotations
 import copy
 from typing import Any, Dict
 
+from rllib_compat_guest import demonstrations
 from rllib_compat_guest.releases import pick, since
 from rllib_compat_guest.scenarios import Recipe
 from rllib_compat_guest.tagged import ref
@@ -41,6 +42,23 @@ _VTRACE = {
 #: With no remote worker, the first releases race on the model, and 2.2 waits for one for ever.
 _VTRACE_WORKERS = (("0", 1), ("1.2", 0), ("2.2", 1), ("2.3", 0))
 _SAC_RATES = {"actor": 0.005, "critic": 0.005, "entropy": 0.001}
+_SOFT_ACTOR = {
+    "Q_model": {"fcnet_hiddens": _LAYERS},
+    "policy_model": {"fcnet_hiddens": _LAYERS},
+    "optimization": {f"{part}_learning_rate": rate for part, rate in _SAC_RATES.items()},
+}
+_Q_LEARNING = {**_REPLAY, "lr": 0.005, "target_network_update_freq": 48}
+_ON_POLICY = {"train_batch_size": 96, "rollout_fragment_length": 96, "lr": 0.01}
+_DETERMINISTIC = {
+    **_REPLAY,
+    "actor_hiddens": [16, 12],
+    "critic_hiddens": _LAYERS,
+    "actor_lr": 0.005,
+    "critic_lr": 0.01,
+    "gamma": 0.5,
+}
+_OFFLINE = {"train_batch_size": 48, "rollout_fragment_length": 12, "lr": 0.01}
+_EVOLUTION = {"num_workers": 1, "noise_size": 100_000, "observation_filter": "MeanStdFilter"}
 _BY_ALGORITHM: dict[str, Config] = {
     "PPO": {
         "train_batch_size": 128,
@@ -49,16 +67,37 @@ _BY_ALGORITHM: dict[str, Config] = {
         "num_sgd_iter": 3,
         "lr": 0.005,
     },
-    "DQN": {**_REPLAY, "lr": 0.005, "hiddens": [12], "target_network_update_freq": 48},
-    "SAC": {
-        **_REPLAY,
-        "Q_model": {"fcnet_hiddens": _LAYERS},
-        "policy_model": {"fcnet_hiddens": _LAYERS},
-        "optimization": {f"{part}_learning_rate": rate for part, rate in _SAC_RATES.items()},
-    },
+    "DQN": {**_Q_LEARNING, "hiddens": [12]},
+    "SAC": {**_REPLAY, **_SOFT_ACTOR},
     "APPO": _VTRACE,
     "IMPALA": _VTRACE,
+    "A2C": _ON_POLICY,
+    "A3C": {**_ON_POLICY, "num_workers": 1, "sample_async": False},
+    "PG": _ON_POLICY,
+    "SimpleQ": _Q_LEARNING,
+    "APEX": {
+        **_Q_LEARNING,
+        "hiddens": [12],
+        "num_workers": 1,
+        "optimizer": {"num_replay_buffer_shards": 1},
+        "exploration_config": {"type": "EpsilonGreedy"},  # its own needs two workers
+    },
+    "R2D2": {**_Q_LEARNING, "hiddens": [12], "training_intensity": None},
+    "DDPG": _DETERMINISTIC,
+    "TD3": _DETERMINISTIC,
+    "MARWIL": _OFFLINE,
+    "BC": _OFFLINE,
+    "CQL": {
+        **_SOFT_ACTOR,
+        "train_batch_size": 32,
+        "trained_per_iteration": 128,
+        "learning_starts": 0,
+        "bc_iters": 4,
+    },
+    "ES": {**_EVOLUTION, "episodes_per_batch": 8, "train_batch_size": 96, "stepsize": 0.03},
+    "ARS": {**_EVOLUTION, "num_rollouts": 16, "rollouts_used": 8, "sgd_stepsize": 0.03},
 }
+_OFFLINE_ALGORITHMS = ("MARWIL", "BC", "CQL")
 
 #: Each key's later names, with the first release of each. A dot leads into a nested dict.
 _RENAMED = {
@@ -69,6 +108,10 @@ _RENAMED = {
     "metrics_smoothing_episodes": (("1.10", "metrics_num_episodes_for_smoothing"),),
     "min_iter_time_s": (("1.10", "min_time_s_per_reporting"), ("2.0", "min_time_s_per_iteration")),
     "timesteps_per_iteration": (("2.0", "min_sample_timesteps_per_iteration"),),
+    "trained_per_iteration": (
+        ("0", "timesteps_per_iteration"),
+        ("2.0", "min_train_timesteps_per_iteration"),
+    ),
     "buffer_size": (("1.13", "replay_buffer_config.capacity"),),
     "learning_starts": (
         ("1.13", "replay_buffer_config.learning_starts"),
@@ -87,7 +130,7 @@ _API_SWITCHES = (
 )
 #: Where the new API has a default `train_batch_size_per_learner`, which overrules the other key.
 _IGNORES_BATCH_SIZE = {
-    "SAC": (("0", True),),
+    **dict.fromkeys(("SAC", *_OFFLINE_ALGORITHMS), (("0", True),)),
     **dict.fromkeys(("APPO", "IMPALA"), (("0", True), ("2.40", False))),
 }
 _MODEL_CONFIG = (("0", "model"), ("2.10", "_model_config_dict"), ("2.38", "_model_config"))
@@ -143,6 +186,19 @@ def _custom_network(config: Config, recipe: Recipe) -> None:
     arguments = {"module_class": ref("custom:GatedModule")}
     config["_rl_module_spec"] = {"$call": {"name": name, "arguments": arguments}}
     config["model"] = {}
+
+
+def _offline(config: Config, recipe: Recipe) -> None:
+    config["input"] = [demonstrations.FILES[recipe.api]]
+    if not since("2.0", recipe.ray):
+        config["input_evaluation"] = []
+    if recipe.api == "new":
+        config["dataset_num_iters_per_learner"] = 1
+        config["map_batches_kwargs"] = {"concurrency": 1}
+        config["evaluation_interval"] = 1000  # it gives the algorithm an env runner
+    if recipe.api == "new" and recipe.scenario.algorithm == "CQL":
+        config.update(trained_per_iteration=0, dataset_num_iters_per_learner=4)
+        config["lr"] = None  # Ray refuses its own default
 
 
 def _for_env_runners(config: Config, recipe: Recipe, flatten: bool) -> None:
@@ -204,6 +260,8 @@ def spell(recipe: Recipe) -> Config:
         config["vf_share_layers"] = config["model"].pop("vf_share_layers")
     if scenario.algorithm in ("APPO", "IMPALA"):
         config["num_workers"] = pick(ray, _VTRACE_WORKERS)
+    if scenario.algorithm in _OFFLINE_ALGORITHMS:
+        _offline(config, recipe)
     if recipe.api == "new" and since("2.10", ray):
         _for_env_runners(config, recipe, flatten)
         config[pick(ray, _MODEL_CONFIG)] = config.pop("model")

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from rllib_compat_guest import live, questions, recording, replay, rollouts, saving
+from rllib_compat_guest import demonstrations, live, questions, recording, replay, rollouts, saving
+from rllib_compat_guest.live.evolution import is_evolution
 from rllib_compat_guest.live.modules import ModuleView
 from rllib_compat_guest.probe import Probe
 from rllib_compat_guest.releases import algorithm_class, since
@@ -53,7 +54,7 @@ class _Progress:
 
     def _settle(self) -> None:
         self.view.settle()
-        if self.view.asynchronous and isinstance(self.view, ModuleView):
+        if (self.view.asynchronous or self.view.offline) and isinstance(self.view, ModuleView):
             self.view.sync_runners()
 
     def _outputs(self, probes: dict[str, Probe]) -> np.ndarray:
@@ -101,7 +102,10 @@ class _Progress:
 
 
 def _directly(recipe: Recipe, folder: Path) -> tuple[Any, Path]:
-    algorithm = saving.build(recipe.scenario.algorithm, revive(spell(recipe)))
+    config = spell(recipe)
+    if demonstrations.are_needed(config):
+        demonstrations.provide(config)
+    algorithm = saving.build(recipe.scenario.algorithm, revive(config))
     try:
         progress = _Progress(recipe, algorithm)
         while not progress.enough(algorithm.train()):
@@ -113,7 +117,8 @@ def _directly(recipe: Recipe, folder: Path) -> tuple[Any, Path]:
     finally:
         saving.stop(algorithm)
     checkpoint, files = checkpoint if checkpoint.is_dir() else checkpoint.parent, folder / "files"
-    if not since("2.0"):  # a plain `save()` wrote below the log folder, which alone has the config
+    # A plain `save()` wrote below the log folder, which for these alone has the config.
+    if not since("2.0") or is_evolution(algorithm):
         files /= Path(algorithm.logdir).name
         files.mkdir(parents=True)
         for name in ("params.json", "params.pkl"):

@@ -19,7 +19,7 @@ Arrays = Dict[str, np.ndarray]
 KL, ALPHA, TARGET_ENTROPY = "KL coefficient", "alpha", "target entropy"
 
 _OFF_POLICY = ("DQN", "SAC", "SimpleQ", "DDPG", "TD3", "Apex", "APEX", "R2D2", "CQL")
-_ASYNCHRONOUS = ("IMPALA", "Impala", "APPO")
+_ASYNCHRONOUS = ("IMPALA", "Impala", "APPO", "Apex", "APEX")
 
 
 class UntriedError(Exception):
@@ -110,8 +110,14 @@ def first_attribute(owner: Any, *names: str) -> Any:
     return None
 
 
+def _evaluation_group(algorithm: Any) -> Any:
+    return first_attribute(algorithm, "eval_env_runner_group", "evaluation_workers")
+
+
 def runner_group(algorithm: Any) -> Any:
-    return first_attribute(algorithm, "env_runner_group", "workers")
+    """In the latest releases, an offline algorithm has runners only to evaluate with."""
+    group = first_attribute(algorithm, "env_runner_group", "workers")
+    return _evaluation_group(algorithm) if group is None else group
 
 
 def _local_of(group: Any) -> Any:
@@ -163,13 +169,15 @@ class View(ABC):
 
     api: str
 
-    def __init__(self, algorithm: Any) -> None:
+    def __init__(self, algorithm: Any, runner: Any = None) -> None:
         self.algorithm = algorithm
-        self.runner = local_runner(algorithm)
+        self.runner = local_runner(algorithm) if runner is None else runner
         lineage = [each.__name__ for each in type(algorithm).__mro__]
         self.off_policy = any(name.startswith(_OFF_POLICY) for name in lineage)
         #: Whether it learns in a thread, which goes on after `train` returns.
         self.asynchronous = any(name.startswith(_ASYNCHRONOUS) for name in lineage)
+        #: Whether a Learner reads its data from files, so that training updates no runner.
+        self.offline = getattr(algorithm, "offline_data", None) is not None
 
     @abstractmethod
     def policy_ids(self) -> list[str]: ...
@@ -235,6 +243,10 @@ class View(ABC):
     def holding(self, policy_id: str, weights: Arrays) -> ContextManager[None]:
         """Have the network that acts hold other weights, until the block ends."""
 
+    def assumptions(self) -> Iterator[str]:
+        """Where `sample` departs from what the release's sampler does."""
+        return iter(())
+
     def agent_spaces(self) -> dict[Any, Spaces]:
         """The spaces of a multi-agent env's agents, where the sampler needs to know them."""
         return {}
@@ -268,7 +280,7 @@ class View(ABC):
         self, read: Callable[[Any, str], Any], policy_id: str
     ) -> Iterator[tuple[str, Any]]:
         """Apply `runner_tensors` or `runner_filter` to every runner, and name each."""
-        evaluation = first_attribute(self.algorithm, "eval_env_runner_group", "evaluation_workers")
+        evaluation = _evaluation_group(self.algorithm)
         for kind, group in (("env", runner_group(self.algorithm)), ("evaluation", evaluation)):
             if group is not None:
                 each = first_attribute(group, "foreach_env_runner", "foreach_worker")

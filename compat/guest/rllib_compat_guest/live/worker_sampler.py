@@ -36,7 +36,7 @@ _ENDLESS = 10**9
 _ASKING = ("_do_policy_eval", "_do_policy_eval_w_trajectory_view_api")
 
 
-def _frozen(live: Any) -> Any:
+def frozen_filter(live: Any) -> Any:
     """A copy of a filter that never updates its statistics."""
 
     class Frozen(type(live)):  # type: ignore[misc]
@@ -55,7 +55,7 @@ def _fresh_connectors(live: Any) -> Any:
     for connector in pipeline.connectors:
         for name, value in vars(connector).items():
             if name == "filter":
-                connector.filter = _frozen(value)
+                connector.filter = frozen_filter(value)
             elif isinstance(value, defaultdict):  # what it keeps for each env
                 setattr(connector, name, defaultdict(value.default_factory))
     return pipeline
@@ -193,7 +193,7 @@ def sample(
 
     worker = copy.copy(view.runner)
     worker.sampler, worker.callbacks = None, NoCallbacks()
-    worker.filters = {name: _frozen(each) for name, each in worker.filters.items()}
+    worker.filters = {name: frozen_filter(each) for name, each in worker.filters.items()}
     worker.policy_mapping_fn = getattr(worker, "policy_mapping_fn", None)
     if only is not None:
         worker.policy_mapping_fn = lambda agent_id, episode=None, worker=None, **kwargs: only
