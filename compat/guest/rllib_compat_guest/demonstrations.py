@@ -50,7 +50,8 @@ def _write_rows(episodes: list[Steps], path: Path) -> None:
     import pandas
 
     table = pandas.DataFrame([step for steps in episodes for step in steps])
-    table.drop(columns=["dones", "t", "eps_id"]).to_parquet(path)
+    table["eps_id"] = table.index.astype(str)  # Ray makes an episode of each row
+    table.drop(columns=["dones", "t"]).to_parquet(path)
 
 
 def are_needed(config: Mapping[str, Any]) -> bool:
