@@ -7,7 +7,6 @@ Ray and torch are imported only once there is something to build.
 
 from compat.migration.batch import Batch, migrate
 from compat.migration.errors import UnsavedWeightsError
-from compat.migration.loading import load_policy
 from compat.migration.report import Report
 
-__all__ = ["Batch", "Report", "UnsavedWeightsError", "load_policy", "migrate"]
+__all__ = ["Batch", "Report", "UnsavedWeightsError", "migrate"]

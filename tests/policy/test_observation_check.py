@@ -8,7 +8,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 
 import compat
 from compat.errors import InputError
-from compat.migration.observation_check import checked
+from compat.policy.observation_check import checked
 
 NESTED = Dict(a=Box(-1, 1, (2,)), b=Tuple([Discrete(3, start=1), MultiDiscrete([2, 4])]))
 
