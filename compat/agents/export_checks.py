@@ -14,8 +14,8 @@ from compat.errors import RefusedError
 from compat.policy import OnnxPolicy
 from compat.policy.exported_file import ExportedFile
 from compat.policy.nests import leaf_at, leaves, nested, tensor_name
-from compat.policy.onnx_policy import start_session
 from compat.policy.replay import disagreements
+from compat.policy.sessions import start_session
 from rllib_compat_guest.probe import Probe
 
 BATCH_SIZES = (1, 2, 7)

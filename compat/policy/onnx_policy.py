@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import numpy as np
-import onnxruntime
 from gymnasium import Space, spaces
 
 from compat.errors import InputError
@@ -20,6 +18,7 @@ from compat.policy.graph.memory import PREVIOUS_ACTIONS
 from compat.policy.nests import leaf_at, leaves, nested, tensor_name
 from compat.policy.onnx_format import model_file, output_names, pruned, with_float64_inputs
 from compat.policy.sampling import sampled_choices
+from compat.policy.sessions import InferenceSession, start_session
 from compat.policy.stored_forms import part_from_json, space_from_json
 
 Tensors = dict[str, np.ndarray]
@@ -52,7 +51,7 @@ class OnnxPolicy(Policy):
             "sampling": ["dist_inputs", *next_states],
             "outputs": [name for name in ("dist_inputs", "values") if name in outputs],
         }
-        self._sessions: dict[object, onnxruntime.InferenceSession] = {}
+        self._sessions: dict[object, InferenceSession] = {}
         shapes = {it.name: it.shape[1:] for it in self._session("greedy", False).get_inputs()}
         self._reads_reward = "reward" in shapes
         #: In the order of `next_states`.
@@ -179,7 +178,7 @@ class OnnxPolicy(Policy):
             )
         return self._state
 
-    def _session(self, purpose: Purpose, is_precise: bool) -> onnxruntime.InferenceSession:
+    def _session(self, purpose: Purpose, is_precise: bool) -> InferenceSession:
         session = self._sessions.get((purpose, is_precise))
         if session is None:
             graph = pruned(self._graph, self._fetched[purpose])
@@ -188,14 +187,3 @@ class OnnxPolicy(Policy):
                 graph = with_float64_inputs(graph, shapes)
             session = self._sessions[purpose, is_precise] = start_session(model_file(graph))
         return session
-
-
-def start_session(model: bytes) -> onnxruntime.InferenceSession:
-    """A session on the CPU for the content of an .onnx file."""
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4  # Its errors also come as exceptions.
-    # Threads that spin between two actions would take the cores from the env.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
-        options.intra_op_num_threads = int(threads)
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
