@@ -159,6 +159,15 @@ def scale(scratch: Path, megabytes: int) -> Iterator[Row]:
         yield Row(f"time per byte, {name}", *times, ratio, goal, ratio < GROWTH_GOAL)
 
 
+def report(rows: list[Row]) -> int:
+    """Print the table, and return the exit status."""
+    print("| measure | figure | baseline | ratio | goal |\n| --- | --- | --- | --- | --- |")
+    for row in rows:
+        goal = row.goal if row.met else f"{row.goal}: missed"
+        print(f"| {row.what} | {row.figure} | {row.baseline} | {row.ratio:.2f} | {goal} |")
+    return 0 if all(row.met for row in rows) else 1
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=5, help="timed runs of each side; 0 skips")
@@ -167,11 +176,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         rows = list(speed(Path(scratch), options.repeats)) if options.repeats else []
         rows += scale(Path(scratch), options.megabytes) if options.megabytes else []
-    print("| measure | figure | baseline | ratio | goal |\n| --- | --- | --- | --- | --- |")
-    for row in rows:
-        goal = row.goal if row.met else f"{row.goal}: missed"
-        print(f"| {row.what} | {row.figure} | {row.baseline} | {row.ratio:.2f} | {goal} |")
-    return 0 if all(row.met for row in rows) else 1
+    return report(rows)
 
 
 if __name__ == "__main__":
