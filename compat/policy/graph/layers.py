@@ -31,6 +31,9 @@ _OPERATORS: dict[Activation, tuple[str, dict[str, float]]] = {
     Activation.LEAKY_RELU: ("LeakyRelu", {"alpha": 0.01}),
     Activation.STEEP_LEAKY_RELU: ("LeakyRelu", {"alpha": 0.2}),
 }
+#: onnxruntime convolves the columns that touch the padding one at a time. From this many zeros on
+#: a side, it is faster to give it a padded image.
+_WIDE_PADDING = 3
 
 
 def activated(graph: Graph, activation: Activation, x: str) -> str:
@@ -92,11 +95,17 @@ def _convolved(graph: Graph, layer: Convolution, image: str) -> str:
     for axis, before, after in ((2, top, bottom), (3, left, right)):
         if before < 0 or after < 0:
             image = graph.slice(image, max(-before, 0), after if after < 0 else None, axis)
+    top, left, bottom, right = (max(side, 0) for side in layer.padding)
+    if max(left, right) >= _WIDE_PADDING:
+        image = graph.apply("Pad", image, graph.constant([0, 0, 0, left, 0, 0, 0, right], np.int64))
+        # This changes no shape. It keeps onnxruntime from folding the Pad back into the Conv.
+        image = graph.reshape(image, [0, 0, -1])
+        left = right = 0
     return graph.apply(
         "Conv",
         image,
         *_parameters(graph, layer),
         kernel_shape=layer.weight.value.shape[2:],
-        pads=np.maximum(layer.padding, 0).tolist(),
+        pads=[top, left, bottom, right],
         strides=layer.stride,
     )
