@@ -16,7 +16,8 @@ from typing import Any, Literal
 
 from compat.errors import CompatError, InputError
 from compat.fingerprints import Fingerprint, Fingerprinter
-from compat.migration import sources, stamps
+from compat.migration import installed, stamps
+from compat.model import sources
 from compat.migration.errors import explained
 from compat.model.hints import Hints
 from compat.migration.report import FILE_NAME, Report
@@ -105,10 +106,9 @@ def migrate_one(job: Job, out: Path, hints: Hints) -> Report:
     require_vacant(out)
     with sources.opened(job) as source:
         _require_apart(source.snapshot.location.restore_path, out)
-        sources.require_weights(source.snapshot)
-        sources.require_supported_ray()
+        installed.require_supported_ray()
         with explained(job.path):
-            from compat.migration.writing import write
+            from compat.migration.writer import write
 
             return write(source, out, hints)
 
@@ -123,8 +123,8 @@ def attempt(job: Job, out: Path, hints: Hints) -> Outcome:
 
 def attempt_each(jobs: Iterable[Job], out: Path, hints: Hints) -> Iterator[Outcome]:
     """One after another in this process, with one Ray for them all."""
-    sources.require_supported_ray()
-    from compat.migration.sandbox import session
+    installed.require_supported_ray()
+    from compat.migration.targets.sandbox import session
 
     hints.import_modules()
     with session():
@@ -249,6 +249,7 @@ def migrate(
     out: str | os.PathLike[str],
     *,
     algorithm: str | None = None,
+    from_ray: str | None = None,
     api: str | None = None,
     env: Any = None,
     spaces: Any = None,
@@ -273,6 +274,7 @@ def migrate(
     """
     hints = Hints.of(
         algorithm=algorithm,
+        from_ray=from_ray,
         api=api,
         env=env,
         spaces=spaces,

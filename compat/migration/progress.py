@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from compat.migration.networks.source import Source
+from compat.model.facts import Facts
 from compat.model.tensors import listing
-from compat.migration.plan import Plan
+from compat.migration.plan import MigrationPlan
+from compat.model.run import Api
+from compat.releases.algorithms import Family
 from compat.migration.report import Ledger, Loss
 from compat.reading.progress import spellings
 
@@ -20,14 +22,14 @@ _OFF_POLICY = ("DQN", "SAC")
 _WARM_UP = "num_steps_sampled_before_learning_starts"
 
 
-def count(plan: Plan, name: str) -> int:
+def count(plan: MigrationPlan, name: str) -> int:
     """A saved counter, or zero."""
     return int(plan.snapshot.counters.get(name) or 0)
 
 
-def _saved_number(source: Source, exact: str, *logged: str) -> tuple[float | None, bool]:
+def _saved_number(facts: Facts, exact: str, *logged: str) -> tuple[float | None, bool]:
     """A number from the policy's state, else from its last metrics, and whether it is exact."""
-    extra = source.policy.extra
+    extra = facts.policy.extra
     places = [(extra, exact), *((extra.get("metrics", {}), name) for name in logged)]
     for place, name in places:
         if place.get(name) is not None:
@@ -35,30 +37,30 @@ def _saved_number(source: Source, exact: str, *logged: str) -> tuple[float | Non
     return None, False
 
 
-def _kl_coefficient(source: Source) -> tuple[float | None, bool]:
-    return _saved_number(source, "kl_coeff", "cur_kl_coeff", "curr_kl_coeff")
+def _kl_coefficient(facts: Facts) -> tuple[float | None, bool]:
+    return _saved_number(facts, "kl_coeff", "cur_kl_coeff", "curr_kl_coeff")
 
 
-def _alpha(source: Source) -> tuple[float | None, bool]:
-    if tensor := source.tensors.get("log_alpha"):
+def _alpha(facts: Facts) -> tuple[float | None, bool]:
+    if tensor := facts.tensors.get("log_alpha"):
         return math.exp(tensor.value.item()), True
-    logarithm, exact = _saved_number(source, "log_alpha", "log_alpha_value")
+    logarithm, exact = _saved_number(facts, "log_alpha", "log_alpha_value")
     if logarithm is not None:
         return math.exp(logarithm), exact
-    return _saved_number(source, "alpha", "alpha_value")
+    return _saved_number(facts, "alpha", "alpha_value")
 
 
-def coefficients(source: Source, ledger: Ledger) -> dict[str, float]:
+def coefficients(facts: Facts, ledger: Ledger) -> dict[str, float]:
     """Config values that start the adaptive coefficients where training had left them."""
-    if source.algorithm == "SAC":
-        key, title, (value, exact) = "initial_alpha", "alpha", _alpha(source)
-    elif source.settings.get("use_kl_loss", source.algorithm == "PPO"):
-        key, title, (value, exact) = "kl_coeff", "KL coefficient", _kl_coefficient(source)
+    if facts.family is Family.SOFT_ACTOR:
+        key, title, (value, exact) = "initial_alpha", "alpha", _alpha(facts)
+    elif facts.settings.get("use_kl_loss", facts.run.algorithm in ("PPO", "DDPPO")):
+        key, title, (value, exact) = "kl_coeff", "KL coefficient", _kl_coefficient(facts)
     else:
         return {}
-    policy = source.policy.id
+    policy = facts.policy.id
     if value is None or not math.isfinite(value):
-        if source.policy.trainable is not False:
+        if facts.policy.trainable is not False:
             why = f"the checkpoint does not hold it, so it starts again from {key}"
             ledger.lost.append(Loss(title, policy, why))
         return {}
@@ -67,18 +69,18 @@ def coefficients(source: Source, ledger: Ledger) -> dict[str, float]:
     return {key: value}
 
 
-def target_entropy(source: Source) -> dict[str, float]:
+def target_entropy(facts: Facts) -> dict[str, float]:
     """What "auto" meant to the old API's discrete SAC. To the new API's it means -1."""
-    if source.algorithm != "SAC" or source.api != "old":
+    if facts.family is not Family.SOFT_ACTOR or facts.api is not Api.OLD:
         return {}
-    if tensor := source.tensors.get("target_entropy"):
+    if tensor := facts.tensors.get("target_entropy"):
         return {"target_entropy": tensor.value.item()}
-    if source.settings.get("target_entropy") in (None, "auto"):
-        return {"target_entropy": 0.98 * math.log(source.action_count)}
+    if facts.settings.get("target_entropy") in (None, "auto"):
+        return {"target_entropy": 0.98 * math.log(facts.action_count)}
     return {}
 
 
-def restart_warm_up(plan: Plan, config: Any, ledger: Ledger) -> None:
+def restart_warm_up(plan: MigrationPlan, config: Any, ledger: Ledger) -> None:
     """The step count goes on but the buffer is empty, so the warm-up must count from here."""
     if plan.algorithm not in _OFF_POLICY:
         return
@@ -92,21 +94,21 @@ def restart_warm_up(plan: Plan, config: Any, ledger: Ledger) -> None:
     ledger.lost.append(Loss("replay buffer", None, why))
 
 
-def agent_steps(plan: Plan) -> int:
+def agent_steps(plan: MigrationPlan) -> int:
     """The agent steps that the result starts from. The new API would need them by agent."""
     if not plan.multi_agent:
         return count(plan, "env_steps")
-    return count(plan, "agent_steps") if plan.api == "old" else 0
+    return count(plan, "agent_steps") if plan.api is Api.OLD else 0
 
 
-def _restarted(plan: Plan) -> Iterator[Loss]:
+def _restarted(plan: MigrationPlan) -> Iterator[Loss]:
     """The counters that Ray restores from no checkpoint, or that the result has no place for."""
     seconds = plan.snapshot.counters.get("seconds")
     was = f" It was {seconds:.6g} s." if seconds else ""
     why = f"today's Ray restores it from no checkpoint, so it starts from zero.{was}"
     yield Loss("time_total_s", None, why.rstrip("."))
     settled = spellings("iteration", "env_steps", "env_steps_trained", "agent_steps", "seconds")
-    if plan.api == "old":
+    if plan.api is Api.OLD:
         settled.update(OLD_API_COUNTERS)
     else:
         settled |= spellings("episodes")
@@ -119,11 +121,11 @@ def _restarted(plan: Plan) -> Iterator[Loss]:
         yield Loss("other counters", None, f"these start from zero: {listing(rest, most=12)}")
 
 
-def _is_carried_by_agent(plan: Plan, name: str) -> bool:
-    return plan.api == "new" and name.endswith("num_agent_steps_sampled_lifetime/default_agent")
+def _is_carried_by_agent(plan: MigrationPlan, name: str) -> bool:
+    return plan.api is Api.NEW and name.endswith("num_agent_steps_sampled_lifetime/default_agent")
 
 
-def account(plan: Plan, ledger: Ledger) -> None:
+def account(plan: MigrationPlan, ledger: Ledger) -> None:
     """List the counters, and whatever else the checkpoint held."""
     counters = plan.snapshot.counters
     titles = {"iteration": "iteration", "env_steps": "env step"}

@@ -11,6 +11,10 @@ from compat.errors import InputError, RefusedError
 class NeedsCodeError(RefusedError):
     """Some step between the env's observation and its action is code that only Ray can run."""
 
+    def __init__(self, message: str, key: str | None = None) -> None:
+        super().__init__(message)
+        self.key = key  #: the setting that must name a function of the user's, if any must
+
 
 class UnsavedWeightsError(RefusedError):
     """The release that wrote a checkpoint left some of the weights, or the filter, out of it."""

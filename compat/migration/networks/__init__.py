@@ -1,10 +1,5 @@
-"""Where each saved tensor goes in the installed Ray's networks.
+"""Where each tensor of a policy model goes in the installed Ray's networks. No Ray is imported.
 
-`source` puts a policy's weights into torch's layout, by way of `tensorflow` if need be. Then one
-of `old_to_new`, `old_to_old` and `new_to_new` describes a `Network`, and `tensors.fill` checks the
-description against the network that Ray really builds.
-
-To add a network, write a function from a `Source` to a `Network` in the module for its pair of
-APIs, and call it from that module's `describe`. Read sizes from the shapes, and from the config
-only what shapes cannot show. Raise `NotExactError` if the outputs would differ at all.
+`modules` draws a `Blueprint` for the new API and `models` one for the old. `blueprint.fill` checks
+it against the network that Ray really builds. Each raises `NotExactError` if an output would differ.
 """

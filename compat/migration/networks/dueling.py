@@ -14,7 +14,12 @@ _WHY = "the advantage and value heads are merged into one that gives the same Q-
 
 
 def merge_heads(advantage: list[Tensor], value: list[Tensor], actions: int) -> list[Tensor]:
-    """One head from two of the same depth. Each is a list of weights and biases, in turn."""
+    """One head from two. Each is a list of weights and biases, in turn.
+
+    They have the same depth, unless the value is one linear layer on top of the advantage's one.
+    """
+    if len(value) > len(advantage):
+        value = _chained(value[:2], value[2:])
     merged = []
     for index, pair in enumerate(zip(advantage, value, strict=True)):
         left, right = (tensor.value.astype(np.float64) for tensor in pair)
@@ -28,7 +33,7 @@ def merge_heads(advantage: list[Tensor], value: list[Tensor], actions: int) -> l
     return merged
 
 
-def chain(first: list[Tensor], second: list[Tensor]) -> list[Tensor]:
+def _chained(first: list[Tensor], second: list[Tensor]) -> list[Tensor]:
     """One linear layer that does what two do in a row."""
     (weight, bias), (outer, offset) = ([t.value for t in layer] for layer in (first, second))
     both = [*first, *second]

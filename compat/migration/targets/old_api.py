@@ -13,9 +13,13 @@ from ray.rllib.policy.policy import PolicySpec
 from ray.rllib.utils import metrics as keys
 from ray.rllib.utils.spaces.space_utils import flatten_space
 
-from compat.migration import observations, optimizers, progress, weights
+from compat.migration import progress
+from compat.migration.targets import filters as live_filters
+from compat.migration.targets import optimizers, weights
 from compat.model.tensors import Tensors
-from compat.migration.plan import Plan, PolicyPlan
+from compat.migration.plan import MigrationPlan, PolicyPlan
+from compat.model.run import Api
+from compat.releases.algorithms import Family
 from compat.migration.report import Ledger, Loss
 
 _ALGORITHM_ONLY = (
@@ -46,17 +50,17 @@ def own_settings(config: AlgorithmConfig, name: str) -> dict[str, Any]:
 
 def action_space(policy: PolicyPlan) -> Any:
     """With plain integers as its sizes. NumPy's break an LSTM that takes the previous action."""
-    space = copy.deepcopy(policy.source.action_space)
+    space = copy.deepcopy(policy.facts.action_space)
     for leaf in flatten_space(space):
         if isinstance(leaf, Discrete):
             vars(leaf)["n"] = int(leaf.n)
     return space
 
 
-def configure(plan: Plan, config: AlgorithmConfig, ledger: Ledger) -> None:
+def configure(plan: MigrationPlan, config: AlgorithmConfig, ledger: Ledger) -> None:
     """Complete the converted config with what the weights and the saved coefficients settle."""
     changes = {
-        name: policy.network.config | progress.coefficients(policy.source, ledger)
+        name: policy.blueprint.config | policy.scaling | progress.coefficients(policy.facts, ledger)
         for name, policy in plan.policies.items()
     }
     if not plan.multi_agent:
@@ -71,26 +75,26 @@ def configure(plan: Plan, config: AlgorithmConfig, ledger: Ledger) -> None:
     specs = {}
     for name, policy in plan.policies.items():
         own = own_settings(config, name)
-        spaces = policy.source.observation_space, action_space(policy)
+        spaces = policy.facts.observation_space, action_space(policy)
         specs[name] = PolicySpec(None, *spaces, own | merged(own, changes[name]))
     config.policies = specs
 
 
 def load_policy(live: Any, policy: PolicyPlan) -> Tensors:
     """Fill a Policy's model and its filter."""
-    if policy.inputs.filter:
+    if policy.connectors.filter:
         (connector,) = live.agent_connectors[SyncedFilterAgentConnector]
-        observations.install(policy.inputs.filter, connector.filter)
-    return weights.load(live.model, policy.source, policy.network)
+        live_filters.install(policy.connectors.filter, connector.filter)
+    return weights.load(live.model, policy.facts, policy.blueprint)
 
 
-def load(plan: Plan, algorithm: Any, ledger: Ledger) -> dict[str, Tensors]:
+def load(plan: MigrationPlan, algorithm: Any, ledger: Ledger) -> dict[str, Tensors]:
     """Put the snapshot's state into a new Algorithm, and return each model's tensors."""
     placed, steps = {}, progress.count(plan, "env_steps")
     for name, policy in plan.policies.items():
-        live, extra = algorithm.get_policy(name), policy.source.policy.extra
+        live, extra = algorithm.get_policy(name), policy.facts.policy.extra
         placed[name] = load_policy(live, policy)
-        optimizers.carry(policy.source, placed[name], live.model, live._optimizers, ledger)
+        optimizers.carry(policy.facts, placed[name], live.model, live._optimizers, ledger)
         live.on_global_var_update({"timestep": int(extra.get("global_timestep") or steps)})
         live.num_grad_updates = extra.get("num_grad_updates") or 0
         if plan.algorithm in _TARGET_NOTES:

@@ -14,8 +14,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from compat.migration.networks.source import Source
+from compat.model.facts import Facts
 from compat.model.tensors import Tensor, Tensors, is_constant, listing
+from compat.model.run import Api
+from compat.releases.algorithms import Family
 from compat.migration.report import Ledger, Loss
 from compat.reading import Optimizer, Slot
 
@@ -30,21 +32,21 @@ _SAC_ROLES = ("policy", "qf", "qf_twin", "alpha")
 
 
 def carry(
-    source: Source, placed: Tensors, network: Any, optimizers: Sequence[Any], ledger: Ledger
+    facts: Facts, placed: Tensors, network: Any, optimizers: Sequence[Any], ledger: Ledger
 ) -> None:
     """Fill a network's optimizers from the saved ones. For SAC they come in `sac_order`."""
-    policy = source.policy.id
-    saved = sac_order(source, {it.name: it for it in source.policy.optimizers})
+    policy = facts.policy.id
+    saved = sac_order(facts, {it.name: it for it in facts.policy.optimizers})
     if not any(optimizer.slots for optimizer in saved):
-        if source.policy.trainable is not False:
+        if facts.policy.trainable is not False:
             ledger.lost.append(Loss("optimizer", policy, "the checkpoint holds no moments"))
         return
     names = {parameter: name for name, parameter in network.named_parameters()}
     problems = []
     for old, new in _pairs(saved, optimizers):
         wanted = {p: placed.get(names.get(p, "")) for g in new.param_groups for p in g["params"]}
-        problems.append(_carry_one(source, old, new, wanted, alone=len(optimizers) == 1))
-    if len(saved) != len(optimizers) and not source.is_tensorflow:
+        problems.append(_carry_one(facts, old, new, wanted, alone=len(optimizers) == 1))
+    if len(saved) != len(optimizers) and not facts.is_tensorflow:
         problems = [f"it had {len(saved)} optimizers, and has {len(optimizers)} now"]
     if why := "; ".join(dict.fromkeys(filter(None, problems))):
         ledger.lost.append(Loss("optimizer", policy, why))
@@ -55,9 +57,9 @@ def carry(
         )
 
 
-def sac_order(source: Source, by_name: dict[str, Any]) -> list[Any]:
+def sac_order(facts: Facts, by_name: dict[str, Any]) -> list[Any]:
     """A Learner's optimizers for SAC, in the old API's order. Others stay as they are."""
-    if source.algorithm != "SAC":
+    if facts.family is not Family.SOFT_ACTOR:
         return list(by_name.values())
 
     def rank(name: str) -> int:
@@ -74,19 +76,19 @@ def _pairs(saved: list[Optimizer], optimizers: Sequence[Any]) -> list[tuple[Opti
 
 
 def _carry_one(
-    source: Source, old: Optimizer, new: Any, wanted: dict[Any, Tensor | None], *, alone: bool
+    facts: Facts, old: Optimizer, new: Any, wanted: dict[Any, Tensor | None], *, alone: bool
 ) -> str | None:
     """Carry what has an exact counterpart, and say what does not."""
     kind = type(new).__name__
     if any(not slot.moments.keys() >= _MOMENTS.get(kind, {kind}) for slot in old.slots):
         return f"the saved moments are not those of {kind}, which trains it now"
-    if not source.is_tensorflow:
+    if not facts.is_tensorflow:
         _copy_settings(old, new)
     if len(wanted) == 1 == old.parameter_count:  # SAC's alpha, which may lie outside the network
         for slot in old.slots:
             _set(new, next(iter(wanted)), slot, _step(old, slot), None)
         return None
-    slots = _by_name(source, old, [tensor for tensor in wanted.values() if tensor], alone=alone)
+    slots = _by_name(facts, old, [tensor for tensor in wanted.values() if tensor], alone=alone)
     if slots is None:
         return "the saved moments cannot be matched to the saved weights"
     merged: list[str] = []
@@ -100,13 +102,13 @@ def _carry_one(
 
 
 def _by_name(
-    source: Source, old: Optimizer, wanted: list[Tensor], *, alone: bool
+    facts: Facts, old: Optimizer, wanted: list[Tensor], *, alone: bool
 ) -> dict[str, Slot] | None:
     """The slots under their parameters' saved names."""
     if all(slot.parameter for slot in old.slots):
         return {str(slot.parameter): slot for slot in old.slots}
-    weights = source.policy.weights
-    for names in _candidates(source, wanted, alone=alone):
+    weights = facts.policy.weights
+    for names in _candidates(facts, wanted, alone=alone):
         if len(names) == (old.parameter_count or len(names)) and all(
             slot.index < len(names) and moment.shape == weights[names[slot.index]].shape
             for slot in old.slots
@@ -116,13 +118,13 @@ def _by_name(
     return None
 
 
-def _candidates(source: Source, wanted: list[Tensor], *, alone: bool) -> list[list[str]]:
+def _candidates(facts: Facts, wanted: list[Tensor], *, alone: bool) -> list[list[str]]:
     """What the saved optimizer's parameters may have been. They follow the state dict's order."""
     used = {name for tensor in wanted for name in tensor.sources}
     roots = {name.partition(".")[0] for name in used}
     names = [
         name
-        for name in source.policy.weights
+        for name in facts.policy.weights
         if (alone or name.partition(".")[0] in roots)
         and not (is_constant(name) or _BUFFER.search(name))
     ]
@@ -131,9 +133,9 @@ def _candidates(source: Source, wanted: list[Tensor], *, alone: bool) -> list[li
     once = [name for name in online if not re.match(r"(cnn|one_hot|flatten)_\d", name)]
     # Keras lists only the parameters that had a gradient, so none of an unused value branch.
     read = {
-        saved for name, it in source.tensors.items() if not _is_idle(name) for saved in it.sources
+        saved for name, it in facts.tensors.items() if not _is_idle(name) for saved in it.sources
     }
-    if source.is_tensorflow:
+    if facts.is_tensorflow:
         return [online, *([name for name in names if name in it] for it in (used, read & used))]
     return [online, names, once, [name for name in names if name in used]]
 

@@ -17,9 +17,16 @@ from ray.rllib.utils import metrics as keys
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
 from compat.errors import RefusedError
-from compat.migration import observations, optimizers, progress, weights
-from compat.model.tensors import Network, Tensors, derived, is_under
-from compat.migration.plan import Plan, PolicyPlan
+from compat.migration import progress
+from compat.migration.targets import filters as live_filters
+from compat.migration.targets import optimizers, weights
+from compat.configs.building import evaluate
+from compat.configs.expressions import Helper
+from compat.migration.networks.blueprint import Blueprint
+from compat.model.tensors import Tensors, derived, is_under
+from compat.migration.plan import MigrationPlan, PolicyPlan
+from compat.model.run import Api
+from compat.releases.algorithms import Family
 from compat.migration.report import Ledger
 from compat.reading import Filter
 
@@ -33,26 +40,28 @@ def module_spec(config: AlgorithmConfig, policy: PolicyPlan) -> RLModuleSpec:
     """The converted config's spec for a policy, with all that its weights settle."""
     spec = config.rl_module_spec
     if isinstance(spec, MultiRLModuleSpec):
-        spec = spec.rl_module_specs.get(policy.source.policy.id, RLModuleSpec())
-    default, network = config.get_default_rl_module_spec(), policy.network
+        spec = spec.rl_module_specs.get(policy.facts.policy.id, RLModuleSpec())
+    default, blueprint = config.get_default_rl_module_spec(), policy.blueprint
+    helper = blueprint.helper_catalog and evaluate(Helper(blueprint.helper_catalog))
     return RLModuleSpec(
-        module_class=network.module_class or default.module_class,
-        catalog_class=network.catalog_class or default.catalog_class,
-        observation_space=policy.inputs.space,
-        action_space=policy.source.action_space,
-        model_config={**spec._get_model_config(), **network.config},
+        module_class=blueprint.module_class or default.module_class,
+        catalog_class=blueprint.catalog_class or helper or default.catalog_class,
+        observation_space=policy.connectors.space,
+        action_space=policy.facts.action_space,
+        model_config={**spec._get_model_config(), **blueprint.config},
     )
 
 
-def configure(plan: Plan, config: AlgorithmConfig, ledger: Ledger) -> None:
+def configure(plan: MigrationPlan, config: AlgorithmConfig, ledger: Ledger) -> None:
     """Complete the converted config. Ray saves no adaptive coefficient, so those go in here."""
     specs = {name: module_spec(config, policy) for name, policy in plan.policies.items()}
     values = {
-        name: progress.coefficients(policy.source, ledger)
-        | progress.target_entropy(policy.source)
-        | {key: policy.network.config[key] for key in _MIRRORED if key in policy.network.config}
+        name: progress.coefficients(policy.facts, ledger)
+        | progress.target_entropy(policy.facts)
+        | {key: policy.blueprint.config[key] for key in _MIRRORED if key in policy.blueprint.config}
         for name, policy in plan.policies.items()
     }
+    vars(config).update(next(iter(plan.policies.values())).scaling)
     config.create_local_env_runner = True  # It holds the filter's state in a checkpoint.
     _make_room_for_restoring(config, ledger)
     if not plan.multi_agent:
@@ -83,28 +92,28 @@ def _make_room_for_restoring(config: AlgorithmConfig, ledger: Ledger) -> None:
 
 def load_module(module: Any, policy: PolicyPlan) -> Tensors:
     """Fill a module that has its target networks, if its algorithm uses any."""
-    return weights.load(module, policy.source, _with_targets(module, policy.network))
+    return weights.load(module, policy.facts, _with_targets(module, policy.blueprint))
 
 
-def _with_targets(module: Any, network: Network) -> Network:
+def _with_targets(module: Any, blueprint: Blueprint) -> Blueprint:
     """A target network that was not saved starts as a copy of the one that it trails."""
     if not isinstance(module, TargetNetworkAPI):
-        return network
+        return blueprint
     names = {submodule: name for name, submodule in module.named_modules()}
     why = "no target network was saved, so it starts as a copy of the trained one"
     for pair in module.get_target_network_pairs():
         online, target = (names[submodule] for submodule in pair)
-        if not any(is_under(name, target) for name in network.parts):
+        if not any(is_under(name, target) for name in blueprint.parts):
             copies = {
                 target + name.removeprefix(online): [derived(t.value, [t], why) for t in stack]
-                for name, stack in network.parts.items()
+                for name, stack in blueprint.parts.items()
                 if is_under(name, online)
             }
-            network = network.with_parts(copies)
-    return network
+            blueprint = blueprint.with_parts(copies)
+    return blueprint
 
 
-def load(plan: Plan, algorithm: Any, ledger: Ledger) -> dict[str, Tensors]:
+def load(plan: MigrationPlan, algorithm: Any, ledger: Ledger) -> dict[str, Tensors]:
     """Put the snapshot's state into a new Algorithm, and return each module's tensors."""
     learner, steps = algorithm.learner_group._learner, progress.count(plan, "env_steps")
     placed = {}
@@ -112,8 +121,8 @@ def load(plan: Plan, algorithm: Any, ledger: Ledger) -> dict[str, Tensors]:
         module = learner.module[name].unwrapped()
         placed[name] = load_module(module, policy)
         named = dict(learner.get_optimizers_for_module(name))
-        ordered = optimizers.sac_order(policy.source, named)
-        optimizers.carry(policy.source, placed[name], module, ordered, ledger)
+        ordered = optimizers.sac_order(policy.facts, named)
+        optimizers.carry(policy.facts, placed[name], module, ordered, ledger)
     for optimizer, schedule in learner._optimizer_lr_schedules.items():
         learner._set_optimizer_lr(optimizer, schedule.update(steps))
     for runner in _runners(algorithm):
@@ -142,11 +151,11 @@ def install_filters(pipeline: Any, filters: dict[Any, Filter]) -> None:
     for agent, statistics in filters.items():
         connectors[0].get_state()  # It makes its filters on first use.
         live = connectors[0]._filters[agent]
-        observations.install(statistics, live)
+        live_filters.install(statistics, live)
         live.clip = statistics.clip or np.inf
 
 
-def _set_counters(plan: Plan, algorithm: Any) -> None:
+def _set_counters(plan: MigrationPlan, algorithm: Any) -> None:
     """The algorithm's logger only merges what others logged, so log them as a runner would."""
     sampled, learned = (keys.ENV_RUNNER_RESULTS,), (keys.LEARNER_RESULTS, ALL_MODULES)
     rows = [

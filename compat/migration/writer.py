@@ -10,15 +10,17 @@ from typing import Any
 import ray
 
 from compat.errors import RefusedError
-from compat.migration import checking, new_api, old_api, progress, sandbox, weights
+from compat.migration import progress, verification
+from compat.migration.targets import new_api, old_api, sandbox, weights
 from compat.migration.errors import naming_config
 from compat.model.hints import Hints
-from compat.migration.plan import Plan, make_plan
+from compat.migration.plan import MigrationPlan, make_plan
+from compat.model.run import Api
+from compat.releases.algorithms import Family
 from compat.migration.report import Ledger, Loss, Report
 from compat.model.sources import Opened
 from compat.outputs import publish_folder
 from compat.reading import safe_name
-from rllib_compat_guest import live, manifest_state
 
 #: What a result is given as its env when the real one has no name that is safe to store.
 UNNAMED_ENV = "migrated-env"
@@ -34,28 +36,28 @@ def write(source: Opened, out: Path, hints: Hints) -> Report:
         folder = Path(scratch, "checkpoint")
         if plan.overrides:  # The probe holds the answers of another agent than was asked for.
             source = replace(source, probes={})
-        with naming_config(plan.config_source):
-            verification = _save_and_check(plan, config, source, folder, ledger)
+        with naming_config(plan.run.config_source):
+            outcome = _save_and_check(plan, config, source, folder, ledger)
         if plan.overrides:
-            verification = (
+            outcome = (
                 f"the options override {', '.join(plan.overridden)}, so the result does not act "
                 "as the saved agent did. Ray reloaded it, and it holds the state above and acts."
             )
         elif source.assumed:
-            verification += " The probe was itself recorded under the first assumptions above."
-        report = _report(plan, hints, ledger, out, bool(source.probes), verification)
+            outcome += " The probe was itself recorded under the first assumptions above."
+        report = _report(plan, hints, ledger, out, bool(source.probes), outcome)
         report.save(folder)
         publish_folder(folder, out)
     return report
 
 
-def _config(plan: Plan, hints: Hints, ledger: Ledger) -> Any:
+def _config(plan: MigrationPlan, hints: Hints, ledger: Ledger) -> Any:
     """The config that the result will hold."""
     for name in plan.policies:
         if safe_name(name) != name:
             raise RefusedError(f"Ray saves each policy in a folder, and {name!r} cannot name one.")
     config = plan.conversion.config.copy(copy_frozen=False)
-    (new_api if plan.api == "new" else old_api).configure(plan, config, ledger)
+    (new_api if plan.api is Api.NEW else old_api).configure(plan, config, ledger)
     progress.restart_warm_up(plan, config, ledger)
     _name_the_env(config, ledger)
     _account_for_machines(config, hints.local, ledger)
@@ -87,26 +89,25 @@ def _account_for_machines(config: Any, local: bool, ledger: Ledger) -> None:
         )
 
 
-def _save_and_check(plan: Plan, config: Any, source: Opened, folder: Path, ledger: Ledger) -> str:
-    api = new_api if plan.api == "new" else old_api
+def _save_and_check(plan: MigrationPlan, config: Any, source: Opened, folder: Path, ledger: Ledger) -> str:
+    api = new_api if plan.api is Api.NEW else old_api
     changes = sandbox.overrides(config, plan.env_spaces)
     with sandbox.running(sandbox.changed(config, changes).build_algo(use_copy=False)) as algorithm:
         placed = api.load(plan, algorithm, ledger)
         api.save(algorithm, config, folder)
-        written = manifest_state.state_of(live.view(algorithm))
+        written = verification.state_of(algorithm)
     for name, tensors in placed.items():
-        ledger.tensors += weights.placements(name, plan.policies[name].network, tensors)
-    with sandbox.running(checking.reload(folder, plan, changes)) as algorithm:
-        view = live.view(algorithm)
-        checking.require_same_state(view, written, placed)
-        return checking.require_same_answers(view, source.probes)
+        ledger.tensors += weights.placements(name, plan.policies[name].blueprint, tensors)
+    with sandbox.running(verification.reload(folder, plan, changes)) as algorithm:
+        verification.require_same_state(algorithm, written, placed)
+        return verification.require_same_answers(algorithm, source.probes)
 
 
-def _account_for_policies(plan: Plan, ledger: Ledger) -> None:
+def _account_for_policies(plan: MigrationPlan, ledger: Ledger) -> None:
     for name in plan.snapshot.missing_policies:
         ledger.lost.append(Loss("policy", name, "it is listed, but its weights are missing"))
     for name, policy in plan.policies.items():
-        inputs, settings = policy.inputs, policy.source.settings
+        inputs, settings = policy.connectors, policy.facts.settings
         if inputs.filter:
             count = max((leaf.count for leaf in inputs.filter.leaves.values()), default=0)
             ledger.carried.append(f"{name}: observation filter, over {count} observations")
@@ -114,14 +115,14 @@ def _account_for_policies(plan: Plan, ledger: Ledger) -> None:
             why = "the run had one, but that release did not save it, so it starts empty"
             ledger.lost.append(Loss("filter", name, why))
         if inputs.flatten:
-            ledger.carried.append(f"{name}: flattening of {policy.source.observation_space}")
+            ledger.carried.append(f"{name}: flattening of {policy.facts.observation_space}")
         scaling = [key for key in ("normalize_actions", "clip_actions") if settings.get(key)]
-        if scaling and plan.snapshot.config and "Box" in str(policy.source.action_space):
+        if scaling and plan.snapshot.config and "Box" in str(policy.facts.action_space):
             ledger.carried.append(f"{name}: action scaling ({', '.join(scaling)})")
 
 
 def _report(
-    plan: Plan, hints: Hints, ledger: Ledger, out: Path, verified: bool, verification: str
+    plan: MigrationPlan, hints: Hints, ledger: Ledger, out: Path, verified: bool, outcome: str
 ) -> Report:
     snapshot = plan.snapshot
     _account_for_policies(plan, ledger)
@@ -129,21 +130,21 @@ def _report(
     return Report(
         source=snapshot.path,
         output=str(out),
-        written_by=str(snapshot.ray),
+        written_by=hints.from_ray or str(snapshot.ray),
         framework=snapshot.framework,
         ray=ray.__version__,
         algorithm=plan.algorithm,
-        api=plan.api,
+        api=plan.api.value,
         api_reason=plan.api_reason,
         given=hints.as_json(),
         verified=verified,
-        verification=verification,
+        verification=outcome,
         carried=tuple(ledger.carried),
         assumed=tuple(dict.fromkeys(plan.assumed)),
         lost=tuple(ledger.lost),
         notes=tuple(dict.fromkeys([*snapshot.notes, *plan.notes, *ledger.notes])),
         tensors=tuple(ledger.tensors),
         needs_package=plan.needs_package,
-        config_source=plan.config_source,
+        config_source=plan.run.config_source,
         overridden=plan.overridden,
     )

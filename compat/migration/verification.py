@@ -1,4 +1,7 @@
-"""Reloading a migrated checkpoint with Ray's own loader, and comparing it with what was meant."""
+"""Reloading a migrated checkpoint with Ray's own loader, and comparing it with what was meant.
+
+This is the one place where migration calls on the judge. It takes no logic from it.
+"""
 
 from __future__ import annotations
 
@@ -14,15 +17,16 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.utils.checkpoints import get_checkpoint_info
 
 from compat.errors import RefusedError
-from compat.migration import sandbox
+from compat.migration.targets import sandbox
+from compat.model.run import Api
 from compat.model.tensors import Tensors, listing
-from compat.migration.plan import Plan
+from compat.migration.plan import MigrationPlan
 from rllib_compat_guest import live, manifest_state, probe, questions, replay
 
 
-def reload(folder: Path, plan: Plan, changes: Mapping[str, Any]) -> Any:
+def reload(folder: Path, plan: MigrationPlan, changes: Mapping[str, Any]) -> Any:
     """`Algorithm.from_checkpoint`, with the stored config cut down to this process."""
-    if plan.api == "new":
+    if plan.api is Api.NEW:
         with (folder / Algorithm.CLASS_AND_CTOR_ARGS_FILE_NAME).open("rb") as file:
             (state,), _ = pickle.load(file)["ctor_args_and_kwargs"]
         config = sandbox.changed(AlgorithmConfig.from_state(state), changes)
@@ -31,11 +35,16 @@ def reload(folder: Path, plan: Plan, changes: Mapping[str, Any]) -> Any:
     return Algorithm.from_state(state | {"config": sandbox.changed(state["config"], changes)})
 
 
+def state_of(algorithm: Any) -> dict[str, Any]:
+    """Fingerprints of all that it holds, as a fixture's manifest has them."""
+    return manifest_state.state_of(live.view(algorithm))
+
+
 def require_same_state(
-    view: live.View, written: dict[str, Any], placed: Mapping[str, Tensors]
+    algorithm: Any, written: dict[str, Any], placed: Mapping[str, Tensors]
 ) -> None:
     """Refuse unless the reloaded algorithm holds what was put into the one that was saved."""
-    problems = list(_differences(view, written, placed))
+    problems = list(_differences(live.view(algorithm), written, placed))
     if problems:
         raise RefusedError(f"Ray did not restore what was written: {listing(problems)}.")
 
@@ -57,8 +66,9 @@ def _differences(
                 yield f"the {part} of {policy_id}"
 
 
-def require_same_answers(view: live.View, probes: Mapping[str, probe.Probe]) -> str:
+def require_same_answers(algorithm: Any, probes: Mapping[str, probe.Probe]) -> str:
     """Refuse unless each agent gets the answers that it got. Without a probe, it must get some."""
+    view = live.view(algorithm)
     if not probes:
         replay.answer(view, {it: questions.from_space(view, it) for it in view.policy_ids()})
         return (

@@ -8,26 +8,29 @@ from typing import Any
 import numpy as np
 import torch
 
-from compat.migration.networks.source import Source
-from compat.model.tensors import Network, Tensors, fill
+from compat.model.facts import Facts
+from compat.migration.networks.blueprint import Blueprint, fill
+from compat.model.tensors import Tensors
+from compat.model.run import Api
+from compat.releases.algorithms import Family
 from compat.migration.report import Placement
 
 
-def load(live: Any, source: Source, network: Network) -> Tensors:
+def load(live: Any, facts: Facts, blueprint: Blueprint) -> Tensors:
     """Replace every tensor of a network, and return them under its names."""
     start = {name: tensor.detach().cpu().numpy() for name, tensor in live.state_dict().items()}
-    placed = fill(network, start, source.policy.weights)
+    placed = fill(blueprint, start, facts.policy.weights)
     arrays = {name: np.array(it.value, start[name].dtype, order="C") for name, it in placed.items()}
     live.load_state_dict({name: torch.from_numpy(it) for name, it in arrays.items()}, strict=True)
     return placed
 
 
-def placements(policy_id: str, network: Network, placed: Tensors) -> Iterator[Placement]:
+def placements(policy_id: str, blueprint: Blueprint, placed: Tensors) -> Iterator[Placement]:
     """A row for each pair of a saved tensor and a new one, and for each tensor with no partner."""
     for target, tensor in placed.items():
         for source in tensor.sources or (None,):
             yield Placement(policy_id, source, target, tensor.how, tensor.why)
     used = {source for tensor in placed.values() for source in tensor.sources}
-    for source, why in network.dropped.items():
+    for source, why in blueprint.dropped.items():
         if source not in used:
             yield Placement(policy_id, source, None, "dropped", why)

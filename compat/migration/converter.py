@@ -1,0 +1,153 @@
+"""A run's config, through `compat.configs`, completed from what else the checkpoint holds."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from compat.configs import BlockedError, Conversion, Observations, convert_config
+from compat.configs.algorithms import REMOVED
+from compat.configs.expressions import merged
+from compat.configs.flattening import as_dict
+from compat.configs.trust import NotAllowed, Trust, is_rays, load
+from compat.errors import RefusedError
+from compat.model.decoding.modules import CLASSES, own_classes
+from compat.model.facts import Facts
+from compat.model.layering import laid_over, policy_overrides
+from compat.model.run import Api, Run
+from compat.reading import Policy
+from compat.user_code import resolve
+
+_SPECS = ("_rl_module_spec", "rl_module_spec")
+_MODEL_CONFIGS = ("_model_config", "_model_config_dict")
+_NEW_API = ("enable_rl_module_and_learner", "enable_env_runner_and_connector_v2")
+_AGENT_KEYS = (
+    *("multiagent", "policies", "policy_mapping_fn", "policies_to_train", "evaluation_config"),
+    "algorithm_config_overrides_per_module",
+)
+#: The keys without which a policy would act otherwise. The rest bear only on training.
+_ACTING = re.compile(r"model|noisy|_module_connector|_env_connector|observation_f|preprocessor")
+#: What a msgpack checkpoint has in place of a function.
+_UNSAVED = "__not_serializable__"
+
+
+@dataclass(frozen=True, eq=False)
+class Converter:
+    """Converts one run's config: first to see which API its keys allow, and then for an API."""
+
+    run: Run
+    #: A policy that is to stand alone, as if the run had had no other.
+    alone: Policy | None = None
+    acting: bool = False  #: whether it is only to act, so that training's keys do not matter
+
+    @cached_property
+    def old(self) -> dict[str, Any]:
+        """The dict to convert. Module specs are left out: they are made from the saved modules."""
+        run, snapshot, config = self.run, self.run.snapshot, dict(self.run.config or {})
+        if self.alone:
+            config = _without(self._config_of(self.alone), _AGENT_KEYS)
+        elif not config and list(snapshot.policies) != ["default_policy"]:
+            config["policies"] = set(snapshot.policies)
+        if config.get("policy_mapping_fn") == _UNSAVED and len(snapshot.policies) == 1:
+            del config["policy_mapping_fn"]
+        if run.config is None and run.api is not Api.OLD:
+            config |= dict.fromkeys(_NEW_API[: 1 if run.api is Api.HYBRID else 2], True)
+        filters = [it.filter for it in self.policies if it.filter]
+        if filters and run.api is Api.OLD and snapshot.config is None:
+            config.setdefault("observation_filter", filters[0].kind)
+        for spec in (as_dict(config.get(key)) or {} for key in _SPECS):
+            _require_default_container(spec)
+        custom = any(self.classes(policy) for policy in self.policies)
+        return _without(config, _SPECS + _MODEL_CONFIGS * custom)
+
+    def _config_of(self, policy: Policy) -> dict[str, Any]:
+        """As in Ray, what is set for the policy outranks what is set for all, whoever set it."""
+        saved, own = self.run.snapshot.config or {}, self.run.own
+        config = merged(laid_over(saved, policy_overrides(saved, policy.id)), policy.config)
+        if own is None:
+            return config
+        return laid_over(laid_over(config, own), policy_overrides(self.run.config, policy.id))
+
+    @property
+    def policies(self) -> list[Policy]:
+        """Those that are being migrated."""
+        return [self.alone] if self.alone else list(self.run.snapshot.policies.values())
+
+    @cached_property
+    def survey(self) -> Conversion:
+        """A first conversion, for the algorithm that it becomes and the API that its keys allow."""
+        return self._convert()
+
+    def final(self, api: str, observations: Observations | None) -> Conversion:
+        """The conversion to build from."""
+        conversion = self._convert(api=api, observations=observations)
+        self.require_unblocked(conversion)
+        return conversion
+
+    def require_unblocked(self, conversion: Conversion, *, network_only: bool = False) -> None:
+        """Refuse if a key that matters cannot be carried over. The env need not be at hand."""
+        blockers = [key for key in conversion.blockers if key.key != "env"]
+        if self.acting or network_only:
+            blockers = [key for key in blockers if _ACTING.search(key.key)]
+        if network_only:
+            blockers = [key for key in blockers if "connector" not in key.key]
+        if blockers:
+            raise BlockedError(replace(conversion, keys=tuple(blockers)))
+
+    def classes(self, policy: Policy) -> dict[str, Any]:
+        """The module's classes that are the user's own, if they said that those may be imported."""
+        found, own = {}, own_classes(policy)
+        for name in CLASSES:
+            given = self.run.hints.replacements.get(name)
+            others_are = any(name in own_classes(it) for it in self.policies)
+            if given and (name in own or not others_are):
+                found[name] = resolve(given) if isinstance(given, str) else given
+            elif name in own:
+                found[name] = load(self._trusted("code", own[name], name))
+        return found
+
+    def model_config(self, facts: Facts) -> dict[str, Any]:
+        """What the user's own module was built with, under the user's changes."""
+        changed = {
+            fact.name.removeprefix("model_config."): fact.value
+            for fact in facts.settings.changed_by_user()
+            if fact.name.startswith("model_config.")
+        }
+        return dict(self._trusted("data", facts.policy.model_config | changed, "model_config"))
+
+    def _trusted(self, kind: str, value: Any, key: str) -> Any:
+        try:
+            return getattr(Trust(self.run.hints.imports), kind)(value, key)
+        except NotAllowed as error:
+            raise RefusedError(f"The saved module needs its {key}. {error}") from error
+
+    def _convert(self, **more: Any) -> Conversion:
+        hints, source = self.run.hints, self.run.algorithm
+        target = hints.algorithm
+        if self.acting and source in REMOVED:  # Any successor builds the same network.
+            target = REMOVED[source].successors[0]
+        return convert_config(
+            self.old,
+            algorithm=target or source or "PPO",
+            source_algorithm=source,
+            from_ray=str(self.run.ray),
+            env=hints.env,
+            imports=hints.imports,
+            replacements=_without(hints.replacements, CLASSES + _AGENT_KEYS * bool(self.alone)),
+            drop=hints.drop,
+            strict=False,
+            **more,
+        )
+
+
+def _without(config: Mapping[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
+    return {key: value for key, value in config.items() if key not in keys}
+
+
+def _require_default_container(spec: Mapping[str, Any]) -> None:
+    kind = spec.get("multi_rl_module_class", spec.get("marl_module_class"))
+    if kind is not None and not is_rays(kind):
+        raise RefusedError(f"The modules were held by {kind}, which cannot be rebuilt.")

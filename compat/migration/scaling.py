@@ -1,0 +1,33 @@
+"""The `normalize_actions` and `clip_actions` under which the installed Ray scales as was saved."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import product
+
+from compat.migration.errors import NotExactError
+from compat.model import Resolved
+from compat.model.acting_settings import SCALING
+from compat.model.decoding.actions import output_steps, scaling_steps
+from compat.model.run import Api
+from compat.model.spaces import leaves
+from compat.releases.algorithms import Family
+
+
+def scaling_flags(policies: Sequence[Resolved], api: Api) -> dict[str, bool]:
+    """One pair for all these policies: the saved one, unless another is needed to act alike."""
+    facts = policies[0].facts
+    saved = tuple(bool(facts.settings.get(key)) for key in SCALING)
+    choices = [saved, *product((True, False), repeat=2)]
+    if facts.family is Family.SOFT_ACTOR:  # Its distribution goes by the first as well.
+        choices = [it for it in choices if it[0] == saved[0]]
+    wanted = [
+        (space, output_steps(it.facts, space))
+        for it in policies
+        for space in leaves(it.facts.action_space).values()
+    ]
+    for unsquash, clip in choices:
+        clips = clip and (api is Api.OLD or not unsquash)  # The new API does one or the other.
+        if all(scaling_steps(it, unsquash=unsquash, clip=clips) == steps for it, steps in wanted):
+            return dict(zip(SCALING, (unsquash, clip), strict=True))
+    raise NotExactError(f"no setting makes the {api} API unsquash and clip its actions as it did")
