@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from compat.reading.old_api import is_evolution
 from compat.reading.snapshot import Policy
 from compat.reading.source import Contents, as_class, as_dict
 from compat.reading.values import Code, Ref
@@ -42,14 +43,20 @@ _KEYS = (
     ("R2D2", {"use_h_function"}),
     ("DDPG", {"actor_hiddens", "policy_delay"}),
     ("DQN", {"dueling", "num_atoms"}),
+    ("SlateQ", {"slateq_strategy"}),
+    ("SimpleQ", {"target_network_update_freq", "adam_epsilon"}),
     ("A2C", {"microbatch_size", "vf_loss_coeff"}),
     ("ARS", {"noise_stdev", "rollouts_used"}),
     ("ES", {"noise_stdev"}),
 )
 #: Keys that settle it even in a config that has only what the user set.
 _TELLING_KEYS = {"sgd_minibatch_size": "PPO", "vf_clip_param": "PPO"}
+_TELLING_KEYS |= dict.fromkeys(("num_rollouts", "rollouts_used", "sgd_stepsize"), "ARS")
 #: Parts of weights' names that only one family has.
 _WEIGHTS = {"advantage_module.": "DQN", "log_alpha": "SAC"}
+#: The layers that DQN puts after its model, in torch and in TensorFlow, and the keys that set them.
+_Q_HEAD = re.compile(r"advantage_module|action_value|/hidden_\d|/dense")
+_Q_HEAD_KEYS = {"hiddens", "dueling"}
 
 
 def _of_class(kind: Ref | Code | None) -> str | None:
@@ -79,6 +86,16 @@ def _named(text: Any) -> str | None:
     return _NAMES.get(text.lower().replace("_", "")) if isinstance(text, str) else None
 
 
+def _is_simple_q(contents: Contents) -> bool:
+    """Ray 0.8 names SimpleQ's folder after DQN. But DQN has a head, unless told to have none."""
+    if contents.config is None or _Q_HEAD_KEYS & contents.config.keys():
+        return False
+    return all(
+        policy.layout == "named" and not any(map(_Q_HEAD.search, policy.weights))
+        for policy in contents.policies.values()
+    )
+
+
 def algorithm_of(contents: Contents, folders: Iterable[str]) -> tuple[str | None, bool]:
     """The algorithm, and whether it is inferred. `folders` are the names above the checkpoint."""
     config, policies = contents.config or {}, contents.policies.values()
@@ -89,6 +106,8 @@ def algorithm_of(contents: Contents, folders: Iterable[str]) -> tuple[str | None
     if stated := _first(map(_of_class, classes)):
         return stated, False
     trial = _first(_named(m[1]) for name in folders if (m := _TRIAL_FOLDER.match(name)))
+    if trial == "DQN" and contents.api == "old" and _is_simple_q(contents):
+        trial = "SimpleQ"
     parts = [kind for p in policies for kind in (p.policy_class, p.module_class, p.catalog_class)]
     names = " ".join(name for policy in policies for name in policy.weights)
     inferred = (
@@ -98,11 +117,12 @@ def algorithm_of(contents: Contents, folders: Iterable[str]) -> tuple[str | None
         or _named(as_dict(config.get("env_config")).get("run"))
         or _first(name for key, name in _TELLING_KEYS.items() if key in config)
         or _first(name for part, name in _WEIGHTS.items() if part in names)
+        or ("ES" if is_evolution(contents.state) else None)
     )
     return inferred, inferred is not None
 
 
-def framework_of(policy: Policy, config: dict[str, Any]) -> str | None:
+def framework_of(policy: Policy, contents: Contents) -> str | None:
     """By the weights where they show it, since a config beside a checkpoint may be another's."""
     if policy.layout == "listed":
         return "tf2"
@@ -110,7 +130,12 @@ def framework_of(policy: Policy, config: dict[str, Any]) -> str | None:
         if not any("/" in name for name in policy.weights):
             return "torch"
         return "tf2" if all(name.endswith(":0") for name in policy.weights) else "tf"
+    config = contents.config or {}
     named = config.get("framework", config.get("framework_str"))
     if isinstance(named, str):
         return {"tfe": "tf2"}.get(named, named)
-    return "torch" if config.get("use_pytorch") is True else "tf" if policy.weights else None
+    if config.get("use_pytorch") is True:
+        return "torch"
+    if is_evolution(contents.state) and len(config) < _COMPLETE:
+        return None  # both frameworks save the same kind of vector
+    return "tf" if policy.weights else None

@@ -68,6 +68,8 @@ def _reader(source: Source, found: Found) -> Callable[[Source, Found], Contents]
     if found.layout != "algorithm":
         readers = {"single": old_api.read_single, "policy": old_api.read_policy}
         return readers.get(found.layout, new_api.read_module)
+    if old_api.is_evolution(source.state(found.state)):
+        return old_api.read_evolution
     has_components = found.folder.file(CONSTRUCTOR) or found.folder.at("learner_group")
     is_new = has_components or not {"config", "worker"} & source.state(found.state).keys()
     return new_api.read_algorithm if is_new else old_api.read_algorithm
@@ -165,7 +167,7 @@ def _completed(policy: Policy, contents: Contents) -> Policy:
     model = policy.model_config
     if policy.module_class is None:
         model = as_dict(config.get("model")) | model
-    framework = algorithms.framework_of(policy, config)
+    framework = algorithms.framework_of(policy, contents)
     return replace(policy, framework=framework, trainable=trainable, model_config=model)
 
 

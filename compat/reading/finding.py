@@ -43,6 +43,8 @@ _FIRST_KEY = re.compile(
     rb"(?s)(?:\x80[\2-\5](?:\x95.{8})?\}(?:\x94|q.)\(?(?:[\x8cU].|X....)|[\x81-\x8f][\xa0-\xbf])(%b)"
     rb"[\x94q\x80-\xdf]" % b"|".join(_FIRST_KEYS)
 )
+#: ES and ARS begin with `weights` as a Policy does, but theirs are one array and not a dict.
+_FLAT_WEIGHTS = re.compile(rb"(?s)weights.{1,4}numpy\.")
 _SINGLE_NAME = re.compile(r"checkpoint-\d+(\.agent_state)?")
 _NUMBERED = re.compile(r"checkpoint[_-](\d+)")
 _TRIAL_FILES = re.compile(
@@ -183,8 +185,14 @@ def _outermost(found: Found) -> Found:
 
 
 def _by_content(file: Node) -> str | None:
-    first = _FIRST_KEY.match(file.head(64))
-    return _FIRST_KEYS[first[1]] if first else None
+    head = file.head(64)
+    first = _FIRST_KEY.match(head)
+    if first is None:
+        return None
+    if _FLAT_WEIGHTS.match(head, first.start(1)):
+        is_in_folder = file.parent is not None and file.parent.file(INFO) is not None
+        return "algorithm" if is_in_folder or file.name.startswith("algorithm_state") else "single"
+    return _FIRST_KEYS[first[1]]
 
 
 def _sniffed(folder: Node, *layouts: str) -> Iterator[Found]:

@@ -2,6 +2,7 @@
 
 Up to Ray 2.0 (formats 0 and 0.1) one file holds everything, with the worker's state as a pickle in
 a pickle. From 2.1 (formats 1.0 to 1.2) each policy has a folder, and 1.2 adds `learner/`.
+ES and ARS have no worker, and in every format save only one flat vector and a filter.
 """
 
 from __future__ import annotations
@@ -30,6 +31,24 @@ _EXTRAS = {
 }
 
 
+def is_evolution(state: dict[Any, Any]) -> bool:
+    """Whether ES or ARS saved this state. Nothing in it tells the two apart."""
+    return {"weights", "filter"} <= state.keys() and not {"worker", "evaluator"} & state.keys()
+
+
+def read_evolution(source: Source, found: Found) -> Contents:
+    """A checkpoint of ES or ARS. It holds neither a config nor spaces."""
+    state = source.state(found.state)
+    weights, layout = tensors.weights_of(state["weights"])
+    if layout != "flat":
+        raise Damaged("it holds weights and a filter, but not the one vector of ES and ARS")
+    contents = Contents("algorithm", state=state)
+    contents.counters["episodes_total"] = state.get("episodes_so_far")
+    policy = Policy("default_policy", weights, layout, filter=filters.from_object(state["filter"]))
+    contents.policies[policy.id] = policy
+    return contents
+
+
 def read_single(source: Source, found: Found) -> Contents:
     """A checkpoint that is one file."""
     assert found.state is not None
@@ -38,10 +57,9 @@ def read_single(source: Source, found: Found) -> Contents:
     state = source.state(found.state)
     if "policy_spec" in state:
         return read_policy(source, found)
+    if is_evolution(state):
+        return read_evolution(source, found)
     worker = state.get("worker", state.get("evaluator"))
-    if worker is None and "weights" in state and "filter" in state:  # ES and ARS have no worker
-        saved = {"state": state["weights"], "filters": state["filter"]}
-        worker = {key: {"default_policy": value} for key, value in saved.items()}
     if not isinstance(worker, dict) or not as_dict(worker.get("state")):
         keys = ", ".join(repr(key)[:30] for key in list(state)[:5]) or "none"
         raise Damaged(f"it holds no RLlib worker state, so it is foreign (its keys: {keys})")

@@ -42,7 +42,10 @@ def test_a_fixture_reads_as_its_stack_reported(path, monkeypatch):
     assert (snapshot.framework, snapshot.api) == (manifest["framework"], manifest["api"])
     assert snapshot.algorithm == manifest["algorithm"] or snapshot.config is None
     assert snapshot.algorithm in (manifest["algorithm"], None)
-    assert state["counters"].items() <= snapshot.counters.items()
+    if manifest["algorithm"] in ("ES", "ARS") and written["ray"] == "2.7.2":
+        assert snapshot.counters.keys() == {"episodes"}  # only Tune's metadata held the others
+    else:
+        assert state["counters"].items() <= snapshot.counters.items()
     assert snapshot.policies.keys() == state["policies"].keys()
     for name, recorded in state["policies"].items():
         unsaved = {it["what"]: it["names"] for it in state["unsaved"] if it["policy"] == name}
@@ -110,6 +113,39 @@ def test_every_kind_of_checkpoint_holds_the_live_weights(ray, name, kind, encodi
         assert policy.network_observation_space.shape == (4,) and policy.action_space.n == 2
         assert bool(policy.filter) == (name == "policy")
     assert not live
+
+
+EVOLVED = [
+    ("0.8.7", "ars-valves", "0"),
+    ("2.0.0", "es-valves", "0.1"),
+    ("2.2.0", "es-valves", "1.0"),
+    ("2.7.2", "ars-valves", "1.1"),
+]
+
+
+def unpacked_without_config(fixture, into):
+    with zipfile.ZipFile(fixture / "checkpoint.zip") as archive:
+        archive.extractall(into / "files")
+    (folder,) = (into / "files").glob("*/checkpoint*/")
+    return folder.rename(into / "alone")
+
+
+@pytest.mark.parametrize(("stack", "name", "version"), EVOLVED)
+def test_es_and_ars_are_one_vector_and_a_filter(checkpoints, tmp_path, stack, name, version):
+    fixture = checkpoints / f"ray-{stack}" / name
+    whole = compat.read(fixture / "checkpoint.zip")
+    assert (whole.format, whole.config["model"]["fcnet_hiddens"]) == (version, [16, 16])
+
+    folder = unpacked_without_config(fixture, tmp_path)
+    for metadata in folder.glob("*.tune_metadata"):
+        metadata.unlink()
+    (state,) = [*folder.glob("checkpoint-*"), *folder.glob("algorithm_state.pkl")]
+    for snapshot in (compat.read(folder), compat.read(state.rename(tmp_path / "agent.bin"))):
+        (policy,) = snapshot.policies.values()
+        assert (snapshot.kind, policy.layout) == ("algorithm", "flat")
+        assert (snapshot.algorithm, snapshot.algorithm_inferred) == ("ES", True)
+        assert (snapshot.config, snapshot.framework) == (None, None)
+        assert policy.filter.leaves[()].count > 100
 
 
 def test_a_filter_by_agent_is_not_handed_to_a_module_on_a_guess():
