@@ -9,7 +9,7 @@ import subprocess
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,12 +28,14 @@ from compat.migration.space_comparison import agreed_spaces
 from compat.outputs import require_vacant
 from compat.recording import origin
 from compat.recording.describing import describe_space, tagged_config
+from compat.releases.algorithms import FAMILIES
 from compat.stacks import Stack, build
 from rllib_compat_guest import given_observations
 
 #: Seconds for loading the checkpoint twice and answering the probe.
 TIMEOUT = 1800
 _SINGLE_FILE_FORMATS = ("0", "0.1")
+_TUNE_NAMES = {name.upper(): name for name in FAMILIES}
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,15 @@ class Request:
     observations: Path | None = None
 
 
+def _holds_its_config(snapshot: reading.Snapshot) -> bool:
+    """Whether Ray restores it with no config given. ES and ARS never saved theirs."""
+    is_flat = any(policy.layout == "flat" for policy in snapshot.policies.values())
+    return snapshot.format not in _SINGLE_FILE_FORMATS and not is_flat
+
+
 def _config(snapshot: reading.Snapshot, request: Request) -> dict[str, Any] | None:
     """The config to build from, for a format that holds none. None if the guest finds its own."""
-    if snapshot.format not in _SINGLE_FILE_FORMATS:
+    if _holds_its_config(snapshot):
         return None
     if request.config:
         return tagged_config(read_config_file(request.config).config, request.replacements)
@@ -114,7 +122,7 @@ def _job(snapshot: reading.Snapshot, request: Request, inside: Path) -> dict[str
     env = snapshot.env
     return {
         "checkpoint": inside.as_posix(),
-        "algorithm": algorithm,
+        "algorithm": _TUNE_NAMES.get(algorithm, algorithm),
         "framework": snapshot.framework or "torch",
         "config": _config(snapshot, request),
         "imports": list(request.imports),
@@ -148,6 +156,18 @@ def _fields(job: dict[str, Any], snapshot: reading.Snapshot, request: Request) -
     }
 
 
+def _with_framework(snapshot: reading.Snapshot, request: Request) -> reading.Snapshot:
+    """One flat vector does not show its framework, and each orders the weights in its own way."""
+    if snapshot.framework or any(it.layout != "flat" for it in snapshot.policies.values()):
+        return snapshot
+    framework = request.config and read_config_file(request.config).config.get("framework")
+    if not framework:
+        raise InputError(
+            f"{snapshot.path} does not tell its framework. Pass --config FILE, with `framework`."
+        )
+    return replace(snapshot, framework=str(framework))
+
+
 def _check(snapshot: reading.Snapshot, request: Request) -> None:
     if snapshot.kind != "algorithm" or snapshot.encoding != "pickle":
         raise InputError(
@@ -155,7 +175,7 @@ def _check(snapshot: reading.Snapshot, request: Request) -> None:
             "restores a whole algorithm, so it needs the folder that `Algorithm.save` wrote."
         )
     require_finite(snapshot, snapshot.policies.values())
-    if request.config and snapshot.format not in _SINGLE_FILE_FORMATS:
+    if request.config and _holds_its_config(snapshot):
         raise InputError(f"{snapshot.path} is restored with its own config, so leave out --config.")
     for requirement in request.requirements:
         if not re.fullmatch(r"[\w./][^\n\r]*", requirement):
@@ -179,7 +199,7 @@ def record(path: str, out: Path, request: Request, say: Callable[[str], None]) -
     """Write a fixture of the checkpoint at `path` to `out`. This runs the checkpoint's code."""
     require_vacant(out)
     checkpoint = reading.latest(path)
-    snapshot = checkpoint.read()
+    snapshot = _with_framework(checkpoint.read(), request)
     _check(snapshot, request)
     failures = []
     with guests.work_folder() as work:

@@ -50,6 +50,14 @@ _ALONE = {
     "output": None,
     "seed": None,
 }
+_ONE_WORKER = {"num_workers": 1, "num_rollout_workers": 1}
+#: What an algorithm needs in spite of `_ALONE`. It is set even where a dict left it to a default.
+_NEEDS: dict[str, dict[str, Any]] = {
+    "A3C": _ONE_WORKER,
+    "APEX": {"num_workers": 2, "num_rollout_workers": 2, "num_gpus": 0},
+    "ES": {**_ONE_WORKER, "noise_size": 1000},  # the default table takes a gigabyte
+    "ARS": {**_ONE_WORKER, "noise_size": 1000},
+}
 
 
 def _allow_absent(reference: str) -> None:
@@ -95,6 +103,15 @@ def _changed(config: Any, changes: Mapping[str, Any]) -> Any:
         keys = vars(config)
     keys.update({key: value for key, value in changes.items() if key in keys or key == "env"})
     return config
+
+
+def _fitted(config: Any, algorithm: str) -> Any:
+    """A copy with what the algorithm needs in order to be built, and with no data to read."""
+    needs = _NEEDS.get(algorithm, {})
+    if isinstance(config, dict):  # releases before 2.2 know only the first name
+        config = {**{k: v for k, v in needs.items() if k != "num_rollout_workers"}, **config}
+    source = stand_ins.no_data if algorithm == "CQL" and not since("2.0") else "sampler"
+    return _changed(config, {**needs, "input": source, "input_": source, "_is_online": True})
 
 
 def _spare_optimizer_settings() -> None:
@@ -154,7 +171,7 @@ def _prepared(job: Mapping[str, Any], checkpoint: Path) -> tuple[Any, Any, str |
         register_env("given-v0", rollouts.env_creator(revive({"$ref": job["env"]})))
     if job["env"]:
         changes["env"] = "given-v0" if ":" in job["env"] else job["env"]
-    config = _changed(config, changes)
+    config = _fitted(_changed(config, changes), job["algorithm"])
     problem = _env_problem(config)
     if problem and (job["env"] or not job["spaces"]):
         raise RuntimeError(
@@ -213,6 +230,7 @@ def record(folder: Path) -> None:
         and view.api == "old"
         and "Dict(" in str(view.spaces(it.policy)[0])
     ]
+    assumed += view.assumptions()
     notes = {"observations": sources, "env_problem": problem, "assumed": assumed}
     notes["caveats"] = list(probe.caveats(taken.probes))
     recording.write(taken, checkpoint, folder, checkpoint=job["checkpoint"], recorded=notes)

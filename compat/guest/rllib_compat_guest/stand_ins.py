@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import OrderedDict
+from types import SimpleNamespace
 from typing import Any, Mapping
 
 import numpy as np
@@ -59,3 +60,10 @@ def settings(descriptions: Mapping[str, Any]) -> dict[str, Any]:
         result["policy_mapping_fn"] = lambda agent, *args, **kwargs: agent
     register_env(result["env"], lambda config: scripted.env_class(_Noise(spaces), spaces)(config))
     return result
+
+
+def no_data(context: Any) -> Any:
+    """An input with nothing in it. Before Ray 2.0, CQL reads all of its data as it is built."""
+    from ray.rllib.offline import ShuffledInput
+
+    return ShuffledInput(SimpleNamespace(read_all_files=tuple))
