@@ -30,7 +30,8 @@ Targets = Annotated[
     Option("--target", metavar="V", help="Grade the stock route in this Ray, or in `latest`."),
 ]
 Routes = Annotated[
-    list[str] | None, Option("--route", metavar="ROUTE", help="Only `stock`, or only `migrated`.")
+    list[str] | None,
+    Option("--route", metavar="ROUTE", help="Only this route: `stock`, `migrated` or `acts`."),
 ]
 Output = Annotated[
     Path | None,

@@ -13,12 +13,11 @@ from typing import Any
 from compat.fixtures import Fixture, find_fixtures
 from compat.matrix.cells import Cell
 from compat.matrix.interpreters import installed_target
-from compat.matrix.planning import Request, tensorflow_obstacle
+from compat.matrix.planning import MIGRATING, Request, tensorflow_obstacle
 from rllib_compat_guest.tagged import ref
 
 #: In place of a Ray release, for a cell that none of them wrote.
 ANY = "any"
-ALGORITHMS = ("PPO", "DQN", "SAC", "IMPALA", "APPO")
 
 _MAPPING = ref("config_cells:to_first_policy")
 _SMALL = {
@@ -87,7 +86,7 @@ def _of_fixture(fixture: Fixture, request: Request) -> Iterator[Cell]:
 
 
 def _defaults(stack: str) -> Iterator[Cell]:
-    for name in ALGORITHMS:
+    for name in MIGRATING:
         arguments = {"algorithm": name, "from_ray": stack}
         scenario, handler = f"defaults-{name.lower()}", "compat.matrix.handlers:defaults"
         yield Cell("config", "migrated", stack, scenario, installed_target(), handler, arguments)
@@ -114,7 +113,7 @@ def other_cells(request: Request, *, with_unattached: bool) -> list[Cell]:
     cells = [
         cell
         for each in fixtures
-        if each.manifest.get("config")
+        if each.manifest.get("config") and each.manifest["algorithm"] in MIGRATING
         for cell in _of_fixture(each, request)
     ]
     cells += [cell for stack in {each.stack for each in fixtures} for cell in _defaults(stack)]

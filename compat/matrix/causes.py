@@ -11,6 +11,7 @@ import re
 CRASHED, TIMED_OUT = "crashed", "timed out"
 DAMAGED_FILE, DAMAGED_FIXTURE = "damaged file", "checksum mismatch"
 TOO_LARGE = "too large"
+ACTS_DIFFERENTLY, POLICY_FAULT = "acts differently", "policy fault"
 
 #: Every cause, with what it means and what to do.
 ADVICE = {
@@ -25,18 +26,21 @@ ADVICE = {
     "env retired": "Gymnasium has dropped that version of the env. Migrate it, or give --env.",
     "code missing": "A module or a registered name of yours is not there. Give it with --import.",
     "framework dropped": "This Ray cannot run that TensorFlow setup. Migration converts to torch.",
+    "algorithm removed": "This Ray no longer has that algorithm. Use load_policy to act with it.",
+    "loader broken": "This Ray cannot restore that algorithm, even its own. Use load_policy.",
     "does not build": "This Ray cannot build that algorithm on that API, even afresh. Migrate it.",
     "weights differ": "The restore left a tensor out, or changed one. Do not use the result.",
-    "acts differently": "The restored agent answers the probe differently. Do not use it.",
+    ACTS_DIFFERENTLY: "The restored agent answers the probe differently. Do not use it.",
     "state lost": "Training goes on, but without the saved optimizer, filter or counters.",
     "setting ignored": "A config value is accepted and has no effect. Use convert-config.",
     "not flattened": "The new API does not flatten such observations itself. Use convert-config.",
     "signature changed": "Ray calls a function of yours with other arguments. Use convert-config.",
     "env refused": "RLlib cannot run an env of that convention. Use compat.with_env.",
     "wrong episodes": "RLlib runs the env, and reports false returns. Use compat.with_env.",
-    "refused": "Migration or conversion declined. Its message says what to give it.",
+    "refused": "Migration, conversion or load_policy declined. Its message says what to give it.",
     "never saved": "The writing release left out weights or a filter. Nothing can bring them back.",
     "migration fault": "Migration or conversion broke down. Please report it, with the log.",
+    POLICY_FAULT: "load_policy or its policy broke down. Please report it, with the log.",
     DAMAGED_FILE: "A file is cut short or corrupt. Fetch another copy.",
     CRASHED: "The worker process died. The log has its last words.",
     TIMED_OUT: "A stage took longer than --timeout. The log shows where it was.",
@@ -49,8 +53,13 @@ ADVICE = {
     "could not try": "The harness lacked something that it needs. The reason says what.",
 }
 
+#: Tune's names and the packages of algorithms that Ray has dropped.
+_REMOVED = "a2c|a3c|pg|simple_?q|apex(_dqn|_ddpg)?|r2d2|ddpg|td3|ddppo|es|ars"
 _RULES = (
     (DAMAGED_FILE, r"^EOFError|pickle data was truncated|invalid load key|PytorchStreamReader"),
+    ("algorithm removed", rf"Unknown trainable: (?i:{_REMOVED})$"),
+    ("algorithm removed", rf"No module named 'ray\.rllib\.algorithms\.({_REMOVED})'"),
+    ("loader broken", r"'NoneType' object has no attribute 'sync_weights'"),
     ("format dropped", r"Cannot restore a v0|checkpoint version|module_state\.p"),
     ("format dropped", r"^KeyError: 'config'$"),  # from the one file of Ray 2.0 and before
     ("newer format", r"No `algorithm_class` key was found"),
@@ -84,7 +93,7 @@ _BY_STAGE = {
     "resave": "state lost",
     "train": "setting ignored",
     "weights": "weights differ",
-    "behaviour": "acts differently",
+    "behaviour": ACTS_DIFFERENTLY,
     "values": "setting ignored",
 }
 _OF_ENVS = {"build": "env refused", "episodes": "wrong episodes", "trajectory": "wrong episodes"}

@@ -11,7 +11,7 @@ from packaging.version import InvalidVersion, Version
 from compat.matrix.demands import Demands
 
 KINDS = ("checkpoint", "config", "env")
-ROUTES = ("stock", "migrated")
+ROUTES = ("stock", "migrated", "acts")
 STAGES = ("load", "weights", "behaviour", "resume", "resave")
 #: Seconds that one stage may take.
 DEFAULT_TIMEOUT = 300.0
@@ -43,6 +43,7 @@ class Key(NamedTuple):
             self.kind,
             release_order(self.target),
             self.route != "stock",
+            self.route == "acts",
             release_order(self.stack),
             self.scenario,
         )

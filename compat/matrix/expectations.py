@@ -22,7 +22,7 @@ _HEAD = """\
 # Cells that are known not to pass, by target, stage and cause. Every other cell must pass.
 # Under `cells`, each Ray release that wrote them lists its scenarios.
 # A target that is not in `targets` is held to the entries of the newest one before it.
-# An entry for the migrated route needs `evidence`, and is never added for you.
+# An entry for the migrated or the acts route needs `evidence`, and is never added for you.
 # Updating the file keeps `evidence` and drops comments.
 """
 _FIELDS = {"target", "kind", "route", "status", "stage", "cause", "evidence", "cells"}
@@ -43,8 +43,8 @@ class Known:
 
 
 def _needs_evidence(route: str, cause: str | None) -> bool:
-    """The migrated route is ours, so excusing a cell on it takes proof that the fault is not."""
-    return route == "migrated" and cause != "no probe"
+    """All routes but stock are ours, so excusing a cell takes proof that the fault is not."""
+    return route != "stock" and cause != "no probe"
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def _read_entry(entry: Any, targets: list[str]) -> Iterator[tuple[Key, Known]]:
         raise ValueError(f"a failure needs a stage, and `not run` has none, but found {stage!r}")
     evidence = str(entry.get("evidence", "")).strip() or None
     if evidence is None and _needs_evidence(route, cause):
-        raise ValueError(f"the migrated-route entry for {cause!r} needs `evidence`")
+        raise ValueError(f"the {route}-route entry for {cause!r} needs `evidence`")
     for stack, scenarios in entry["cells"].items():
         for scenario in _texts(scenarios, f"cells.{stack}"):
             yield Key(kind, route, stack, scenario, target), Known(status, stage, cause, evidence)

@@ -35,12 +35,12 @@ _SMALL = {
 }
 
 
-def _our_failure(error: Exception) -> dict[str, Any]:
-    """Migration and conversion are the first part of `load`, and their errors are not Ray's."""
+def our_failure(error: Exception, fault: str = "migration fault") -> dict[str, Any]:
+    """A failure at `load` that is not Ray's. `fault` is its cause, unless it is a refusal."""
     from compat.migration import UnsavedWeightsError
 
     causes = {UnsavedWeightsError: "never saved", CompatError: "refused"}
-    cause = next((causes[kind] for kind in causes if isinstance(error, kind)), "migration fault")
+    cause = next((causes[kind] for kind in causes if isinstance(error, kind)), fault)
     failure = {"status": "failed", "stage": STAGES[0], "cause": cause}
     return {**failure, "error": worker.describe(error), "traceback": traceback.format_exc()}
 
@@ -67,7 +67,7 @@ def checkpoint(
     try:
         report = compat.migrate(checkpoint, migrated, **given).as_json()
     except Exception as error:
-        return _our_failure(error)
+        return our_failure(error)
     isolation.restore()
     with nullcontext() if report["needs_package"] else package_hidden():
         outcome = grading.grade(migrated, fixture, scratch=scratch, enter=enter, migration=report)
@@ -85,7 +85,7 @@ def _convert_and_grade(
         )
         converted = conversion.config
     except Exception as error:
-        return _our_failure(error)
+        return our_failure(error)
     return config_cells.grade_built(old, converted, widths, enter)
 
 
@@ -129,7 +129,7 @@ def defaults(algorithm: str, from_ray: str, scratch: Path, enter: Enter) -> Any:
     try:
         compat.convert_config(copy.deepcopy(old), algorithm=algorithm, from_ray=from_ray)
     except Exception as error:
-        return _our_failure(error)
+        return our_failure(error)
     widths = list(old["model"]["fcnet_hiddens"])
     return _convert_and_grade(_shrunk(old), algorithm, from_ray, widths, enter)
 

@@ -28,6 +28,9 @@ if TYPE_CHECKING:
 
 STOCK_HANDLER = "rllib_compat_guest.grading:grade"
 MIGRATED_HANDLER = "compat.matrix.handlers:checkpoint"
+ACTS_HANDLER = "compat.matrix.acts:grade"
+#: The algorithms that migration carries into the installed Ray. Any other can only act.
+MIGRATING = ("PPO", "DQN", "SAC", "IMPALA", "APPO")
 #: A user's pins of these were for the stack that wrote the checkpoint, and for no other.
 _OF_THE_STACK = re.compile(
     r"(?i)(ray|numpy|gym|gymnasium|torch|tensorflow(-cpu)?|protobuf)(?![\w-])"
@@ -44,13 +47,15 @@ class Request:
     trust: bool = False
     #: Versions for the stock route. With none, it is graded in the installed Ray.
     targets: Sequence[str] = ()
-    #: With none, every route that `trust` and `targets` allow.
+    #: With none, the usual ones: see `_routes_of`.
     routes: Sequence[str] = ()
     #: The keyword arguments for `compat.migrate` that the user set, as JSON values.
     given: Mapping[str, Any] = field(default_factory=dict)
     timeout: float = DEFAULT_TIMEOUT
     #: Whether a variant of the target with TensorFlow may be installed.
     tensorflow: bool = True
+    #: Whether the usual routes include `acts` for what migrates, too.
+    always_acts: bool = False
 
 
 @dataclass(frozen=True)
@@ -249,6 +254,9 @@ def _cell(subject: _Subject, request: Request, route: str, target: Target) -> Ce
         command=_command(subject, request, route, target),
         demands=subject.demands,
     )
+    if route == "acts":
+        options = {name: value for name, value in given.items() if name != "local"}
+        return replace(cell, handler=ACTS_HANDLER, arguments={"given": options}, demands=Demands())
     if route == "migrated":
         return replace(cell, demands=Demands()) if given.get("local") else cell
     return replace(
@@ -264,8 +272,10 @@ def _cell(subject: _Subject, request: Request, route: str, target: Target) -> Ce
 def _routes(request: Request) -> list[str]:
     for route in request.routes:
         if route not in ROUTES:
-            raise InputError(f"A route is {' or '.join(ROUTES)}, but got {route!r}.")
-    usual = ["stock"] if request.targets else list(ROUTES) if request.trust else ["migrated"]
+            raise InputError(f"A route is one of {', '.join(ROUTES)}, but got {route!r}.")
+    usual = ["stock", "migrated"] if request.trust else ["migrated"]
+    if request.targets:
+        usual = ["stock"]
     routes = list(dict.fromkeys(request.routes)) or usual
     if "stock" in routes and not request.trust:
         raise InputError(
@@ -277,11 +287,23 @@ def _routes(request: Request) -> list[str]:
     return routes
 
 
+def _routes_of(subject: _Subject, request: Request) -> list[str]:
+    """Unless the user chose, a fixture that cannot migrate is graded on acting instead."""
+    routes = _routes(request)
+    if request.routes or "migrated" not in routes:
+        return routes
+    migrates = (subject.algorithm or "").upper() in MIGRATING or "algorithm" in request.given
+    if subject.source.is_fixture and not migrates:
+        return [route for route in routes if route != "migrated"] + ["acts"]
+    return [*routes, "acts"] if request.always_acts else routes
+
+
 def _notes(subjects: Sequence[_Subject], request: Request) -> Iterator[str]:
     if not request.trust:
+        routes = sorted({route for each in subjects for route in _routes_of(each, request)})
         yield (
-            "Grading the migrated route alone. The stock route runs whatever code a checkpoint "
-            "names, so it needs --trust."
+            f"Grading the {' and the '.join(routes)} route alone. The stock route runs whatever "
+            "code a checkpoint names, so it needs --trust."
         )
         if count := sum(bool(each.asks) for each in subjects):
             yield (
@@ -312,12 +334,13 @@ def plan(request: Request) -> Plan:
         request, given={k: v for k, v in vars(Hints.of(**request.given)).items() if v}
     )
     _require_modules(request)
-    routes, subjects = _routes(request), _subjects(request.paths)
+    _routes(request)  # a wrong option is told before any path is read
+    subjects = _subjects(request.paths)
     named = {each.ray: each for each in map(find_target, request.targets)}
     cells = [
         _cell(subject, request, route, target)
-        for route in routes
-        for target in (list(named.values()) if named and route == "stock" else [installed_target()])
         for subject in subjects
+        for route in _routes_of(subject, request)
+        for target in (list(named.values()) if named and route == "stock" else [installed_target()])
     ]
     return Plan(sorted(cells, key=lambda cell: cell.key.order), list(_notes(subjects, request)))

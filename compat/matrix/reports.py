@@ -40,7 +40,8 @@ def _headlines(results: Sequence[Result]) -> list[tables.Total]:
     newest = {(each.kind, each.route): each for each in totals}.values()
     order = {kind: index for index, kind in enumerate(KINDS)}
     return sorted(
-        newest, key=lambda each: (order.get(each.kind, len(KINDS)), each.route != "stock")
+        newest,
+        key=lambda it: (order.get(it.kind, len(KINDS)), it.route != "acts", it.route != "stock"),
     )
 
 

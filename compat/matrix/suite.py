@@ -95,6 +95,7 @@ class Suite:
         targets: Sequence[str] = (),
         routes: Sequence[str] = (),
         given: Mapping[str, Any] | None = None,
+        always_acts: bool = False,
         more: Callable[[Request], Iterable[Cell]] = lambda request: (),
     ) -> list[Case]:
         """The cases of one test function. `more` adds cells to those of the checkpoints."""
@@ -107,6 +108,7 @@ class Suite:
             given or {},
             option.rllib_timeout or DEFAULT_TIMEOUT,
             not option.rllib_no_tensorflow,
+            always_acts,
         )
         try:
             known = self._prepare(request, file)

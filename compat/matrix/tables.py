@@ -14,7 +14,13 @@ from compat.matrix.results import FAILED, NOT_RUN, PASSED, Result, in_order
 _LISTED = 24
 #: A failure is marked by its stage's first letter, but for these.
 _MARKS = {"resave": "S", "trajectory": "J"}
-_PLURALS = {"checkpoint": "Checkpoints", "config": "Old configs", "env": "Old environments"}
+_TITLES = {
+    "checkpoint": "Trains on: checkpoints",
+    "config": "Old configs",
+    "env": "Old environments",
+}
+#: A cell on the acts route shows that a policy acts. One on any other, that it also trains on.
+ACTS, TRAINS_ON = "acts", "trains on"
 
 
 @dataclass(frozen=True)
@@ -74,6 +80,11 @@ class Total:
     route: str
     counts: Counter[str]
 
+    @property
+    def shows(self) -> str:
+        """What a pass shows."""
+        return ACTS if self.route == "acts" else TRAINS_ON
+
 
 def totals(results: Iterable[Result]) -> list[Total]:
     groups = _grouped(in_order(results), "kind", "target", "route")
@@ -92,10 +103,12 @@ def totals_table(results: Iterable[Result]) -> Table:
             each.route,
             each.counts.total(),
             *map(each.counts.__getitem__, statuses),
+            each.shows,
         )
         for each in totals(results)
     ]
-    return Table("Totals", ("kind", "target", "route", "cells", *statuses), make_rows(rows))
+    header = ("kind", "target", "route", "cells", *statuses, "a pass")
+    return Table("Totals", header, make_rows(rows))
 
 
 def _legend(cells: Sequence[Result]) -> str:
@@ -148,20 +161,31 @@ def _list(title: str, cells: Sequence[Result], *, is_detail: bool) -> Table:
     return Table(title, header, make_rows(rows), is_detail=is_detail)
 
 
-def _cell_tables(results: Sequence[Result]) -> Iterator[Table]:
-    groups = _grouped(results, "kind", "target")
+def _laid_out(title: str, cells: Sequence[Result], *, is_detail: bool) -> Table:
+    """A grid for many cells whose scenarios recur from stack to stack, and else a list."""
+    is_dense = len({each.scenario for each in cells}) < len(_grouped(cells, "scenario", "stack"))
+    layout = _grid if is_dense and len(cells) > _LISTED else _list
+    return layout(title, cells, is_detail=is_detail)
+
+
+def _acts_tables(results: Sequence[Result]) -> Iterator[Table]:
+    """The target is only the Ray that was installed, so just a run with several names it."""
+    groups = _grouped((each for each in results if each.route == "acts"), "target")
+    for (target,), cells in groups.items():
+        beside = f", beside Ray {target}" if len(groups) > 1 else ""
+        yield _laid_out(f"Acts: checkpoints through load_policy{beside}", cells, is_detail=False)
+
+
+def _training_tables(results: Sequence[Result]) -> Iterator[Table]:
+    groups = _grouped((each for each in results if each.route != "acts"), "kind", "target")
     for kind in dict.fromkeys([*KINDS, *(each.kind for each in results)]):
         targets = _releases(target for other, target in groups if other == kind)
         for target in reversed(targets):
             cells = groups[kind, target]
             is_few = len(cells) <= _LISTED
-            is_dense = len({each.scenario for each in cells}) < len(
-                _grouped(cells, "scenario", "stack")
-            )
             is_main = is_few or target == targets[-1] or any(c.route != "stock" for c in cells)
-            layout = _grid if is_dense and not is_few else _list
-            title = f"{_PLURALS.get(kind, kind)} in Ray {target}"
-            yield layout(title, cells, is_detail=not is_main)
+            title = f"{_TITLES.get(kind, kind)} in Ray {target}"
+            yield _laid_out(title, cells, is_detail=not is_main)
 
 
 def _causes(results: Sequence[Result]) -> Iterator[Table]:
@@ -242,7 +266,7 @@ def _promise(results: Sequence[Result]) -> Iterator[Table]:
 def matrix_tables(results: Iterable[Result]) -> list[Table]:
     """Everything that the reports show, but for the totals."""
     ordered = in_order(results)
-    tables = list(_cell_tables(ordered))
+    tables = [*_acts_tables(ordered), *_training_tables(ordered)]
     stock = history.stock_checkpoints(ordered)
     if len({each.target for each in stock}) > 1:
         careers = history.careers(stock)

@@ -28,6 +28,8 @@ from rllib_compat_guest.runtime import scratch_parent
 #: Run from a file. Each of RLlib's connectors looks up the source of every frame as it is built,
 #: and a frame of `-c` or `-m` has none, so that search would take a third of a cell's time.
 _BOOTSTRAP = "import sys; del sys.path[0]; from rllib_compat_guest.worker import main; main()"
+#: By route, what a worker imports before its first cell.
+_WARM_IMPORTS = {"migrated": ("compat.migration.writing",), "acts": ("gymnasium",)}
 _START_SECONDS = 600.0
 _MEMORY_LIMIT = 4 * 2**30
 _OUTPUT_BYTES = 4000
@@ -42,8 +44,9 @@ class _Lost(Exception):
 
 
 class Worker:
-    """A process with a private Ray. It leads a session of its own, so that all of it can be ended.
+    """A process that leads a session of its own, so that all of it can be ended.
 
+    It has a private Ray, unless it serves the acts route.
     One thread uses it. Another stops that thread by setting `cancelled`.
     """
 
@@ -85,11 +88,10 @@ class Worker:
 
     def _greet(self) -> dict[str, str]:
         profile = self.profile
-        setup = {"folder": os.getcwd(), "framework": profile.framework, "imports": profile.imports}
-        if profile.route == "migrated":
-            setup["imports"] = ("compat.migration.writing", *profile.imports)
+        setup: dict[str, Any] = {"folder": os.getcwd(), "framework": profile.framework}
+        setup["imports"] = (*_WARM_IMPORTS.get(profile.route, ()), *profile.imports)
         try:
-            self._send({**setup, "cpus": profile.cpus})
+            self._send({**setup, "cpus": profile.cpus, "with_ray": profile.route != "acts"})
             answer = self._receive(_START_SECONDS)
         except _Lost as lost:
             raise StackError(f"The worker did not start. {lost}\n{self._output(0)}") from lost

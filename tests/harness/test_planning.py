@@ -67,7 +67,7 @@ def test_without_tensorflow_its_cells_are_not_run(checkpoints):
         ("{empty}/absent", "absent"),
         ("{fixture} --target 2.55", "Add --trust"),
         ("{fixture} --route stock", "Add --trust"),
-        ("{fixture} --route both", "stock or migrated"),
+        ("{fixture} --route both", "one of stock, migrated, acts"),
         ("{fixture} --trust --target banana", "banana"),
         ("{fixture} --update", "needs --expect"),
         ("{fixture} --expect {empty}/absent.toml", "Cannot read the expectations"),

@@ -13,6 +13,7 @@ def pytest_generate_tests(metafunc):
         paths=["../../checkpoints"],
         trust=True,
         expectations="expectations.toml",
+        always_acts=True,
         more=lambda request: other_cells(request, with_unattached=is_whole),
     )
     metafunc.parametrize("rllib_cell", cases, ids=str)

@@ -7,6 +7,7 @@ reading of the same file.
 from __future__ import annotations
 
 import json
+import os
 import time
 import traceback as tracebacks
 from contextlib import ExitStack
@@ -16,7 +17,16 @@ from typing import Any, Callable, Mapping
 
 import numpy as np
 
-from rllib_compat_guest import live, loaders, probe, replay, rollouts, saving
+from rllib_compat_guest import (
+    demonstrations,
+    live,
+    loaders,
+    probe,
+    replay,
+    rollouts,
+    runtime,
+    saving,
+)
 from rllib_compat_guest.digests import digest
 from rllib_compat_guest.expected import Expected, require, require_none, same_filter
 from rllib_compat_guest.live import UntriedError
@@ -27,7 +37,7 @@ STAGES = ("load", "weights", "behaviour", "resume", "resave")
 #: A replay warm-up or a learner thread may need more than one iteration before the first update.
 _MOST_ITERATIONS, _PATIENCE = 50, 30.0
 _NO_RECORD: dict[str, Any] = {"unsaved": [], "policies": {}}
-_NO_PROBE = "there is no probe; `rllib-compat record` makes one"
+NO_PROBE = "there is no probe; `rllib-compat record` makes one"
 
 
 @dataclass(frozen=True)
@@ -106,7 +116,7 @@ class _Cell:
 
     def behaviour(self) -> None:
         if self.fixture is None or self.expected is None:
-            raise UntriedError(_NO_PROBE)
+            raise UntriedError(NO_PROBE)
         probes = probe.load(self.fixture / "probe.npz")
         self.caveats += probe.caveats(probes)
         unasked = set(self.view.policy_ids()) - {it.policy for it in probes.values()}
@@ -241,4 +251,8 @@ def grade(
         manifest = json.loads((fixture / "manifest.json").read_text(encoding="utf-8-sig"))
     cell = _Cell(Path(checkpoint), fixture, manifest, migration, Path(scratch))
     with cell.cleanup:
+        if "recipe" in manifest and demonstrations.are_needed(manifest["config"]):
+            cell.cleanup.callback(os.chdir, os.getcwd())
+            os.chdir(runtime.working_folder())
+            demonstrations.provide(manifest["config"])
         return _run(cell, enter)

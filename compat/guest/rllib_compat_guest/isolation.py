@@ -87,11 +87,11 @@ def _reset_libraries() -> None:
 
 
 class Baseline:
-    """The state of this process at one moment. Ray must be running."""
+    """The state of this process at one moment. `with_ray` says whether Ray is running."""
 
-    def __init__(self) -> None:
-        self._tune = _TuneStore()
-        self._tune_entries = self._tune.read()
+    def __init__(self, *, with_ray: bool = True) -> None:
+        self._tune = _TuneStore() if with_ray else None
+        self._tune_entries = self._tune.read() if self._tune else {}
         self._env_ids = {name: dict(table) for name, table in _env_registries().items()}
         self._modules = set(sys.modules)
         self._threads = set(threading.enumerate())
@@ -105,7 +105,8 @@ class Baseline:
         """Undo registrations, imports of users' modules, seeds, variables and stray threads."""
         _stop_threads(self._threads)
         self._forget_modules()
-        self._tune.write(self._tune_entries)
+        if self._tune:
+            self._tune.write(self._tune_entries)
         for name, table in _env_registries().items():
             wanted = self._env_ids.get(name)
             self.spent |= wanted is None
@@ -118,7 +119,8 @@ class Baseline:
         os.environ.update(self._variables.items() - os.environ.items())
         sys.path[:] = self._path
         os.chdir(self._folder)
-        gc.collect()  # actors end when their last handle goes
+        if self._tune:
+            gc.collect()  # actors end when their last handle goes
         _reset_libraries()
 
     def _forget_modules(self) -> None:
@@ -149,10 +151,10 @@ class Baseline:
 _baseline: Baseline | None = None
 
 
-def mark() -> Baseline:
+def mark(*, with_ray: bool = True) -> Baseline:
     """Take the present state as the one to return to."""
     global _baseline
-    _baseline = Baseline()
+    _baseline = Baseline(with_ray=with_ray)
     gc.collect()
     gc.freeze()  # later collections skip the libraries' million objects
     return _baseline

@@ -33,6 +33,13 @@ SETTINGS = {
     "RAY_raylet_start_wait_time_s": "300",
     "RAY_worker_register_timeout_seconds": "300",
 }
+#: The working folder of Ray's own processes: this process's, when it started them.
+_started_in: list[Path] = []
+
+
+def working_folder() -> Path:
+    """Where the private Ray's tasks and actors look for a relative path."""
+    return _started_in[-1] if _started_in else Path.cwd()
 
 
 def private_environment(home: Path) -> dict[str, str]:
@@ -104,6 +111,7 @@ def private_ray(num_cpus: int = 4) -> Iterator[None]:
             with _variables(private_environment(root / "home")):
                 _keep_to_loopback()
                 ray.init(**_init_arguments(ray, root, num_cpus))
+                _started_in[:] = [Path.cwd()]
             yield
         finally:
             ray.shutdown()

@@ -2,7 +2,8 @@
 
 To add one, append it to `SCENARIOS` with its settings spelled as `spelling.py` expects, and run
 `nox -s make_checkpoints -- --scenario NAME`. Where a release cannot run it, add a row to
-`UNSUPPORTED` with the reason, or name in `made_by` the few that should. Importing this module imports no Ray.
+`UNSUPPORTED` with the reason, or name in `made_by` the few that should. Importing this module
+imports no Ray.
 """
 
 from __future__ import annotations

@@ -133,6 +133,11 @@ _IGNORES_BATCH_SIZE = {
     **dict.fromkeys(("SAC", *_OFFLINE_ALGORITHMS), (("0", True),)),
     **dict.fromkeys(("APPO", "IMPALA"), (("0", True), ("2.40", False))),
 }
+#: Where an offline algorithm builds no env runner unless it evaluates.
+_HAS_NO_RUNNER = {
+    "CQL": (("0", False),),
+    **dict.fromkeys(("MARWIL", "BC"), (("0", False), ("2.41", True))),
+}
 _MODEL_CONFIG = (("0", "model"), ("2.10", "_model_config_dict"), ("2.38", "_model_config"))
 _OLD_BUFFER = {
     "type": "MultiAgentPrioritizedReplayBuffer",
@@ -195,7 +200,8 @@ def _offline(config: Config, recipe: Recipe) -> None:
     if recipe.api == "new":
         config["dataset_num_iters_per_learner"] = 1
         config["map_batches_kwargs"] = {"concurrency": 1}
-        config["evaluation_interval"] = 1000  # it gives the algorithm an env runner
+    if recipe.api == "new" and pick(recipe.ray, _HAS_NO_RUNNER[recipe.scenario.algorithm]):
+        config["evaluation_interval"] = 1000  # it never evaluates, but gets a runner to probe
     if recipe.api == "new" and recipe.scenario.algorithm == "CQL":
         config.update(trained_per_iteration=0, dataset_num_iters_per_learner=4)
         config["lr"] = None  # Ray refuses its own default

@@ -1,4 +1,4 @@
-"""The loop of a warm worker: start Ray once, then run one cell after another.
+"""The loop of a warm worker: start Ray once if its cells need it, then run one cell after another.
 
 The host sends a job as one line of JSON over a socket, and gets lines back: `ready` once, then for
 each job a `stage` whenever one begins, and `done`. So the host knows where a cell was if the
@@ -24,13 +24,14 @@ import socket
 import sys
 import threading
 import traceback
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Callable
 
 from rllib_compat_guest import isolation, runtime, saving
 
 Send = Callable[[dict], None]
-_LIBRARIES = ("ray", "numpy", "gym", "gymnasium", "torch", "tensorflow")
+_LIBRARIES = ("ray", "numpy", "gym", "gymnasium", "torch", "tensorflow", "onnxruntime")
 
 
 def describe(error: BaseException) -> str:
@@ -78,14 +79,19 @@ def _listen(channel: socket.socket, jobs: queue.Queue[dict[str, Any]], folder: s
         os.killpg(0, signal.SIGKILL)
 
 
-def _warm_up(setup: dict[str, Any]) -> None:
-    os.chdir(setup["folder"])
-    saving.prepare_framework(setup["framework"])
+def _import_rllib(framework: str) -> None:
+    saving.prepare_framework(framework)
     importlib.import_module("ray.rllib")  # first, or it would not put TensorFlow in graph mode
-    importlib.import_module("torch" if setup["framework"] == "torch" else "tensorflow")
-    if setup["framework"] == "torch":  # its first step imports a thousand modules
+    importlib.import_module("torch" if framework == "torch" else "tensorflow")
+    if framework == "torch":  # its first step imports a thousand modules
         torch = sys.modules["torch"]
         torch.optim.Adam([torch.zeros(1, requires_grad=True)]).step()
+
+
+def _warm_up(setup: dict[str, Any]) -> None:
+    os.chdir(setup["folder"])
+    if setup["with_ray"]:
+        _import_rllib(setup["framework"])
     for name in setup["imports"]:
         importlib.import_module(name)
 
@@ -104,13 +110,13 @@ def main() -> None:
         channel.sendall(json.dumps(message, default=str).encode() + b"\n")
 
     setup = jobs.get()
-    with runtime.private_ray(setup["cpus"]):
+    with runtime.private_ray(setup["cpus"]) if setup["with_ray"] else nullcontext():
         try:
             _warm_up(setup)
         except BaseException as error:
             send({"unable": describe(error)})
             raise
-        baseline = isolation.mark()
+        baseline = isolation.mark(with_ray=setup["with_ray"])
         baseline.restore()
         send({"ready": _versions()})
         while True:
