@@ -33,6 +33,9 @@ HOMES = {
     "MARWIL": ("marwil", "MARWIL MARWILTrainer"),
     "BC": ("bc marwil", "BC BCTrainer"),
 }
+#: These have a section of their own. No config of theirs converts, and among the others their
+#: defaults would make a filter that a user chose look like one that a release did.
+EVOLUTION = {"ES": ("es", "ES ESTrainer"), "ARS": ("ars", "ARS ARSTrainer")}
 
 
 def _find_class(modules: str, names: str) -> Any:
@@ -85,6 +88,17 @@ def _module_defaults() -> dict[str, Any]:
     return {"module": _plain(dataclasses.asdict(DefaultModelConfig()))}
 
 
+def _evolution_defaults(shared: dict[str, Any]) -> dict[str, Any]:
+    """What ES and ARS have beyond `shared`, or in place of it, where the release can run them."""
+    found = {}
+    for name, home in EVOLUTION.items():
+        cls = _find_class(*home)
+        if cls is not None and "step" in vars(cls):  # later releases keep an empty class
+            config = _plain(_default_config(cls))
+            found[name] = {k: v for k, v in config.items() if k not in shared or shared[k] != v}
+    return {"evolution": found} if found else {}
+
+
 def collect() -> dict[str, Any]:
     """The defaults that all algorithms share, and for each algorithm the rest of its own."""
     import ray
@@ -100,7 +114,8 @@ def collect() -> dict[str, Any]:
         name: {key: value for key, value in config.items() if key not in shared}
         for name, config in configs.items()
     }
-    return {"ray": ray.__version__, "shared": shared, "algorithms": own, **_module_defaults()}
+    sections = {"shared": shared, "algorithms": own, **_evolution_defaults(shared)}
+    return {"ray": ray.__version__, **sections, **_module_defaults()}
 
 
 if __name__ == "__main__":
