@@ -93,7 +93,7 @@ def _evolution_defaults(shared: dict[str, Any]) -> dict[str, Any]:
     found = {}
     for name, home in EVOLUTION.items():
         cls = _find_class(*home)
-        if cls is not None and "step" in vars(cls):  # later releases keep an empty class
+        if cls and hasattr(sys.modules[cls.__module__], "rollout"):  # later, the class is empty
             config = _plain(_default_config(cls))
             found[name] = {k: v for k, v in config.items() if k not in shared or shared[k] != v}
     return {"evolution": found} if found else {}
