@@ -136,7 +136,7 @@ _IGNORES_BATCH_SIZE = {
 #: Where an offline algorithm builds no env runner unless it evaluates.
 _HAS_NO_RUNNER = {
     "CQL": (("0", False),),
-    **dict.fromkeys(("MARWIL", "BC"), (("0", False), ("2.41", True))),
+    **dict.fromkeys(("MARWIL", "BC"), (("0", False), ("2.45", True))),
 }
 _MODEL_CONFIG = (("0", "model"), ("2.10", "_model_config_dict"), ("2.38", "_model_config"))
 _OLD_BUFFER = {
