@@ -1,7 +1,9 @@
 """`load_policy`, as users meet it. tests/matrix holds it to every fixture's probe."""
 
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -46,16 +48,22 @@ def test_a_wrong_observation_gets_a_clear_error(checkpoints):
         policy.act(np.zeros(7, np.float32))
 
 
-def test_it_starts_no_ray_and_imports_no_tensorflow(checkpoints):
+def test_it_imports_no_framework_and_leaves_nothing_in_the_home_folder(checkpoints, tmp_path):
+    """onnxruntime's telemetry would keep a device id there."""
     code = (
-        "import sys, compat, ray\n"
+        "import sys, compat\n"
         "for path in sys.argv[1:]:\n"
         "    policy = compat.load_policy(path)\n"
-        "    policy.act(policy.observation_space.sample())\n"
-        "assert not ray.is_initialized() and 'tensorflow' not in sys.modules"
+        "    policy.act(policy.observation_space.sample(), explore=True)\n"
+        "assert not {'ray', 'torch', 'tensorflow', 'onnx'} & set(sys.modules)"
     )
-    paths = [checkpoints / "ray-1.13.0" / it for it in ("ppo-frozenlake-tf", "sac-pendulum")]
-    subprocess.run([sys.executable, "-c", code, *paths], check=True)
+    names = "1.13.0/ppo-frozenlake-tf", "1.13.0/sac-pendulum", "2.61.0/ppo-lstm"
+    paths = [checkpoints / f"ray-{name}" for name in names]
+    paths.append(Path(__file__).parent / "format-1" / "agent.onnx")
+    variables = os.environ | {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    variables.pop("ORT_DISABLE_TELEMETRY", None)
+    subprocess.run([sys.executable, "-c", code, *paths], check=True, env=variables)
+    assert not os.listdir(tmp_path)
 
 
 def test_a_public_checkpoint_acts_without_its_env(samples):
@@ -64,7 +72,8 @@ def test_a_public_checkpoint_acts_without_its_env(samples):
     assert policy.act(np.zeros(11, np.float32)) in policy.action_space
 
 
-def test_a_module_alone_acts_and_says_that_it_may_lack_a_filter(checkpoints):
+def test_a_module_alone_acts_and_says_that_it_may_lack_a_filter(checkpoints, caplog):
     policy = compat.load_policy(checkpoints.parent / "tests/reading/kinds/ray-2.61.0.zip/module")
     assert policy.act(np.zeros(4, np.float32)) in policy.action_space
     assert any("filter" in line for line in policy.assumed)
+    assert any(it.name == "compat" and "filter" in it.getMessage() for it in caplog.records)

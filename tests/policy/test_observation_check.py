@@ -8,7 +8,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 
 import compat
 from compat.errors import InputError
-from compat.policy.observation_check import checked
+from compat.policy.observation_check import checked, checked_batch
 
 NESTED = Dict(a=Box(-1, 1, (2,)), b=Tuple([Discrete(3, start=1), MultiDiscrete([2, 4])]))
 
@@ -21,6 +21,7 @@ NESTED = Dict(a=Box(-1, 1, (2,)), b=Tuple([Discrete(3, start=1), MultiDiscrete([
         (Box(-1, 1, (2,)), [0, [1]], "does not make an array"),
         (Box(-1, 1, (2,)), ["0", "1"], "not all numbers"),
         (Box(-1, 1, (2,)), [0, np.nan], "NaN"),
+        (Box(-1, 1, (2,)), np.float32([0, np.nan]), "NaN"),
         (Discrete(4), 4, "from 0 to 3"),
         (Discrete(4), -1, "from 0 to 3"),
         (Discrete(4), 1.5, "must be whole"),
@@ -37,6 +38,32 @@ NESTED = Dict(a=Box(-1, 1, (2,)), b=Tuple([Discrete(3, start=1), MultiDiscrete([
 def test_what_is_not_of_the_space_is_refused(space, observation, why):
     with pytest.raises(InputError, match=f"Expected an observation from .*{why}"):
         checked(observation, space)
+
+
+@pytest.mark.parametrize(
+    ("space", "observations", "why"),
+    [
+        (Box(-1, 1, (4,)), np.zeros(4, np.float32), r"shape \(4,\), not \(4, 4\)"),
+        (Box(-1, 1, (1,)), np.float32([[0], [np.nan]]), "NaN"),
+        (Box(-1, 1, (1,)), [[0], [0, 1]], "row 1 has the shape"),
+        (Box(-1, 1, (1,)), [], "empty"),
+        (Box(-1, 1, (1,)), np.zeros((0, 1)), "empty"),
+        (Discrete(4), 1, "not a sequence"),
+        (Discrete(4), np.array(1), "no batch axis"),
+        (Discrete(4), np.array([0, 4]), "row 1 of the batch is 4"),
+        (NESTED, {"a": np.zeros((2, 2)), "b": ([1], [[0, 0]])}, r"\['b'\]\[0\] has the shape"),
+    ],
+)
+def test_what_is_no_batch_of_the_space_is_refused(space, observations, why):
+    with pytest.raises(InputError, match=f"Expected a batch of observations from .*{why}"):
+        checked_batch(observations, space)
+
+
+def test_a_tuple_of_arrays_is_a_batch_and_other_tuples_are_rows():
+    space = Tuple([Discrete(5), Discrete(5)])
+    columns = (np.array([1, 2]), np.array([3, 4]))
+    for given in (columns, ((1, 3), (2, 4)), [(1, 3), (2, 4)]):
+        np.testing.assert_equal(checked_batch(given, space), (columns, 2))
 
 
 def test_lists_become_the_spaces_values_and_an_ordered_dict_keeps_its_order():
