@@ -150,9 +150,11 @@ class _Cell:
                 self.expected.check_filter(policy_id, filters[policy_id])
         iterations = self._train_until_moved(weights)
         after = view.counters()
+        # CQL on the new API takes no step in an env, and counts none.
+        counts_no_steps = view.offline and after["env_steps"] == counters["env_steps"] == 0
         require(
             after["iteration"] == counters["iteration"] + iterations
-            and after["env_steps"] > counters["env_steps"],
+            and (after["env_steps"] > counters["env_steps"] or counts_no_steps),
             f"the counters went from {counters} to {after} in {iterations} iteration(s)",
         )
         for policy_id in policy_ids:
