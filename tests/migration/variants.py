@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rllib_compat_guest import environments, spelling
+from rllib_compat_guest import environments
 from rllib_compat_guest.environments import box, gym
 from rllib_compat_guest.scenarios import Recipe, Scenario
 
@@ -39,6 +39,15 @@ def _space(kind):
         "choice": gym.spaces.Discrete(3),
         "throttle": box(2, low=0.0, high=np.inf),
         "lever": box(2, low=-0.5, high=2.0),
+        "notches": gym.spaces.Box(-1, 2, (2,), np.int32),
+        "controls": gym.spaces.Dict(
+            OrderedDict(
+                turn=box(2, low=-0.5, high=2.0),
+                gear=gym.spaces.Discrete(3),
+                lamps=gym.spaces.MultiDiscrete([3, 2]),
+            )
+        ),
+        "ram": gym.spaces.Box(0, 255, (128,), np.uint8),
     }[kind]
 
 
@@ -78,6 +87,37 @@ _SHARED = {"vf_share_layers": True}
 _FILTER = {"observation_filter": "MeanStdFilter"}
 _SAC = {name: {"fcnet_hiddens": [6, 6]} for name in ("Q_model", "policy_model")}
 _ATOMS = {"num_atoms": 5, "v_min": -2.0, "v_max": 2.0, "hiddens": [5, 4]}
+_PAST = {**_LSTM, "lstm_use_prev_action": True, "lstm_use_prev_reward": True}
+_ATTENTION = {
+    "use_attention": True,
+    "max_seq_len": 8,
+    "attention_num_transformer_units": 2,
+    "attention_dim": 6,
+    "attention_num_heads": 2,
+    "attention_head_dim": 4,
+    "attention_memory_inference": 3,
+    "attention_memory_training": 3,
+    "attention_position_wise_mlp_dim": 5,
+}
+_ATTENTION_PAST = {
+    **_ATTENTION,
+    "attention_use_n_prev_actions": 2,
+    "attention_use_n_prev_rewards": 3,
+}
+_PARAMETER_NOISE = {
+    "exploration_config": {"type": "ParameterNoise"},
+    "batch_mode": "complete_episodes",
+}
+_CURIOSITY = {
+    "type": "Curiosity",
+    "feature_dim": 4,
+    "feature_net_config": {"fcnet_hiddens": [5], "fcnet_activation": "relu"},
+    "inverse_net_hiddens": [5],
+    "forward_net_hiddens": [5],
+    "sub_exploration": {"type": "StochasticSampling"},
+}
+_SAC_IMAGE = {name: {**_CONV, "fcnet_hiddens": [6], "post_fcnet_hiddens": [4]} for name in _SAC}
+_NORMED = {"fcnet_use_layernorm": True, "head_fcnet_use_layernorm": True}
 
 VARIANTS = {
     "deep-relu": _variant("PPO", model={"fcnet_hiddens": [3, 3, 3], "fcnet_activation": "relu"}),
@@ -103,14 +143,43 @@ VARIANTS = {
     "unprocessed": _variant("PPO", "tuple", _disable_preprocessor_api=True),
     "parts-lstm": _variant("PPO", "mixed", model={**_CONV, **_LSTM}),
     "lstm": _variant("PPO", model=_LSTM),
-    "lstm-previous": _variant(
-        "PPO", model={**_LSTM, "lstm_use_prev_action": True, "lstm_use_prev_reward": True}
-    ),
+    "lstm-previous": _variant("PPO", model=_PAST),
+    "lstm-both": _variant("PPO", model={**_LSTM, "lstm_use_prev_action_reward": True}),
+    "lstm-lever": _variant("PPO", does="lever", model=_PAST),
+    "lstm-multi": _variant("PPO", "multi", "multi", model=_PAST),
+    "lstm-controls": _variant("PPO", does="controls", model=_PAST),
+    "lstm-nested": _variant("PPO", does="controls", model=_PAST, _disable_action_flattening=True),
+    "lstm-separate": _variant("PPO", model={**_LSTM, "vf_share_layers": False}),
+    "attention": _variant("PPO", model=_ATTENTION),
+    "attention-previous": _variant("PPO", model=_ATTENTION_PAST),
+    "attention-lever": _variant("PPO", does="lever", model=_ATTENTION_PAST),
+    "attention-multi": _variant("PPO", does="multi", model=_ATTENTION_PAST),
+    "controls": _variant("PPO", does="controls"),
+    "notches": _variant("PPO", does="notches"),
+    "ram": _variant("PPO", "ram"),
+    "curiosity": _variant("PPO", exploration_config=_CURIOSITY),
+    "layer-norm": _variant("PPO", model={**_NORMED, "head_fcnet_hiddens": [4]}),
+    "image-layer-norm": _variant("PPO", "image", model={**_CONV, "conv_use_layernorm": True}),
     "dqn": _variant("DQN", hiddens=[6, 6]),
     "dqn-atoms": _variant("DQN", **_ATOMS),
     "dqn-atoms-plain": _variant("DQN", dueling=False, **_ATOMS),
     "dqn-no-heads": _variant("DQN", hiddens=[]),
     "dqn-bytes": _variant("DQN", "bytes", model={**_CONV, "fcnet_hiddens": [5]}),
+    "dqn-image-dense": _variant("DQN", "image", model={**_CONV, "post_fcnet_hiddens": [4]}),
+    "dqn-parts": _variant("DQN", "mixed", model=_CONV),
+    "dqn-noisy": _variant("DQN", noisy=True, **_ATOMS),
+    "dqn-layer-norm": _variant("DQN", hiddens=[5, 4], **_PARAMETER_NOISE),
+    "simple-q": _variant("SimpleQ"),
+    "r2d2": _variant("R2D2", model=_LSTM),
+    "ddpg": _variant("DDPG", does="lever"),
+    "ddpg-layer-norm": _variant("DDPG", does="lever", **_PARAMETER_NOISE),
+    "ddpg-preprocessor": _variant("DDPG", does="lever", use_state_preprocessor=True),
+    "td3-image": _variant("TD3", "image", "lever", _CONV, use_state_preprocessor=True),
+    "es-lever": _variant("ES", does="lever", model=_SHARED),
+    "es-image": _variant("ES", "image", model=_CONV, observation_filter="NoFilter"),
+    "sac-image": _variant("SAC", "image", **_SAC_IMAGE),
+    "sac-parts": _variant("SAC", "mixed", "lever", **_SAC_IMAGE),
+    "sac-preprocessor": _variant("SAC", "image", model=_CONV, use_state_preprocessor=True, **_SAC),
     "sac": _variant("SAC", does="lever", **_SAC),
     "sac-discrete": _variant("SAC", **_SAC),
     "appo": _variant("APPO", use_kl_loss=True),
@@ -125,14 +194,33 @@ VARIANTS = {
     ),
 }
 
-_SMALL_BATCH = {"train_batch_size": 32, "rollout_fragment_length": 32}
-spelling._BY_ALGORITHM.update(A2C=_SMALL_BATCH, PG=_SMALL_BATCH)
-
 
 def recipe(name, ray, api, framework):
     algorithm, settings = VARIANTS[name]
     scenario = Scenario(name, algorithm, "CartPole-v1", settings)
     return Recipe(scenario, ray, api, framework, f"{name}-{api}-{framework}")
+
+
+def _silence_noisy_layers(algorithm, api):
+    """Noisy layers draw noise even when greedy, so a probe of one needs its sigmas at zero."""
+    if api == "new":
+        networks = [algorithm.learner_group._learner.module["default_policy"]]
+        networks.append(algorithm.env_runner.module)
+    else:
+        networks = [algorithm.get_policy().model]
+    for network in networks:
+        if hasattr(network, "named_parameters"):
+            for name, parameter in network.named_parameters():
+                if "sigma" in name:
+                    parameter.data.zero_()
+            continue
+        session = algorithm.get_policy().get_session()
+        for sigma in [it for it in network.variables() if "sigma" in it.name]:
+            zeros = np.zeros(sigma.shape, np.float32)
+            if session:
+                sigma.load(zeros, session)
+            else:
+                sigma.assign(zeros)
 
 
 def main(folder, api, framework, names):
@@ -148,6 +236,14 @@ def main(folder, api, framework, names):
     # There is nothing to learn in noise. A few updates give every tensor and moment its own values.
     training._MOVED = training._SPREAD = 0.0
     training._MIN_ITERATIONS = 2
+
+    class Progress(training._Progress):
+        def enough(self, result):
+            if self.recipe.scenario.settings.get("noisy"):
+                _silence_noisy_layers(self.view.algorithm, api)
+            return super().enough(result)
+
+    training._Progress = Progress
     with private_ray():
         for name in names:
             (folder / name).mkdir()
