@@ -30,7 +30,8 @@ Targets = Annotated[
     Option("--target", metavar="V", help="Grade the stock route in this Ray, or in `latest`."),
 ]
 Routes = Annotated[
-    list[str] | None, Option("--route", metavar="ROUTE", help="Only `stock`, or only `migrated`.")
+    list[str] | None,
+    Option("--route", metavar="ROUTE", help="Only this route: `stock`, `migrated` or `acts`."),
 ]
 Output = Annotated[
     Path | None,
@@ -70,6 +71,7 @@ def run(
     drop: options.Drops = None,
     api: options.Api = None,
     dict_order: options.DictOrder = None,
+    from_ray: options.FromRay = None,
     local: options.Local = False,
     jobs: Jobs = None,
     isolate: Isolate = False,
@@ -98,6 +100,7 @@ def run(
         "drop": drop,
         "api": api,
         "dict_order": dict_order,
+        "from_ray": from_ray,
         "local": local,
     }
     given = {name: value for name, value in keywords.items() if value}
