@@ -32,6 +32,11 @@ _HIGHEST_LOG_STD = 2.0
 def decode_actions(facts: Facts) -> tuple[ActionPart, ...]:
     if facts.settings.get("model.custom_action_dist") and facts.api is Api.OLD:
         raise NeedsCodeError("It has an action distribution of its author's own.")
+    if facts.family is Family.EVOLUTION and not isinstance(facts.action_space, spaces.Box):
+        facts.doubts.append(
+            "The greedy action is the likeliest one. ES and ARS drew such actions at random, even "
+            "without their noise, as explore=True does."
+        )
     return tuple(
         ActionPart(place, space, _distribution(facts, space), output_steps(facts, space))
         for place, space in leaves(facts.action_space, sort=True).items()
@@ -46,9 +51,10 @@ def _distribution(facts: Facts, space: gym.Space[Any]) -> Distribution:
     if not isinstance(space, spaces.Box):
         raise RefusedError(f"Ray had no distribution for the actions {space}.")
     size = int(np.prod(space.shape))
-    if np.dtype(space.dtype).name.startswith("int"):
+    if np.dtype(space.dtype).name.startswith("int") and facts.has(Quirk.CHOOSES_INTEGERS):
         return Categorical((int(space.high.max()) - int(space.low.min()) + 1,) * size)
-    if facts.family in (Family.DETERMINISTIC_ACTOR, Family.EVOLUTION):
+    is_whole = isinstance(facts.action_space, spaces.Box)  # ES gave a nested Box a Gaussian.
+    if facts.family in (Family.DETERMINISTIC_ACTOR, Family.EVOLUTION) and is_whole:
         return Deterministic(size)
     if facts.family is not Family.SOFT_ACTOR:
         return Gaussian(size)

@@ -5,30 +5,35 @@ from __future__ import annotations
 import numpy as np
 from gymnasium import spaces
 
+from compat.model.decoding.actions import decode_actions
 from compat.model.decoding.encoders import Model
-from compat.model.decoding.stacks import TORCH_EPSILON, dense_stack
+from compat.model.decoding.stacks import dense_stack, norm_epsilon
+from compat.model.errors import MissingFactsError, Need
 from compat.model.facts import Facts
 from compat.model.network import (
     Activation,
     Attention,
     AttentionUnit,
     Dense,
+    Encoder,
     Gate,
     History,
     LayerNorm,
     Lstm,
     Memory,
 )
+from compat.model.settings import Origin
+from compat.model.shapes import encoder_width, history_width
 from compat.model.tensors import Tensor
 from compat.releases.quirks import Quirk
 
 _GATE = ("w_r", "w_z", "w_h", "u_r", "u_z", "u_h", "bias_z")
 
 
-def decode_memory(model: Model) -> Memory | None:
+def decode_memory(model: Model, encoder: Encoder) -> Memory | None:
     if model.has("lstm.weight_ih_l0"):
-        return _lstm(model)
-    return _attention(model) if model.has("gtrxl.") else None
+        return _lstm(model, encoder)
+    return _attention(model, encoder) if model.has("gtrxl.") else None
 
 
 def lstm_cell(facts: Facts, prefix: str, history: History) -> Lstm:
@@ -37,26 +42,52 @@ def lstm_cell(facts: Facts, prefix: str, history: History) -> Lstm:
     return Lstm(input_weight, hidden_weight, biases[0], biases[1], history)
 
 
-def _history(model: Model, actions: str, rewards: str) -> History:
-    """Parts of a Dict or Tuple action were plain numbers, unless the actions were kept nested."""
+def _history(
+    model: Model, encoder: Encoder, weight: Tensor, keys: tuple[str, str], most: int
+) -> History:
+    """The past actions and rewards that `weight` reads: at `most` so many of each.
+
+    `keys` are the settings that count them. They are asked if the weight's width leaves a choice.
+    """
     facts = model.facts
-    counts = (int(facts.settings.get(f"{model.section}.{key}") or 0) for key in (actions, rewards))
+    names = [f"{model.section}.{key}" for key in keys]
+    # Parts of a Dict or Tuple action were plain numbers, unless the actions were kept nested.
     is_nested = isinstance(facts.action_space, spaces.Dict | spaces.Tuple)
     as_numbers = is_nested and not facts.settings.get("_disable_action_flattening")
-    return History(
-        next(counts), next(counts), not (as_numbers or facts.has(Quirk.DISCRETE_AS_NUMBERS))
-    )
+    one_hot = not (as_numbers or facts.has(Quirk.PAST_ACTIONS_AS_NUMBERS))
+    actions, rewards = (int(facts.settings.get(name) or 0) for name in names)
+    stated = History(actions, rewards, one_hot)
+    if any(facts.settings.fact(name).origin is not Origin.DEFAULT for name in names):
+        return stated
+    features = encoder_width(encoder, sum(leaf.width for leaf in model.leaves))
+    extra = weight.value.shape[1] - features
+    one_hot = not facts.has(Quirk.PAST_ACTIONS_AS_NUMBERS)
+    each = history_width(History(1, 0, one_hot), decode_actions(facts))
+    fitting = [
+        History(count, extra - count * each, one_hot)
+        for count in range(min(most, extra // each) + 1)
+        if extra - count * each <= most
+    ]
+    if len(fitting) > 1:
+        raise MissingFactsError(
+            str(facts.run.snapshot.path),
+            [Need(" and ".join(names), ("--config FILE", "--set KEY=VALUE"))],
+            f"Its memory takes {extra} inputs beside the observation's features. They may be past "
+            f"rewards, or past actions of {each} each.",
+        )
+    return fitting[0] if fitting else stated
 
 
-def _lstm(model: Model) -> Lstm:
+def _lstm(model: Model, encoder: Encoder) -> Lstm:
     facts = model.facts
     if facts.is_tensorflow and facts.has(Quirk.MAYBE_TENSORFLOW_1):
         facts.doubts.append("The LSTM ran on TensorFlow 2. On TensorFlow 1 its gates differed.")
-    history = _history(model, "lstm_use_prev_action", "lstm_use_prev_reward")
+    weight = facts.tensors[f"{model.prefix}lstm.weight_ih_l0"]
+    history = _history(model, encoder, weight, ("lstm_use_prev_action", "lstm_use_prev_reward"), 1)
     return lstm_cell(facts, f"{model.prefix}lstm", history)
 
 
-def _attention(model: Model) -> Attention:
+def _attention(model: Model, encoder: Encoder) -> Attention:
     facts = model.facts
     (embedding,) = dense_stack(model.layers("gtrxl.linear_layer"))
     assert isinstance(embedding, Dense)
@@ -64,7 +95,8 @@ def _attention(model: Model) -> Attention:
     while model.has(f"gtrxl.attention_layers.{2 * len(units)}."):
         units.append(_unit(model, len(units)))
     length = int(facts.settings.decide(f"{model.section}.attention_memory_inference", 50))
-    history = _history(model, "attention_use_n_prev_actions", "attention_use_n_prev_rewards")
+    keys = ("attention_use_n_prev_actions", "attention_use_n_prev_rewards")
+    history = _history(model, encoder, embedding.weight, keys, embedding.weight.value.shape[1])
     positions = _positions(length + 1, len(embedding.weight.value))
     return Attention(embedding, tuple(units), positions, history)
 
@@ -87,7 +119,9 @@ def _unit(model: Model, number: int) -> AttentionUnit:
         return Dense(weight, bias[0] if bias else None, after)
 
     def norm(name: str) -> LayerNorm:
-        return LayerNorm(tensor(f"{name}.weight"), tensor(f"{name}.bias"), TORCH_EPSILON)
+        return LayerNorm(
+            tensor(f"{name}.weight"), tensor(f"{name}.bias"), norm_epsilon(model.facts)
+        )
 
     def gate(name: str) -> Gate:
         return Gate(*(tensor(f"{name}._fan_in_layer._{part}") for part in _GATE))

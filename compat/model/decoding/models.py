@@ -5,17 +5,27 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+from gymnasium import spaces
+
 from compat.configs.trust import name_of
 from compat.errors import RefusedError
 from compat.model.decoding import encoders
 from compat.model.decoding.encoders import Model
 from compat.model.decoding.memories import decode_memory
-from compat.model.decoding.stacks import dense_stack
-from compat.model.errors import NeedsCodeError
+from compat.model.decoding.stacks import (
+    activation,
+    dense_stack,
+    has_hidden_layers,
+    norm_epsilon,
+    note_noisy_layers,
+)
+from compat.model.errors import MisfitError, NeedsCodeError
 from compat.model.facts import Facts
 from compat.model.network import (
     Activation,
     Atoms,
+    BoundedHead,
     DirectHead,
     Network,
     QHead,
@@ -36,8 +46,6 @@ def decode_model(facts: Facts, leaves: tuple[Leaf, ...]) -> Network:
     for section in _CUSTOM:
         if custom := facts.settings.get(f"{section}.custom_model"):
             raise NeedsCodeError(f"Its network is {name_of(custom)}, a model of its author's own.")
-    if facts.family not in _DECODERS:
-        raise RefusedError(f"The networks of {facts.run.algorithm} are not known here.")
     return _DECODERS[facts.family](Model(facts, leaves))
 
 
@@ -50,7 +58,8 @@ def decode_training_state(facts: Facts, leaves: tuple[Leaf, ...]) -> TrainingSta
 
 
 def _trunk(model: Model) -> Trunk:
-    return Trunk(encoders.decode_encoder(model), decode_memory(model))
+    encoder = encoders.decode_encoder(model)
+    return Trunk(encoder, decode_memory(model, encoder))
 
 
 def _output(model: Model) -> Stack:
@@ -59,7 +68,11 @@ def _output(model: Model) -> Stack:
         return dense_stack(wrapping)
     tensors = model.layers("_logits")
     if tensors and model.facts.is_tensorflow and model.setting("no_final_linear"):
-        return dense_stack(tensors, model.activation("conv" if model.layers("_convs") else "fcnet"))
+        if model.layers("_convs"):
+            kind = "conv" if tensors[0].value.ndim == 4 else "post_fcnet"
+        else:
+            kind = "post_fcnet" if model.setting("fcnet_hiddens") in ([], ()) else "fcnet"
+        return dense_stack(tensors, model.activation(kind))
     return dense_stack(tensors)
 
 
@@ -91,9 +104,10 @@ def _q_network(model: Model) -> Network:
     """With `hiddens: []` there are no heads, and both streams are the model's own output."""
     facts, own = model.facts, _output(model)
     advantage, value = (
-        dense_stack(model.layers(name), Activation.RELU, Activation.LINEAR)
-        for name in ("advantage_module", "value_module")
+        dense_stack(tensors, Activation.RELU, Activation.LINEAR, epsilon=norm_epsilon(facts))
+        for tensors in map(model.layers, ("advantage_module", "value_module"))
     )
+    note_noisy_layers(facts)
     is_dueling = bool(value) if advantage else facts.settings.decide("dueling", True)
     outputs = (widths(model.layers("advantage_module")) or [facts.action_count])[-1]
     atoms = decode_atoms(facts, outputs, "")
@@ -116,11 +130,47 @@ def decode_atoms(facts: Facts, outputs: int, section: str) -> Atoms | None:
 
 
 def _soft_actor(model: Model) -> Network:
-    if model.layers("_hidden_layers") or model.layers("_convs"):
-        raise RefusedError("Its SAC has a state preprocessor, which is not known here.")
-    return _plain(
-        replace(model, prefix=f"{model.prefix}action_model.", section="policy_model_config")
-    )
+    """The first releases' actor read the output of a state preprocessor, if there was one."""
+    actor = replace(model, prefix=f"{model.prefix}action_model.", section="policy_model_config")
+    if not any(map(model.layers, ("_hidden_layers", "_convs", "_logits"))):
+        return _plain(actor)
+    hidden = encoders.vector(actor, actor.layers("_hidden_layers")).layers
+    return Network(_trunk(model), DirectHead((*_output(model), *hidden, *_output(actor))))
+
+
+def _deterministic_actor(model: Model) -> Network:
+    """Without a state preprocessor, the trunk has no layers."""
+    facts, tensors = model.facts, model.layers("policy_model")
+    after = Activation.LINEAR
+    if has_hidden_layers(tensors):
+        after = activation(facts, "actor_hidden_activation", "relu")
+    if facts.is_tensorflow and after in (Activation.LINEAR, Activation.MISH):
+        after = Activation.RELU  # It took this for any name that `tf.nn` lacks.
+    actor = dense_stack(tensors, after, Activation.LINEAR, epsilon=norm_epsilon(facts))
+    layers, space = (*_output(model), *actor), facts.action_space
+    if not isinstance(space, spaces.Box):
+        raise MisfitError(f"{facts.run.algorithm} acts only in a Box, but the actions are {space}.")
+    is_bounded = space.bounded_below & space.bounded_above
+    if not is_bounded.any():
+        return Network(_trunk(model), DirectHead(layers))
+    if not is_bounded.all():
+        raise RefusedError(
+            f"Only some of the actions {space} have bounds. Ray scaled them all to their bounds, "
+            "so the others were never finite."
+        )
+    return Network(_trunk(model), BoundedHead(layers, *_bounds(model, space)))
+
+
+def _bounds(model: Model, space: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest action and the span. Later releases keep them among torch's weights."""
+    facts = model.facts
+    home = f"{model.prefix}policy_model.action_out_squashed"
+    if f"{home}.low_action" in facts.tensors:
+        low, span = (facts.tensors[f"{home}.{it}"] for it in ("low_action", "action_range"))
+        return low.value, span.value
+    if facts.has(Quirk.UNSQUASHES_IN_WRAPPER) and facts.settings.decide("normalize_actions"):
+        return np.full(space.shape, -1, np.float32), np.full(space.shape, 2, np.float32)
+    return space.low, space.high - space.low
 
 
 _DECODERS: dict[Family, Callable[[Model], Network]] = {
@@ -128,4 +178,6 @@ _DECODERS: dict[Family, Callable[[Model], Network]] = {
     Family.Q_LEARNING: _q_network,
     Family.PLAIN_Q: _plain,
     Family.SOFT_ACTOR: _soft_actor,
+    Family.DETERMINISTIC_ACTOR: _deterministic_actor,
+    Family.EVOLUTION: _plain,
 }

@@ -36,12 +36,14 @@ _PORTABLE, _RECTIFIED = "converted_config", "RectifiedValueCatalog"
 #: What these modules' layer normalization adds to the variance.
 EPSILON = 1e-3
 #: Where each algorithm keeps the encoder that the policy reads.
-_ENCODERS = ("encoder.actor_encoder", "encoder.encoder", "pi_encoder", "encoder")
+_ENCODERS = ("encoder.actor_encoder", "encoder.encoder", "pi_encoder", "encoder", "_encoder")
 #: The submodules that `decode_module` and its target network account for.
 _DECODED = (
     "encoder",
     "pi_encoder",
+    "_encoder",
     "pi",
+    "_pi_head",
     "af",
     "vf",
     "_target_encoder",
@@ -65,7 +67,7 @@ def decode_module(facts: Facts, shape: tuple[int, ...], prefix: str = "") -> Net
     for name, kind in own_classes(facts.policy).items():
         raise NeedsCodeError(f"Its {name} is {kind}, which is its author's own.")
     home = next((it for it in _ENCODERS if facts.layers(prefix + it)), None)
-    if home is None or not (facts.layers("pi") or facts.layers("af")):
+    if home is None or not any(map(facts.layers, ("pi", "_pi_head", "af"))):
         raise NeedsCodeError("The saved module is not one of Ray's default ones.")
     trunk = _trunk(facts, prefix + home, shape)
     if facts.family is Family.Q_LEARNING:
@@ -96,7 +98,10 @@ def _encoder(facts: Facts, home: str, shape: tuple[int, ...]) -> Encoder:
         return VectorEncoder(())
     if tensors[0].value.ndim != 4 or len(shape) != 3:
         after = activation(facts, "model_config.fcnet_activation", "tanh")
-        return VectorEncoder(dense_stack(tensors, after, norm_first=True, epsilon=EPSILON))
+        last = None
+        if any(is_under(name, home) and name.endswith("_sigma") for name in facts.tensors):
+            last = activation(facts, "model_config.head_fcnet_activation", "relu")  # if noisy
+        return VectorEncoder(dense_stack(tensors, after, last, norm_first=True, epsilon=EPSILON))
     filters = conv_filters(tensors, facts.settings.decide("model_config.conv_filters"), shape)
     after = activation(facts, "model_config.conv_activation", "relu")
     stack = convolutions(pairs(tensors), filters, shape, after, crops=True)
@@ -112,11 +117,12 @@ def _head(facts: Facts, home: str, last: Activation = Activation.LINEAR) -> Stac
 
 def _direct_head(facts: Facts) -> DirectHead:
     """Only the modules that clip have the constant, and they clip only for a Box of actions."""
-    limit = facts.tensors.get("pi.log_std_clip_param_const")
+    home = "pi" if facts.layers("pi") else "_pi_head"
+    limit = facts.tensors.get(f"{home}.log_std_clip_param_const")
     clips = limit is not None and isinstance(facts.action_space, gym.spaces.Box)
     return DirectHead(
-        _head(facts, "pi"),
-        facts.tensors.get("pi.log_std"),
+        _head(facts, home),
+        facts.tensors.get(f"{home}.log_std"),
         limit.value.item() if limit and clips else None,
     )
 
@@ -133,8 +139,8 @@ def _value_function(facts: Facts, shape: tuple[int, ...]) -> ValueFunction | Non
 
 
 def _q_head(facts: Facts, prefix: str) -> QHead:
-    if facts.settings.get("model_config.noisy"):
-        raise NeedsCodeError("Its RLModule has noisy layers, which are not known here.")
+    if any(name.endswith("weight_sigma") for name in facts.tensors):
+        facts.doubts.append("Its noisy layers act by their means, as in Ray's own inference.")
     atoms = decode_atoms(facts, widths(facts.layers("af"))[-1], "model_config.")
     value = _head(facts, f"{prefix}vf") or None
     centres_atoms = bool(atoms and value) and facts.has(Quirk.DUELING_CENTRES_ATOMS)

@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from compat.model.decoding import keras_lists, tensorflow
+import numpy as np
+
+from compat.model.decoding import flat_vectors, keras_lists, tensorflow
 from compat.model.run import Api
-from compat.model.tensors import Tensors, saved
+from compat.model.tensors import Tensor, Tensors, saved
 
 if TYPE_CHECKING:
     from compat.model.facts import Facts
@@ -26,11 +28,25 @@ def named_tensors(facts: Facts) -> Tensors:
     found = saved(facts.policy.weights)
     if facts.settings.get("model.custom_model") and facts.api is Api.OLD:
         return found
+    if facts.policy.layout == "flat":
+        found = flat_vectors.split(found["flat"], facts)
     if facts.is_tensorflow and facts.api is Api.OLD:
         return tensorflow.to_torch(found, facts)
     if facts.is_tensorflow:
         return keras_lists.module_to_torch(found, facts.settings)
-    return {_current_name(name): tensor for name, tensor in found.items()}
+    return dict(_as_plain_layer(_current_name(name), tensor) for name, tensor in found.items())
+
+
+def _as_plain_layer(name: str, tensor: Tensor) -> tuple[str, Tensor]:
+    """The means of a noisy layer, as a dense layer's weight and bias."""
+    home, _, leaf = name.rpartition(".")
+    if leaf in ("weight_mu", "bias_mu"):
+        return name.removesuffix("_mu"), tensor
+    if not home.startswith(("advantage_module.", "value_module.")) or leaf not in ("w", "b"):
+        return name, tensor
+    if leaf == "b":
+        return f"{home}.bias", tensor
+    return f"{home}.weight", tensor.moved(np.transpose, "a noisy layer's layout")
 
 
 def _current_name(name: str) -> str:

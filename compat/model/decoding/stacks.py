@@ -14,6 +14,7 @@ from compat.model.tensors import Tensor
 
 #: What torch's LayerNorm adds to the variance, unless it is told otherwise.
 TORCH_EPSILON = 1e-5
+KERAS_EPSILON = 1e-3
 _ACTIVATIONS = {it.value: it for it in Activation} | {
     "identity": Activation.LINEAR,
     "silu": Activation.SWISH,
@@ -84,3 +85,16 @@ def dense_stack(
 def has_hidden_layers(tensors: Sequence[Tensor]) -> bool:
     """Whether anything but the output layer is among these."""
     return sum(tensor.value.ndim > 1 for tensor in tensors) > 1
+
+
+def norm_epsilon(facts: Facts) -> float:
+    """What a layer normalization of the old API adds to the variance."""
+    return KERAS_EPSILON if facts.is_tensorflow else TORCH_EPSILON
+
+
+def note_noisy_layers(facts: Facts) -> None:
+    if any(name.endswith(".sigma_w") for name in facts.tensors):
+        facts.doubts.append(
+            "Its noisy layers act by their means. Ray drew fresh noise for them at every step, "
+            "even when greedy."
+        )

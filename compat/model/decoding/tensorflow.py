@@ -1,234 +1,305 @@
 """TensorFlow's weights, under the names and in the layout that torch gave the same network.
 
 Every later step then sees only torch. Graph mode saved names, and `keras_lists` works them out for
-eager mode (tf2).
+eager mode (tf2). Names repeat from one network to the next, so the layers are read in their order.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections import Counter, deque
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
 
-from compat.errors import RefusedError
 from compat.model.decoding import keras_lists
 from compat.model.decoding.convolutions import channels_first
+from compat.model.decoding.keras_layers import KerasLayer, keras_layers, kernel, unknown
+from compat.model.errors import MisfitError
 from compat.model.spaces import leaves
-from compat.model.tensors import Tensor, Tensors, derived, layers, listing
+from compat.model.tensors import Tensor, Tensors, layers
 from compat.releases.algorithms import Family
 from compat.releases.quirks import Quirk
 
 if TYPE_CHECKING:
     from compat.model.facts import Facts
 
-#: A Keras layer's name, less the suffix that a second copy gets, and the torch submodule for it.
+#: The layers of a dense or convolutional network, and the torch submodule for each.
 _HOMES = {
     r"fc_\d+": "_hidden_layers",
-    r"conv\d+": "_convs",
+    r"conv\d+|post_fcnet_\d+": "_convs",
     r"fc_out|conv_out": "_logits",
     r"fc_value_\d+|conv_value_\d+|conv_value_out": "_value_branch_separate",
     r"value_out": "_value_branch",
-    r"lstm": "lstm",
-    r"logits": "_logits_branch",
-    r"values": "_lstm_value_branch",
-    r"hidden_\d+": "advantage_module",
-    # SAC before Ray 1.2.
-    r"action_\d+": "action_model._hidden_layers",
-    r"action_out": "action_model._logits",
-    r"q_hidden_\d+": "q_net._hidden_layers",
-    r"q_out": "q_net._logits",
-    r"twin_q_hidden_\d+": "twin_q_net._hidden_layers",
-    r"twin_q_out": "twin_q_net._logits",
 }
-_SAC_NETWORKS = ("action_model.", "q_net.", "twin_q_net.")
-_VALUE_OUTPUTS = ("value_out", "conv_value_out")
-_LSTM_LEAVES = {"kernel": "weight_ih_l0", "recurrent_kernel": "weight_hh_l0", "bias": "bias_ih_l0"}
-
-
-@dataclass
-class _Layer:
-    name: str
-    home: str
-    leaves: Tensors = field(default_factory=dict)
+_VALUE_OUTPUT = r"(conv_)?value_out"
+#: The layers of a network that ends in neither outputs nor further dense layers.
+_TOWERS = rf"(fc_|conv|fc_value_|conv_value_)\d+|{_VALUE_OUTPUT}"
+_NORM = r"layer_normalization|LayerNorm_\d+"
+_GATE = [f"_fan_in_layer._{it}" for it in ("w_r", "w_z", "w_h", "u_r", "u_z", "u_h", "bias_z")]
+#: The variables of a GTrXL unit's two halves, in Keras's order. Not all of them have names there.
+_ATTENTION = [
+    "_layer._uvar",
+    "_layer._vvar",
+    *(f"_layer.{it}.weight" for it in ("_qkv_layer", "_linear_layer", "_pos_proj")),
+    *(f"_layer._input_layernorm.{leaf}" for leaf in ("weight", "bias")),
+    *_GATE,
+]
+_FEED_FORWARD = [*(f"_layer.{i}.{leaf}" for i in range(3) for leaf in ("weight", "bias")), *_GATE]
+#: What may read the flattened output of convolutions, in the order in which it is looked for.
+_AFTER_CONVOLUTIONS = ("_convs", "lstm", "gtrxl.linear_layer", "_logits", "action_model")
 
 
 def to_torch(tensors: Tensors, facts: Facts) -> Tensors:
     """Rename and transpose. A target network, where one was saved, goes under `target.`."""
-    settings, observations, family = facts.settings, facts.observation_space, facts.family
-    if settings.get("model.use_attention"):
-        raise RefusedError("TensorFlow's attention network is not known here.")
-    branches = []
-    if family is Family.ACTOR_CRITIC:
-        branches = _branches(observations, facts.has(Quirk.BARE_VECTOR_BRANCHES))
     if facts.policy.layout == "listed":
-        wanted = branches if _may_branch(observations, settings) else []
-        tensors = keras_lists.named(list(tensors.values()), family, settings, wanted)
-    result, found = _sort_out(tensors)
-    if branches and _is_branched(found):
-        return result | _branched(found, branches)
-    copies = _copies(found)
-    prefixes = _SAC_NETWORKS if family is Family.SOFT_ACTOR else ("", "target.")
-    if family is Family.SOFT_ACTOR and any(layer.name == "action_out" for layer in found):
-        prefixes = ("", "target.")
-    if len(copies) > len(prefixes):
-        raise _unknown(tensors)
-    for prefix, copy in zip(prefixes, copies, strict=False):
-        result |= {prefix + name: tensor for name, tensor in _network(copy)}
-    if "lstm.weight_ih_l0" in result and (convs := layers(result, "_convs")):
-        order = channels_first(convs, settings.get("model.conv_filters"), observations.shape or ())
-        result["lstm.weight_ih_l0"] = _reordered(result["lstm.weight_ih_l0"], order)
+        tensors = keras_lists.named(list(tensors.values()), facts)
+    result: Tensors = {}
+    for prefix, copy in zip(("", "target."), _copies(tensors), strict=False):
+        reader = _Reader(facts, deque(keras_layers(copy)))
+        result |= _under(prefix, _in_channel_order(reader.whole(), facts))
     return result
 
 
-def _sort_out(tensors: Tensors) -> tuple[Tensors, list[_Layer]]:
-    """The loose variables under their torch names, and the layers in their saved order."""
-    loose: Tensors = {}
-    found: dict[str, _Layer] = {}
-    strange = []
-    for name, tensor in tensors.items():
-        scope, _, leaf = name.removesuffix(":0").rpartition("/")
-        if leaf == "log_std":
-            loose["_append_free_log_std.log_std"] = tensor
-        elif leaf == "log_alpha":
-            loose[leaf] = tensor.moved(lambda value: np.reshape(value, 1), "a scalar as a vector")
-        elif leaf in _LSTM_LEAVES and (layer := found.get(scope) or _layer(scope)):
-            found.setdefault(scope, layer).leaves[leaf] = tensor
+def _copies(tensors: Tensors) -> list[Tensors]:
+    """The policy's variables, and then its target's if the second half repeats the first."""
+    items = list(tensors.items())
+    first, second = items[: len(items) // 2], items[len(items) // 2 :]
+
+    def outline(half: list[tuple[str, Tensor]]) -> list[tuple[str, tuple[int, ...]]]:
+        return [(re.sub(r"[\d_]|target", "", name), it.value.shape) for name, it in half]
+
+    return [dict(first), dict(second)] if outline(first) == outline(second) else [tensors]
+
+
+def _under(prefix: str, tensors: Tensors) -> Tensors:
+    return {prefix + name: tensor for name, tensor in tensors.items()}
+
+
+def _in_row(home: str, found: list[KerasLayer]) -> Tensors:
+    result: Tensors = {}
+    for index, layer in enumerate(found):
+        result |= layer.as_torch(f"{home}.{index}")
+    return result
+
+
+class _Reader:
+    """Takes one policy's layers from the front, in the order in which RLlib built them."""
+
+    def __init__(self, facts: Facts, rest: deque[KerasLayer]) -> None:
+        self.facts, self.rest = facts, rest
+
+    def whole(self) -> Tensors:
+        facts = self.facts
+        if facts.family is Family.SOFT_ACTOR:
+            result = self._soft_actor()
+        elif facts.family is Family.DETERMINISTIC_ACTOR:
+            result = self._deterministic_actor()
+        elif facts.family is Family.Q_LEARNING:
+            result = self._q_network()
         else:
-            strange.append(name)
-    if strange:
-        raise _unknown(strange)
-    return loose, list(found.values())
+            result = self._model(facts.observation_space)
+        if self._has("inverse_net_0|curiosity"):
+            result |= _in_row("_curiosity", self._take(".*"))
+        if self.rest:
+            raise unknown(self.rest)
+        return result
+
+    def _next_is(self, pattern: str) -> bool:
+        return bool(self.rest) and self.rest[0].is_named(pattern)
+
+    def _has(self, pattern: str) -> bool:
+        return any(layer.is_named(pattern) for layer in self.rest)
+
+    def _take(self, pattern: str, last: str = "") -> list[KerasLayer]:
+        """The layers at the front that have such names, up to and with one named `last`."""
+        taken: list[KerasLayer] = []
+        while self._next_is(pattern) and not (taken and taken[-1].is_named(last)):
+            taken.append(self.rest.popleft())
+        return taken
+
+    def _one(self, pattern: str, home: str) -> Tensors:
+        if not self._next_is(pattern):
+            raise unknown(self.rest) if self.rest else _incomplete(home)
+        return self.rest.popleft().as_torch(home)
+
+    def _model(self, space: gym.Space[Any], *, ends_hidden: bool = False) -> Tensors:
+        """One ModelV2, with the LSTM or attention that wraps it."""
+        result: Tensors = {}
+        for layer in self._take("log_std"):
+            result["_append_free_log_std.log_std"] = layer.variables["value"]
+        if self._is_branched():
+            result |= self._branched(space)
+        else:
+            result |= _network(self._plain_layers(), ends_hidden=ends_hidden)
+        if self._next_is("lstm"):
+            result, names = _wrapped(result) | self._one("lstm", "lstm"), ("logits", "values")
+        elif self._next_is("dense") and self._has("gtrxl"):
+            result = _wrapped(result) | self._one("dense", "gtrxl.linear_layer")
+            result, names = result | self._attention(), ("dense", "dense")
+        else:
+            return result
+        result |= self._one(names[0], "_logits_branch.0")
+        return result | self._one(names[1], "_value_branch.0")
+
+    def _plain_layers(self) -> list[KerasLayer]:
+        """One dense or convolutional network. Only its last layers can follow its value output."""
+        towers = self._take("|".join(_HOMES), last=_VALUE_OUTPUT)
+        if not any(layer.is_named("fc_out|conv_out") for layer in towers):
+            towers += self._take("conv_out", last=".*")
+        return towers + self._take(r"post_fcnet_\d+")
+
+    def _is_branched(self) -> bool:
+        """Whether several networks without outputs come first. Each has a value output."""
+        ends = 0
+        for layer in self.rest:
+            if not layer.is_named(_TOWERS):
+                break
+            ends += layer.is_named(_VALUE_OUTPUT)
+        return ends > 1
+
+    def _branched(self, space: gym.Space[Any]) -> Tensors:
+        """A `ComplexInputNetwork`.
+
+        TensorFlow could build an image's branch only if it ends in one pixel, so no order differs.
+        """
+        result: Tensors = {}
+        bare_vectors = self.facts.has(Quirk.BARE_VECTOR_BRANCHES)
+        for branch in [*keras_lists.branches(space, bare_vectors), "post_fc_stack"]:
+            if not (found := self._take(_TOWERS, last=_VALUE_OUTPUT)):
+                raise _incomplete(f"the branch {branch}")
+            result |= _under(f"{branch}.", _network(found))
+        if self._next_is("logits"):
+            result |= self._one("logits", "logits_layer.0")
+            result |= self._one("value_out", "value_layer.0")
+        return result
+
+    def _attention(self) -> Tensors:
+        found = self._take("gtrxl")
+        variables = [tensor for layer in found for tensor in layer.variables.values()]
+        units, extra = divmod(len(variables), len(_ATTENTION) + len(_FEED_FORWARD))
+        if extra or not units:
+            raise unknown(found or self.rest)
+        names = [
+            f"gtrxl.attention_layers.{number}.{name}"
+            for number, half in enumerate((_ATTENTION, _FEED_FORWARD) * units)
+            for name in half
+        ]
+        return {
+            name: kernel(it) if name.endswith(".weight") and it.value.ndim == 2 else it
+            for name, it in zip(names, variables, strict=True)
+        }
+
+    def _q_network(self) -> Tensors:
+        """With `hiddens: []` and no noise, the only layer after the model is the value's."""
+        has_hidden = self._has(rf"hidden_\d+|{_NORM}")
+        result = self._model(self.facts.observation_space, ends_hidden=has_hidden)
+        advantage = self._take(r"hidden_\d+")
+        while len(self.rest) > 1 and self.rest[1].is_named(_NORM):
+            advantage += self._take(rf"dense|{_NORM}", last=_NORM) or self._take(".*")
+        if has_hidden or self._next_is("output"):
+            advantage += self._take("dense|output", last=".*")
+        value = self._take(rf"dense|dueling_\w+|{_NORM}")
+        return result | _in_row("advantage_module", advantage) | _in_row("value_module", value)
+
+    def _deterministic_actor(self) -> Tensors:
+        result = self._model(self.facts.observation_space, ends_hidden=True)
+        result |= _in_row("policy_model", self._take(rf"actor_\w+|{_NORM}"))
+        result |= _in_row("q_model", self._take(r"q_\w+"))
+        return result | _in_row("twin_q_model", self._take(r"twin_q_\w+"))
+
+    def _soft_actor(self) -> Tensors:
+        facts = self.facts
+        seen = facts.observation_space
+        if self._has("action_out"):  # One model of the observation, and then three plain stacks.
+            result = self._model(seen)
+            for home, name in (
+                ("action_model", "action"),
+                ("q_net", "q"),
+                ("twin_q_net", "twin_q"),
+            ):
+                result |= _in_row(f"{home}._hidden_layers", self._take(rf"{name}_(hidden_)?\d+"))
+                result |= _in_row(f"{home}._logits", self._take(f"{name}_out"))
+        else:
+            result = _under("action_model.", self._model(seen))
+            if isinstance(facts.action_space, gym.spaces.Box):
+                seen = gym.spaces.Tuple([seen, facts.action_space])
+            for home in ("q_net.", "twin_q_net."):
+                result |= _under(home, self._model(seen))
+        for layer in self._take("log_alpha"):
+            scalar = layer.variables["value"]
+            result["log_alpha"] = scalar.moved(lambda it: np.reshape(it, 1), "a scalar as a vector")
+        return result
 
 
-def _layer(scope: str) -> _Layer | None:
-    name = re.sub(r"/lstm_cell(_\d+)?$", "", scope).rpartition("/")[2]
-    if re.fullmatch(r"dense(_\d+)?", name):
-        return _Layer(name, "dense")
-    for pattern, home in _HOMES.items():
-        if match := re.fullmatch(rf"({pattern})(_\d+)?", name):
-            return _Layer(match[1], home)
-    return None
-
-
-def _unknown(names: Iterable[str]) -> RefusedError:
-    return RefusedError(
-        f"The TensorFlow variables {listing(names)} are not those of RLlib's dense, "
-        "convolutional or LSTM networks, so no torch network is known to equal theirs."
+def _incomplete(what: str) -> MisfitError:
+    return MisfitError(
+        f"TensorFlow saved no variables for {what}. Give the run's own spaces with --spaces or "
+        "--env."
     )
 
 
-def _copies(found: list[_Layer]) -> list[list[_Layer]]:
-    """Split the layers into networks. Each begins where a name comes round again."""
-    copies: list[list[_Layer]] = [[]]
+def _network(found: list[KerasLayer], *, ends_hidden: bool = False) -> Tensors:
+    """A dense or convolutional network. With `ends_hidden` its last layer is like the rest."""
+    homes = {
+        layer.name: next(home for pattern, home in _HOMES.items() if layer.is_named(pattern))
+        for layer in found
+    }
+    dense = [name for name in homes if name.startswith("post_fcnet")]
+    if dense and "conv_out" in homes:
+        homes["conv_out"], homes[dense[-1]] = "_convs", "_logits"
+    result: Tensors = {}
+    counts: Counter[str] = Counter()
     for layer in found:
-        if any(earlier.name == layer.name for earlier in copies[-1]):
-            copies.append([])
-        copies[-1].append(layer)
-    return copies
+        home = homes[layer.name]
+        if ends_hidden and home == "_logits":
+            home = "_hidden_layers" if layer.name == "fc_out" else "_convs"
+        tensors = layer.as_torch(f"{home}.{counts[home]}")
+        if layer.name == "conv_out" and dense and "post_fcnet_0" not in dense:
+            name = f"{home}.{counts[home]}.weight"  # It stands for the first of the dense layers.
+            why = "a 1x1 convolution as a dense layer"
+            tensors[name] = tensors[name].moved(lambda it: it[:, :, 0, 0], why)
+        result |= tensors
+        counts[home] += 1
+    return result
 
 
-def _network(found: list[_Layer]) -> Iterator[tuple[str, Tensor]]:
-    homes = _homes(found)
-    for position, (layer, home) in enumerate(zip(found, homes, strict=True)):
-        if home == "lstm":
-            yield from _lstm(layer)
-            continue
-        index = homes[:position].count(home)
-        for leaf, tensor in layer.leaves.items():
-            if leaf == "kernel":
-                yield f"{home}.{index}.weight", tensor.moved(_torch_kernel, "TensorFlow's layout")
-            else:
-                yield f"{home}.{index}.{leaf}", tensor
+def _wrapped(tensors: Tensors) -> Tensors:
+    """A wrapper's value head takes the name of the one in the network that it wraps."""
+    return {
+        re.sub(r"^_value_branch\.0", "_value_branch_separate.out", name): tensor
+        for name, tensor in tensors.items()
+    }
 
 
-def _homes(found: list[_Layer]) -> list[str]:
-    """Settle the homes that depend on what else the network has."""
-    given = [layer.home for layer in found]
-    changes = {}
-    if "lstm" in given:  # the wrapper's value head replaces that of the network inside it
-        changes = {"_value_branch": "_value_branch_separate", "_lstm_value_branch": "_value_branch"}
-    if "advantage_module" in given:  # DQN: the last layer is hidden like the rest
-        conv = any(layer.name == "conv_out" for layer in found)
-        changes = {"_logits": "_convs" if conv else "_hidden_layers"}
-    homes = [changes.get(home, home) for home in given]
-    # DQN's unnamed layers: the advantages' output, if that head has layers, then the value head.
-    if "advantage_module" in given and "dense" in homes:
-        homes[homes.index("dense")] = "advantage_module"
-    return ["value_module" if home == "dense" else home for home in homes]
-
-
-def _torch_kernel(kernel: np.ndarray) -> np.ndarray:
-    return kernel.transpose(3, 2, 0, 1) if kernel.ndim == 4 else kernel.T
-
-
-def _lstm(layer: _Layer) -> Iterator[tuple[str, Tensor]]:
-    """Keras and torch order the four gates alike, but torch has a second bias."""
-    for leaf, tensor in layer.leaves.items():
-        if leaf != "bias":
-            tensor = tensor.moved(np.transpose, "TensorFlow's layout")
-        yield f"lstm.{_LSTM_LEAVES[leaf]}", tensor
-    zeros = np.zeros_like(layer.leaves["bias"].value)
-    yield "lstm.bias_hh_l0", derived(zeros, [], "Keras has one LSTM bias, so the second is zero")
+def _in_channel_order(tensors: Tensors, facts: Facts) -> Tensors:
+    """Reorder what reads an image's features, which TensorFlow flattens with the channels last."""
+    convolutions = layers(tensors, "_convs")
+    readers = (
+        name
+        for home in _AFTER_CONVOLUTIONS
+        for name, tensor in tensors.items()
+        if name.startswith(f"{home}.") and tensor.value.ndim == 2
+    )
+    shapes = [leaf.shape or () for leaf in leaves(facts.observation_space).values()]
+    seen = facts.policy.network_observation_space
+    shape = tuple(seen.shape if seen and seen.shape else shapes[0])
+    if not convolutions or len(shape) != 3 or (name := next(readers, None)) is None:
+        return tensors
+    order = channels_first(convolutions, facts.settings.get("model.conv_filters"), shape)
+    return tensors | {name: _reordered(tensors[name], order)}
 
 
 def _reordered(weight: Tensor, order: np.ndarray) -> Tensor:
-    """An LSTM's input weights. The previous action and reward follow the image's features."""
+    """Previous actions and rewards follow the image's features, and stay where they are."""
     columns = np.arange(weight.value.shape[1])
     if len(order) > len(columns):
-        raise RefusedError(
-            f"The convolutions give {len(order)} features, but the LSTM reads {len(columns)}. "
-            "Give the run's own spaces and config with --spaces and --config."
+        raise MisfitError(
+            f"The convolutions give {len(order)} features, but the next layer reads "
+            f"{len(columns)}. Give the run's own spaces and config with --spaces and --config."
         )
     if (order == columns[: len(order)]).all():
         return weight
     columns[: len(order)] = order
     return weight.moved(lambda value: value[:, columns], "torch flattens channels first")
-
-
-def _branches(space: gym.Space[Any], bare_vectors: bool) -> list[str]:
-    """The sub-networks of a `ComplexInputNetwork`, in the order in which they were saved."""
-    kinds: dict[str, list[int]] = {"cnn": [], "one_hot": [], "flatten": []}
-    for index, leaf in enumerate(leaves(space).values()):
-        if len(leaf.shape or ()) == 3:
-            kinds["cnn"].append(index)
-        elif not bare_vectors:
-            discrete = isinstance(leaf, gym.spaces.Discrete | gym.spaces.MultiDiscrete)
-            kinds["one_hot" if discrete else "flatten"].append(index)
-    return [f"{kind}_{index}" for kind, indexes in kinds.items() for index in indexes]
-
-
-def _may_branch(space: gym.Space[Any], settings: Mapping[str, Any]) -> bool:
-    if isinstance(space, gym.spaces.Box):
-        return len(space.shape) not in (1, 3)
-    grids = any(len(leaf.shape or ()) > 1 for leaf in leaves(space).values())
-    return grids or bool(settings.get("_disable_preprocessor_api"))
-
-
-def _is_branched(found: list[_Layer]) -> bool:
-    names = [layer.name for layer in found]
-    return "logits" in names and sum(name in _VALUE_OUTPUTS for name in names) > 1
-
-
-def _branched(found: list[_Layer], branches: list[str]) -> Tensors:
-    """A `ComplexInputNetwork`. Each sub-network ends with its own value output.
-
-    TensorFlow could build an image's branch only if it ends in one pixel, so no order differs.
-    """
-    rest = list(found)
-    result: Tensors = {}
-    for branch in [*branches, "post_fc_stack"]:
-        ends = [place for place, layer in enumerate(rest) if layer.name in _VALUE_OUTPUTS]
-        if not ends:
-            raise _unknown(layer.name for layer in found)
-        result |= {f"{branch}.{name}": tensor for name, tensor in _network(rest[: ends[0] + 1])}
-        del rest[: ends[0] + 1]
-    names = [layer.name for layer in rest]
-    if names == ["logits", "value_out"]:
-        rest[0].home, rest[1].home = "logits_layer", "value_layer"
-    elif names != ["lstm", "logits", "values"]:
-        raise _unknown(layer.name for layer in found)
-    return result | dict(_network(rest))
