@@ -80,7 +80,7 @@ def run(
     ray_address: options.RayAddress = None,
     as_json: options.Json = False,
 ) -> None:
-    """Grade checkpoints: do they load, hold their weights, act the same, resume and save again?"""
+    """Grade checkpoints: do they act the same, and do they load, train on and save again?"""
     from compat.matrix.expectations import load_expectations, update_file
     from compat.matrix.planning import Request, plan
 
@@ -124,13 +124,14 @@ def _existing(path: Path | None) -> str | None:
 
 @contextmanager
 def _runner(address: str | None, jobs: int | None, isolate: bool) -> Iterator[Runner]:
-    from compat import cluster
-    from compat.matrix.pool import Pool
-
     if address is None:
+        from compat.matrix.pool import Pool
+
         with Pool(jobs, isolate=isolate) as pool:
             yield pool.run
     else:
+        from compat import cluster
+
         with cluster.connect(address, jobs) as joined:
             yield partial(cluster.grade_on, joined)
 

@@ -16,7 +16,10 @@ def run(
     out: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The new fixture.")],
     trust: options.Trust = False,
     stack: Annotated[
-        str | None, typer.Option(metavar="V", help="The Ray that wrote it. Default: worked out.")
+        str | None,
+        typer.Option(
+            "--stack", "--from-ray", metavar="V", help="The Ray that wrote it. Default: worked out."
+        ),
     ] = None,
     requirements: Annotated[
         list[str] | None,

@@ -13,6 +13,7 @@ from typing import Any
 import compat
 from compat.errors import CompatError
 from compat.matrix.cells import STAGES
+from compat.model.errors import UnsavedWeightsError
 from rllib_compat_guest import config_cells, grading, isolation, tagged, worker
 
 Enter = Callable[[str], None]
@@ -37,8 +38,6 @@ _SMALL = {
 
 def our_failure(error: Exception, fault: str = "migration fault") -> dict[str, Any]:
     """A failure at `load` that is not Ray's. `fault` is its cause, unless it is a refusal."""
-    from compat.migration import UnsavedWeightsError
-
     causes = {UnsavedWeightsError: "never saved", CompatError: "refused"}
     cause = next((causes[kind] for kind in causes if isinstance(error, kind)), fault)
     failure = {"status": "failed", "stage": STAGES[0], "cause": cause}

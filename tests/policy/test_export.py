@@ -140,14 +140,11 @@ def test_a_file_that_disagrees_with_the_probe_is_refused(cartpole, out, field):
 
 
 def test_a_wrong_option_that_only_the_probe_shows_leaves_no_file(checkpoints, out):
-    fixture = checkpoints / "ray-1.13.0" / "ppo-dict"
-    outcomes = []
-    for order in ("space", "sorted"):
-        try:
-            outcomes.append(compat.export(fixture, out.with_stem(order), dict_order=order).verified)
-        except RefusedError as error:
-            outcomes.append("does not answer as the probe" in str(error))
-    assert outcomes == [True, True] and len(os.listdir(out.parent)) == 1
+    fixture = checkpoints.parent / "tests/migration/fixtures/ray-1.13.0/ordered-dict-old-torch"
+    with pytest.raises(RefusedError, match="does not answer as the probe"):
+        compat.export(fixture, out, dict_order="sorted")
+    assert not os.listdir(out.parent)
+    assert compat.export(fixture, out, dict_order="space").verified
 
 
 def test_a_custom_network_is_refused(checkpoints, out):

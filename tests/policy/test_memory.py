@@ -132,10 +132,15 @@ def test_the_network_sees_the_sampled_action_as_its_previous_one():
     policy = OnnxPolicy.of(model, "test")
     observation = {"position": [1, 2], "extra": (1, [0, 3])}
     greedy = copy.deepcopy(policy).act(observation)
-    policy.seed(8)
-    sampled = policy.act(observation, explore=True)
-    assert sampled["gear"] != greedy["gear"]
-    assert ((sampled["push"] > -2) & (sampled["push"] < 4)).all(), "clipping hides the sample"
+    policy.seed(0)
+    for _ in range(100):
+        policy.reset()
+        sampled = policy.act(observation, explore=True)
+        is_clipped = np.isin(sampled["push"], [-2, 4]).any()
+        if sampled["gear"] != greedy["gear"] and not is_clipped:
+            break
+    else:
+        pytest.fail("Each sample had the greedy gear, or was hidden by clipping.")
     histories = [[1, 0, 0, 0, 0], [*np.eye(3)[sampled["gear"]], *(sampled["push"] - 1) / 3]]
     hidden = features(model.network.trunk, [[1, 2, 1, 0, 0, 0, 3]] * 2, histories)
     assert_close(

@@ -86,13 +86,15 @@ def _stepped(graph: Graph, part: ActionPart, action: str) -> str:
         return action
     dtype = np.float32 if part.space.dtype == np.float32 else np.float64
     low, high = (np.ravel(bound).astype(dtype) for bound in _bounds(part))
-    action = graph.cast(action, dtype)
-    for step in part.steps:
+    for index, step in enumerate(part.steps):
         if step is OutputStep.UNSQUASH:
+            # As in Ray, a choice stays float32 until it meets the bounds. Wide ones show that.
+            one = graph.constant(1, np.float32 if index == 0 else dtype)
+            action = graph.cast(graph.apply("Add", action, one), dtype)
             with np.errstate(over="ignore"):
-                half_span = graph.constant((high - low) / 2, dtype)
-            action = graph.apply("Add", action, graph.constant(1, dtype))
-            action = graph.apply("Mul", action, half_span)
+                action = graph.apply("Mul", action, graph.constant((high - low) / 2, dtype))
+        else:
+            action = graph.cast(action, dtype)
         if step in (OutputStep.UNSQUASH, OutputStep.ADD_LOW):
             action = graph.apply("Add", action, graph.constant(low, dtype))
         if step in (OutputStep.UNSQUASH, OutputStep.CLIP):
