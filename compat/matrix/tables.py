@@ -202,6 +202,25 @@ def _share(cells: Sequence[Result]) -> Entry:
     return Entry(f"{count}/{len(cells)}", share=count / len(cells))
 
 
+def _by_release(results: Sequence[Result]) -> Iterator[Table]:
+    """The summary of a run over several releases: a row for each route, in its newest target."""
+    cells = [each for each in results if each.kind == "checkpoint"]
+    stacks, rows = _releases(each.stack for each in cells), []
+    by_route = _grouped(cells, "route")
+    for route in ("acts", "stock", "migrated"):
+        by_target = _grouped(by_route.get((route,), ()), "target")
+        if not by_target:
+            continue
+        target = _releases(name for (name,) in by_target)[-1]
+        graded = by_target[target,]
+        label = ACTS if route == "acts" else f"{TRAINS_ON} in {target}, {route}"
+        shares = [_share([each for each in graded if each.stack == stack]) for stack in stacks]
+        rows.append((label, *shares, _share(graded)))
+    if len(stacks) > 1:
+        note = "Checkpoints that pass every stage of a route, out of those graded on it."
+        yield Table("By release", ("written by Ray", *stacks, "all"), make_rows(rows), note, True)
+
+
 def _writer_by_reader(cells: Sequence[Result]) -> Table:
     boxes, stacks = _grouped(cells, "target", "stack"), _releases(each.stack for each in cells)
     rows = [
@@ -266,7 +285,7 @@ def _promise(results: Sequence[Result]) -> Iterator[Table]:
 def matrix_tables(results: Iterable[Result]) -> list[Table]:
     """Everything that the reports show, but for the totals."""
     ordered = in_order(results)
-    tables = [*_acts_tables(ordered), *_training_tables(ordered)]
+    tables = [*_by_release(ordered), *_acts_tables(ordered), *_training_tables(ordered)]
     stock = history.stock_checkpoints(ordered)
     if len({each.target for each in stock}) > 1:
         careers = history.careers(stock)

@@ -139,6 +139,27 @@ def test_a_failure_needs_evidence(tmp_path):
     assert load_expectations(path).surprise(failure) is None
 
 
+def test_the_summary_has_a_row_for_acting_and_one_for_each_way_to_train_on():
+    moved = {"at": "load", "cause": "class moved"}
+    results = [
+        *(result("ppo", stack, route="acts") for stack in ("2.4.0", "2.40.0")),
+        result("td3", route="acts"),
+        result("ppo", **moved),
+        result("td3", **moved),
+        result("ppo", "2.40.0"),
+        result("ppo", "2.40.0", "2.44.1", **moved),
+        result("ppo", route="migrated"),
+    ]
+    assert (
+        "| written by Ray | 2.4.0 | 2.40.0 | all |\n"
+        "| --- | :-: | :-: | :-: |\n"
+        "| acts | 2/2 | 1/1 | 3/3 |\n"
+        "| trains on in 2.61.0, stock | 0/2 | 1/1 | 1/3 |\n"
+        "| trains on in 2.61.0, migrated | 1/1 |  | 1/1 |\n"
+    ) in matrix_markdown(results)
+    assert "By release" in matrix_text(results) and "By release" in matrix_page(results)
+
+
 @pytest.mark.parametrize("report", [matrix_text, matrix_markdown, matrix_page])
 def test_each_report_shows_acting_apart_from_training_on(report):
     shown = report([result("trains", route="migrated"), result("only-acts", route="acts")])
