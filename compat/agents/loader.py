@@ -5,11 +5,15 @@ from __future__ import annotations
 import logging
 import os
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from compat.errors import InputError
 from compat.policy import OnnxPolicy, Policy
 from compat.policy.exported_file import ExportedFile, is_exported
+
+if TYPE_CHECKING:
+    from compat.model.hints import Hints
+    from compat.model.sources import Opened
 
 
 def load_policy(path: str | os.PathLike[str], policy_id: str | None = None, **given: Any) -> Policy:
@@ -70,8 +74,20 @@ def _from_checkpoint(
         try:
             resolved = resolve(opened, hints, chosen)
         except NeedsCodeError:
-            from compat.migration.acting import act_through_ray
-
-            return act_through_ray(opened, hints, chosen), []
+            return _through_ray(opened, hints, chosen)
     policy = OnnxPolicy.of(resolved.model, resolved.policy_id, resolved.assumed)
     return policy, list(map(str, resolved.overrides))
+
+
+def _through_ray(opened: Opened, hints: Hints, policy_id: str) -> tuple[Policy, list[str]]:
+    """A network or a connector that is the user's own code runs in the installed Ray."""
+    from compat.migration import installed
+    from compat.migration.errors import explained
+    from compat.migration.plan import make_plan
+
+    with explained(opened.snapshot.path):
+        plan = make_plan(opened, hints, only=policy_id)
+        installed.require_supported_ray("A policy with code of your own")
+        from compat.migration.ray_policy import ray_policy
+
+        return ray_policy(plan), list(map(str, plan.overrides))

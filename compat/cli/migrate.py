@@ -48,7 +48,8 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Write a checkpoint that the installed Ray restores, and that acts as the old one did."""
-    from compat.migration import Batch, batch, sources
+    from compat.migration import Batch, batch
+    from compat.model import sources
     from compat.model.hints import Hints
 
     hints = Hints.of(

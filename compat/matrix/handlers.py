@@ -37,7 +37,7 @@ _SMALL = {
 
 def our_failure(error: Exception, fault: str = "migration fault") -> dict[str, Any]:
     """A failure at `load` that is not Ray's. `fault` is its cause, unless it is a refusal."""
-    from compat.migration import UnsavedWeightsError
+    from compat.model.errors import UnsavedWeightsError
 
     causes = {UnsavedWeightsError: "never saved", CompatError: "refused"}
     cause = next((causes[kind] for kind in causes if isinstance(error, kind)), fault)

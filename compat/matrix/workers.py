@@ -29,7 +29,7 @@ from rllib_compat_guest.runtime import scratch_parent
 #: and a frame of `-c` or `-m` has none, so that search would take a third of a cell's time.
 _BOOTSTRAP = "import sys; del sys.path[0]; from rllib_compat_guest.worker import main; main()"
 #: By route, what a worker imports before its first cell.
-_WARM_IMPORTS = {"migrated": ("compat.migration.writing",), "acts": ("gymnasium",)}
+_WARM_IMPORTS = {"migrated": ("compat.migration.writer",), "acts": ("gymnasium",)}
 _START_SECONDS = 600.0
 _MEMORY_LIMIT = 4 * 2**30
 _OUTPUT_BYTES = 4000

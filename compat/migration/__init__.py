@@ -1,12 +1,11 @@
-"""From a snapshot to a plain Ray checkpoint, or to a policy that acts.
+"""From policy models and their training state to a plain checkpoint of the installed Ray.
 
-`plan` decides what to build, with `networks` and `observations`. `new_api` and `old_api` fill a
-live Algorithm from the plan, `writing` saves it and `checking` reloads it. `batch` is the way in.
-Ray and torch are imported only once there is something to build.
+`batch` is the way in. `plan` decides what to build, with `networks`, `observations` and
+`converter`. `writer` has `targets` fill a live Algorithm from the plan, saves it, and has
+`verification` reload it. Ray and torch are imported only once there is something to build.
 """
 
 from compat.migration.batch import Batch, migrate
-from compat.migration.errors import UnsavedWeightsError
 from compat.migration.report import Report
 
-__all__ = ["Batch", "Report", "UnsavedWeightsError", "migrate"]
+__all__ = ["Batch", "Report", "migrate"]

@@ -17,12 +17,12 @@ from typing import Any, Literal
 from compat.errors import CompatError, InputError
 from compat.fingerprints import Fingerprint, Fingerprinter
 from compat.migration import installed, stamps
-from compat.model import sources
 from compat.migration.errors import explained
-from compat.model.hints import Hints
 from compat.migration.report import FILE_NAME, Report
-from compat.model.sources import Job
 from compat.migration.stamps import Stamp
+from compat.model import sources
+from compat.model.hints import Hints
+from compat.model.sources import Job
 from compat.outputs import local_folder, new_folder, require_vacant
 
 

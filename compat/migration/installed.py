@@ -12,7 +12,7 @@ from compat.errors import RefusedError
 OLDEST_RAY = "2.61"
 
 
-def require_supported_ray() -> None:
+def require_supported_ray(subject: str = "Migration") -> None:
     """Say so plainly if the installed Ray is not one that migration can build in."""
     try:
         found = version("ray")
@@ -20,6 +20,6 @@ def require_supported_ray() -> None:
         found = None
     if found is None or Version(found).release < Version(OLDEST_RAY).release:
         raise RefusedError(
-            f"Migration needs Ray {OLDEST_RAY} or later, and this environment has "
+            f"{subject} needs Ray {OLDEST_RAY} or later, and this environment has "
             f"{f'Ray {found}' if found else 'none'}. Run: pip install -U 'ray[rllib]'"
         )

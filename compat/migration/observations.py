@@ -44,7 +44,9 @@ def for_old_api(resolved: Resolved) -> Connectors:
         if leaf.coding is Coding.WRAPPED_ATARI_RAM:
             raise NotExactError("that release's rescaling of Atari RAM wrapped around")
     space, normalization = resolved.facts.observation_space, resolved.normalization
-    is_whole = isinstance(space, spaces.Box | spaces.MultiBinary) and np.dtype(space.dtype).kind != "f"
+    is_whole = (
+        isinstance(space, spaces.Box | spaces.MultiBinary) and np.dtype(space.dtype).kind != "f"
+    )
     is_raw = is_whole and resolved.leaves[0].coding is Coding.NUMBERS
     if normalization and is_raw and normalization.rounded_to is None:
         raise NotExactError("today's old API rounds filtered integer observations")
@@ -104,7 +106,9 @@ def _require_plain_observations(resolved: Resolved) -> None:
         _require_one_hot(leaf)
         is_shrunk = leaf.space.shape == inputs.ATARI_SCREEN and inputs.preprocesses(facts)
         if is_shrunk or leaf.coding in (Coding.ATARI_RAM, Coding.WRAPPED_ATARI_RAM):
-            raise NotExactError(f"only the old API rescales observations of shape {leaf.space.shape}")
+            raise NotExactError(
+                f"only the old API rescales observations of shape {leaf.space.shape}"
+            )
         if leaf.coding is Coding.ONE_HOT and np.any(getattr(leaf.space, "start", 0)):
             raise NotExactError(f"the new API does not take the start off {leaf.space}")
     if resolved.is_filtered and facts.policy.filter and set(facts.policy.filter.leaves) != {()}:

@@ -111,7 +111,9 @@ def make_plan(opened: Opened, hints: Hints, *, only: str | None = None) -> Migra
         needs.append(Need("the algorithm to train on with", ("--algorithm NAME",)))
     elif not only:
         _require_same_network(run)
-    return _Planner(resolve_all(run, [only] if only else list(policies), tuple(needs)), bool(only)).plan()
+    return _Planner(
+        resolve_all(run, [only] if only else list(policies), tuple(needs)), bool(only)
+    ).plan()
 
 
 def _require_same_network(run: Run) -> None:
@@ -142,7 +144,9 @@ class _Planner:
             if not (self.converter.acting or self.env.is_named_by_user):
                 env_fit.require_fitting_env(resolved.facts, self.env)
         api, reason, planned = self._choose()
-        policies = {it.facts.policy.id if self.multi_agent else DEFAULT_POLICY: it for it in planned}
+        policies = {
+            it.facts.policy.id if self.multi_agent else DEFAULT_POLICY: it for it in planned
+        }
         agents = self._agents(policies, api) if self.multi_agent else {}
         filters = self._filters(policies, agents) if api is Api.NEW else {}
         self._require_saved_filters(planned, filters)
@@ -166,7 +170,7 @@ class _Planner:
         for resolved in self.resolved:
             yield from resolved.assumed
         if self.run.config is None and not self.converter.acting:
-            yield f"There is no config, so training's settings are the defaults of Ray {self.run.ray}."
+            yield f"There is no config, so it trains with the defaults of Ray {self.run.ray}."
         yield from conversion.assumed
         if self.multi_agent and not self._mapped():
             yield "policy_mapping_fn gives saved policies. No agent was at hand to try it."
@@ -280,7 +284,9 @@ class _Planner:
 
     def _require_saved_filters(self, planned: list[PolicyPlan], filters: dict[Any, Filter]) -> None:
         lacking = [
-            it.facts.policy.id for it in planned if it.connectors.normalise and not it.connectors.filter
+            it.facts.policy.id
+            for it in planned
+            if it.connectors.normalise and not it.connectors.filter
         ]
         if lacking and not filters and "filter" not in self.hints.drop:
             raise UnsavedWeightsError(
@@ -348,5 +354,6 @@ class _Planner:
 def _needs_cast(planned: list[PolicyPlan]) -> bool:
     """Whether any observation is not yet what a network takes: 32-bit floats, in its shape."""
     return any(
-        it.connectors.flatten or str(it.facts.observation_space.dtype) != "float32" for it in planned
+        it.connectors.flatten or str(it.facts.observation_space.dtype) != "float32"
+        for it in planned
     )

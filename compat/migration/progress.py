@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from compat.model.facts import Facts
-from compat.model.tensors import listing
 from compat.migration.plan import MigrationPlan
-from compat.model.run import Api
-from compat.releases.algorithms import Family
 from compat.migration.report import Ledger, Loss
+from compat.model.facts import Facts
+from compat.model.run import Api
+from compat.model.tensors import listing
 from compat.reading.progress import spellings
+from compat.releases.algorithms import Family
 
 #: The counters that only the old API has a place for, under their saved names.
 OLD_API_COUNTERS = ("num_agent_steps_trained", "last_target_update_ts", "num_target_updates")

@@ -1,58 +1,57 @@
-"""One policy on its own: Ray's network and connectors, with no env, runner or cluster."""
+"""A policy that needs its user's own code: Ray's network and connectors, with no env or runner."""
 
 from __future__ import annotations
 
 import copy
-import math
-from abc import ABC, abstractmethod
-from contextlib import suppress
+from abc import abstractmethod
 from typing import Any
 
+import numpy as np
 import torch
+import tree
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.connectors.util import create_connectors_for_policy
 from ray.rllib.core.columns import Columns
-from ray.rllib.core.rl_module.apis import TargetNetworkAPI
+from ray.rllib.core.rl_module.apis import QNetAPI, TargetNetworkAPI, ValueFunctionAPI
 from ray.rllib.env import INPUT_ENV_SINGLE_SPACES
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.models import ModelCatalog
 from ray.rllib.utils.policy import local_policy_inference
 
 from compat.errors import InputError
-from compat.migration import new_api, old_api
 from compat.migration.errors import naming_config
-from compat.migration.observation_check import checked
-from compat.migration.plan import Plan, PolicyPlan
-from rllib_compat_guest.live.modules import first_row
+from compat.migration.plan import MigrationPlan, PolicyPlan
+from compat.migration.targets import new_api, old_api, sandbox
+from compat.model.run import Api
+from compat.policy import Outputs, Policy
 
 #: How many past steps the connectors can look back on. Older ones are let go.
 _HISTORY = 256
 
 
-class Policy(ABC):
-    """A trained policy: raw observation in, greedy action out, ready for `env.step`."""
+def ray_policy(plan: MigrationPlan) -> Policy:
+    """The plan's one policy, built in the installed Ray."""
+    (policy,) = plan.policies.values()
+    kind = _ModulePolicy if plan.api is Api.NEW else _ModelPolicy
+    with sandbox.quiet(), torch.random.fork_rng(devices=[]), naming_config(plan.run.config_source):
+        return kind(plan, policy)
 
-    #: What the checkpoint did not tell or the options overrode, as in a migration's report.
-    assumed: tuple[str, ...] = ()
 
-    def __init__(self, policy: PolicyPlan) -> None:
-        self.policy_id = policy.source.policy.id
-        #: As the environment has them.
-        self.observation_space = policy.source.observation_space
-        self.action_space = policy.source.action_space
+class _RayPolicy(Policy):
+    def __init__(self, plan: MigrationPlan, policy: PolicyPlan) -> None:
+        facts = policy.facts
+        super().__init__(facts.policy.id, facts.observation_space, facts.action_space, plan.assumed)
 
-    def act(self, observation: Any, reward: float = 0.0) -> Any:
-        """The action for the episode's next observation. The filter is not updated.
+    def _act(self, observation: Any, reward: float) -> Any:
+        return self._guarded(self._step, observation, reward)
 
-        `reward` is what the previous action earned. Only a network that takes it as input needs it.
-        Lists may stand for arrays. An observation that is not of the space raises `InputError`, and
-        leaves the recurrent state as it was.
-        """
-        observation = checked(observation, self.observation_space)
-        reward = _finite(reward)
+    def _outputs(self, observation: Any, reward: float) -> Outputs:
+        return self._guarded(self._peek, observation, reward)
+
+    def _guarded(self, call: Any, observation: Any, reward: float) -> Any:
         try:
             with torch.no_grad():
-                return self._act(observation, reward)
+                return call(observation, reward)
         except (ValueError, TypeError, RuntimeError, LookupError, AssertionError) as error:
             raise InputError(
                 f"Expected an observation from {self.observation_space}, but the policy could not "
@@ -60,17 +59,19 @@ class Policy(ABC):
             ) from error
 
     @abstractmethod
-    def reset(self) -> None:
-        """Forget the recurrent state. Call it between episodes."""
+    def _step(self, observation: Any, reward: float) -> Any:
+        """The greedy action. The episode advances."""
 
     @abstractmethod
-    def _act(self, observation: Any, reward: float) -> Any: ...
+    def _peek(self, observation: Any, reward: float) -> Outputs:
+        """The network's outputs. The episode stays where it is."""
 
 
-class _ModulePolicy(Policy):
-    def __init__(self, plan: Plan, policy: PolicyPlan) -> None:
-        super().__init__(policy)
-        config = plan.conversion.config
+class _ModulePolicy(_RayPolicy):
+    def __init__(self, plan: MigrationPlan, policy: PolicyPlan) -> None:
+        super().__init__(plan, policy)
+        config = plan.conversion.config.copy(copy_frozen=False)
+        vars(config).update(policy.scaling)
         spec = new_api.module_spec(config, policy)
         spec.model_config = config.model_config | spec.model_config
         self._module = spec.build()
@@ -85,40 +86,68 @@ class _ModulePolicy(Policy):
         for connector in self._before.connectors:
             if isinstance(connector, MeanStdFilter):
                 connector._update_stats = False
-        self.reset()
+        self._reset()
 
-    def reset(self) -> None:
+    def _reset(self) -> None:
         self._episode: Any = None
-        self._outputs: dict[str, Any] = {}
+        self._last: dict[str, Any] = {}  #: what the connectors gave for the previous step
 
-    def _act(self, observation: Any, reward: float) -> Any:
-        episode = self._continued(observation, reward)
-        shared = {"vector_env_episodes_map": {episode.id_: 0}}
-        context = {"rl_module": self._module, "episodes": [episode], "explore": False}
-        batch = self._before(batch={}, shared_data=shared, **context)
-        batch = self._module.forward_inference(batch)
-        batch = self._after(batch=batch, shared_data=shared, **context)
-        self._episode, self._outputs = episode, {name: first_row(it) for name, it in batch.items()}
-        return self._outputs.pop(Columns.ACTIONS_FOR_ENV, self._outputs[Columns.ACTIONS])
-
-    def _continued(self, observation: Any, reward: float) -> Any:
+    def _step(self, observation: Any, reward: float) -> Any:
         episode, self._episode = self._episode, None  # A step that fails ends the episode.
+        episode = self._continued(episode, observation, reward)
+        context = self._context(episode)
+        batch = self._module.forward_inference(self._before(batch={}, **context))
+        batch = self._after(batch=batch, **context)
+        self._episode, self._last = episode, {name: _first_row(it) for name, it in batch.items()}
+        return self._last.pop(Columns.ACTIONS_FOR_ENV, self._last[Columns.ACTIONS])
+
+    def _peek(self, observation: Any, reward: float) -> Outputs:
+        episode = self._continued(copy.deepcopy(self._episode), observation, reward)
+        batch = self._before(batch={}, **self._context(episode))
+        inputs = self._module.forward_inference(dict(batch)).get(Columns.ACTION_DIST_INPUTS)
+        if inputs is None and isinstance(self._module, QNetAPI):
+            inputs = self._module.compute_q_values(dict(batch))["qf_preds"]
+        if inputs is None:
+            self._refuse("outputs")
+        values = None
+        if isinstance(self._module, ValueFunctionAPI):
+            values = np.float32(self._module.compute_values(batch).item())
+        return Outputs(inputs.numpy().reshape(-1), values)
+
+    def _context(self, episode: Any) -> dict[str, Any]:
+        return {
+            "rl_module": self._module,
+            "episodes": [episode],
+            "explore": False,
+            "shared_data": {"vector_env_episodes_map": {episode.id_: 0}},
+        }
+
+    def _continued(self, episode: Any, observation: Any, reward: float) -> Any:
         if episode is None:
             episode = SingleAgentEpisode(action_space=self.action_space)
             episode.add_env_reset(observation)
             return episode
         if len(episode) >= _HISTORY:
             episode = episode.cut(len_lookback_buffer=_HISTORY)
-        action = self._outputs.pop(Columns.ACTIONS)
-        episode.add_env_step(observation, action, reward, extra_model_outputs=self._outputs)
+        extras = dict(self._last)
+        action = extras.pop(Columns.ACTIONS)
+        episode.add_env_step(observation, action, reward, extra_model_outputs=extras)
         return episode
 
 
-class _ModelPolicy(Policy):
-    def __init__(self, plan: Plan, policy: PolicyPlan) -> None:
-        super().__init__(policy)
+def _first_row(column: Any) -> Any:
+    """The one env's part of a pipeline's output. Dict and Tuple actions are batched by leaf."""
+    if isinstance(column, list):
+        return column[0]
+    return tree.map_structure(lambda leaf: leaf[0], column)
+
+
+class _ModelPolicy(_RayPolicy):
+    def __init__(self, plan: MigrationPlan, policy: PolicyPlan) -> None:
+        super().__init__(plan, policy)
         config = plan.conversion.config.copy(copy_frozen=False)
-        vars(config).update(old_api.merged(vars(config), policy.network.config), num_gpus=0)
+        changes = policy.blueprint.config | policy.scaling
+        vars(config).update(old_api.merged(vars(config), changes), num_gpus=0)
         seen = self.observation_space
         if not config._disable_preprocessor_api and config.preprocessor_pref is not None:
             seen = ModelCatalog.get_preprocessor_for_space(seen, config.model).observation_space
@@ -126,30 +155,28 @@ class _ModelPolicy(Policy):
         self._policy = policy_class(seen, old_api.action_space(policy), config.to_dict())
         create_connectors_for_policy(self._policy, config)
         old_api.load_policy(self._policy, policy)
-        self.reset()
+        self._reset()
 
-    def reset(self) -> None:
+    def _reset(self) -> None:
         self._policy.agent_connectors.reset(env_id="env")
 
-    def _act(self, observation: Any, reward: float) -> Any:
-        ((action, _, _),) = local_policy_inference(
-            self._policy, "env", "agent", observation, reward=reward, explore=False
-        )
+    def _step(self, observation: Any, reward: float) -> Any:
+        action, _, _ = self._infer(observation, reward)
         return copy.deepcopy(action)  # Ray's own is read-only.
 
+    def _peek(self, observation: Any, reward: float) -> Outputs:
+        connectors = self._policy.agent_connectors  # They hold the episode.
+        self._policy.agent_connectors = copy.deepcopy(connectors)
+        try:
+            _, _, extras = self._infer(observation, reward)
+        finally:
+            self._policy.agent_connectors = connectors
+        values = extras.get(Columns.VF_PREDS)
+        inputs = np.array(extras[Columns.ACTION_DIST_INPUTS])
+        return Outputs(inputs, None if values is None else np.float32(values))
 
-def _finite(reward: Any) -> float:
-    """NaN would stay in the recurrent state for the rest of the episode."""
-    with suppress(TypeError, ValueError):
-        if math.isfinite(number := float(reward)):
-            return number
-    raise InputError(f"Expected a finite number as the reward, but found {reward!r}.")
-
-
-def build(plan: Plan) -> Policy:
-    """The plan's one policy."""
-    (policy,) = plan.policies.values()
-    with torch.random.fork_rng(devices=[]), naming_config(plan.config_source):
-        built = (_ModulePolicy if plan.api == "new" else _ModelPolicy)(plan, policy)
-    built.assumed = plan.assumed
-    return built
+    def _infer(self, observation: Any, reward: float) -> Any:
+        (output,) = local_policy_inference(
+            self._policy, "env", "agent", observation, reward=reward, explore=False
+        )
+        return output

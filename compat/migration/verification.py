@@ -17,10 +17,10 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.utils.checkpoints import get_checkpoint_info
 
 from compat.errors import RefusedError
+from compat.migration.plan import MigrationPlan
 from compat.migration.targets import sandbox
 from compat.model.run import Api
 from compat.model.tensors import Tensors, listing
-from compat.migration.plan import MigrationPlan
 from rllib_compat_guest import live, manifest_state, probe, questions, replay
 
 

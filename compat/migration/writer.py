@@ -11,13 +11,12 @@ import ray
 
 from compat.errors import RefusedError
 from compat.migration import progress, verification
-from compat.migration.targets import new_api, old_api, sandbox, weights
 from compat.migration.errors import naming_config
-from compat.model.hints import Hints
 from compat.migration.plan import MigrationPlan, make_plan
-from compat.model.run import Api
-from compat.releases.algorithms import Family
 from compat.migration.report import Ledger, Loss, Report
+from compat.migration.targets import new_api, old_api, sandbox, weights
+from compat.model.hints import Hints
+from compat.model.run import Api
 from compat.model.sources import Opened
 from compat.outputs import publish_folder
 from compat.reading import safe_name
@@ -89,7 +88,9 @@ def _account_for_machines(config: Any, local: bool, ledger: Ledger) -> None:
         )
 
 
-def _save_and_check(plan: MigrationPlan, config: Any, source: Opened, folder: Path, ledger: Ledger) -> str:
+def _save_and_check(
+    plan: MigrationPlan, config: Any, source: Opened, folder: Path, ledger: Ledger
+) -> str:
     api = new_api if plan.api is Api.NEW else old_api
     changes = sandbox.overrides(config, plan.env_spaces)
     with sandbox.running(sandbox.changed(config, changes).build_algo(use_copy=False)) as algorithm:

@@ -22,7 +22,7 @@ from compat.configs.spaces import to_gymnasium
 from compat.errors import InputError, RefusedError, StackError
 from compat.fixtures import Fixture, guests
 from compat.fixtures.store import write_fixture
-from compat.migration import spaces
+from compat.model import spaces
 from compat.model.sources import require_finite
 from compat.model.space_comparison import agreed_spaces
 from compat.outputs import require_vacant

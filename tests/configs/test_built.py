@@ -10,7 +10,8 @@ import torch
 from ray import cloudpickle, tune
 
 import compat
-from rllib_compat_guest import live, saving
+from rllib_compat_guest import live
+from rllib_compat_guest.runtime import stop_algorithm
 from tests.configs.envs import Pair, Steady, by_agent
 
 pytestmark = pytest.mark.usefixtures("local_ray")
@@ -34,7 +35,7 @@ def built(old, algorithm="PPO", from_ray="1.13.0", **options):
     try:
         yield trainer
     finally:
-        saving.stop(trainer)
+        stop_algorithm(trainer)
 
 
 def learner(trainer):

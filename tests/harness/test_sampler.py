@@ -19,9 +19,9 @@ from rllib_compat_guest import (
     questions,
     replay,
     rollouts,
-    saving,
 )
 from rllib_compat_guest.environments import Beacon, box
+from rllib_compat_guest.runtime import stop_algorithm
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 APIS = ["new", "old"]
@@ -97,7 +97,7 @@ def build():
 
     yield view_of
     for algorithm in built:
-        saving.stop(algorithm)
+        stop_algorithm(algorithm)
 
 
 def real_env(view):

@@ -13,9 +13,10 @@ from gymnasium import spaces
 
 import compat
 from compat.errors import InputError, RefusedError
-from compat.migration import Report, sources
-from compat.model.hints import Hints
+from compat.migration import Report
 from compat.migration.plan import make_plan
+from compat.model import sources
+from compat.model.hints import Hints
 from compat.reading import Installed, inspect_all
 
 HERE = Path(__file__).parent

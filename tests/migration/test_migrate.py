@@ -16,9 +16,10 @@ import compat
 from compat.errors import InputError, RefusedError
 from compat.fixtures import Fixture
 from compat.fixtures.guests import work_folder
-from compat.migration import Report, sources
+from compat.migration import Report
+from compat.model import sources
 from compat.stacks import build, current_stack
-from rllib_compat_guest import saving
+from rllib_compat_guest.runtime import stop_algorithm
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 HERE = Path(__file__).parent
@@ -45,7 +46,7 @@ def restore():
 
     yield load
     for algorithm in restored:
-        saving.stop(algorithm)
+        stop_algorithm(algorithm)
 
 
 def test_plain_ray_restores_the_result_onto_remote_runners_too(checkpoints, unpacked, tmp_path):

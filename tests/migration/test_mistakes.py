@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from compat.errors import RefusedError
-from compat.migration import sources, writing
+from compat.model import sources
 from compat.model.hints import Hints
 
 pytestmark = pytest.mark.usefixtures("local_ray")

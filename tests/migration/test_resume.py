@@ -11,9 +11,10 @@ from gymnasium import spaces
 import compat
 from compat.errors import InputError
 from compat.fixtures import Fixture
-from compat.migration import Report, batch, sources, stamps
+from compat.migration import Report, batch, stamps
+from compat.model import sources
 from compat.model.hints import Hints
-from rllib_compat_guest import saving
+from rllib_compat_guest.runtime import stop_algorithm
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 
@@ -71,7 +72,7 @@ def test_a_replaced_source_is_migrated_again_and_ray_restores_it(unpacked):
     assert "b: migrated again, replacing the earlier result, since the checkpoint" in str(result)
     assert Report.load(Path("new/b")).output == "new/b"
     assert compat.read("new/b").env == "CartPole-v1"
-    saving.stop(Algorithm.from_checkpoint(os.path.abspath("new/b")))
+    stop_algorithm(Algorithm.from_checkpoint(os.path.abspath("new/b")))
     assert fates(migrate()) == ["kept", "kept"]
     stamps.Stamp.load(Path("new/b")).require_replaceable(Path("new/b"), "old/b")
 

@@ -11,9 +11,10 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Callable, Dict, Iterator, Sequence
 
-from rllib_compat_guest import live, questions, replay, saving
+from rllib_compat_guest import live, questions, replay
 from rllib_compat_guest.live.base import first_attribute, policy_of
 from rllib_compat_guest.releases import algorithm_class
+from rllib_compat_guest.runtime import stop_algorithm
 from rllib_compat_guest.tagged import revive
 
 Config = Dict[str, Any]
@@ -150,7 +151,7 @@ def grade_built(old: Config, config: Any, widths: Sequence[int], enter: Enter) -
         enter("train")
         _train(view)
     finally:
-        saving.stop(algorithm)
+        stop_algorithm(algorithm)
 
 
 def stock(config: Config, algorithm: str, widths: list[int], scratch: Path, enter: Enter) -> None:

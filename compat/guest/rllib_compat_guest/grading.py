@@ -32,6 +32,7 @@ from rllib_compat_guest.expected import Expected, require, require_none, same_fi
 from rllib_compat_guest.live import UntriedError
 from rllib_compat_guest.manifest_state import last_step
 from rllib_compat_guest.recording import SavedBytes
+from rllib_compat_guest.runtime import stop_algorithm
 
 STAGES = ("load", "weights", "behaviour", "resume", "resave")
 #: A replay warm-up or a learner thread may need more than one iteration before the first update.
@@ -77,7 +78,7 @@ class _Cell:
 
     def _open(self, checkpoint: Path) -> live.View:
         algorithm = loaders.load_algorithm(checkpoint, self.manifest)
-        self.cleanup.callback(saving.stop, algorithm)
+        self.cleanup.callback(stop_algorithm, algorithm)
         return live.view(algorithm)
 
     def load(self) -> None:

@@ -11,6 +11,7 @@ from rllib_compat_guest.live.base import Arrays
 from rllib_compat_guest.live.learners import module_tensors
 from rllib_compat_guest.live.policies import policy_tensors
 from rllib_compat_guest.releases import installed_ray, since
+from rllib_compat_guest.runtime import stop_algorithm
 from rllib_compat_guest.spelling import api_switches
 from rllib_compat_guest.tagged import revive
 
@@ -54,7 +55,7 @@ def _build_then_restore(checkpoint: Path, manifest: Mapping[str, Any]) -> Any:
     try:
         _restore(algorithm, checkpoint)
     except BaseException:
-        saving.stop(algorithm)
+        stop_algorithm(algorithm)
         raise
     return algorithm
 

@@ -7,6 +7,7 @@ a home folder with an empty one.
 
 from __future__ import annotations
 
+import ctypes
 import inspect
 import logging
 import os
@@ -115,3 +116,16 @@ def private_ray(num_cpus: int = 4) -> Iterator[None]:
             yield
         finally:
             ray.shutdown()
+
+
+def stop_algorithm(algorithm: Any) -> None:
+    """Stop it, and its learner threads too, which many releases leave running."""
+    learner = getattr(getattr(algorithm, "learner_group", None), "_learner", None)
+    algorithm.stop()
+    for owner in (algorithm, learner):
+        thread = getattr(owner, "_learner_thread", None)
+        if thread is not None and thread.is_alive() and "stopped" in vars(thread):
+            thread.stopped = True
+            # Some spin while they wait for a batch, and never look at that flag again.
+            identity, signal = ctypes.c_ulong(thread.ident), ctypes.py_object(SystemExit)
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(identity, signal)

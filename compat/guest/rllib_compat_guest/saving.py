@@ -1,9 +1,8 @@
-"""Saving, restoring and stopping an algorithm with the calls of the installed release."""
+"""Saving and restoring an algorithm with the calls of the installed release."""
 
 from __future__ import annotations
 
 import copy
-import ctypes
 import os
 from pathlib import Path
 from typing import Any
@@ -52,16 +51,3 @@ def restore_argument(checkpoint: Path) -> str:
     """
     metadata = [path for path in checkpoint.glob("?*.tune_metadata") if path.stem[0] != "."]
     return os.fspath(metadata[0].with_suffix("") if metadata else checkpoint)
-
-
-def stop(algorithm: Any) -> None:
-    """Stop it, and its learner threads too, which many releases leave running."""
-    learner = getattr(getattr(algorithm, "learner_group", None), "_learner", None)
-    algorithm.stop()
-    for owner in (algorithm, learner):
-        thread = getattr(owner, "_learner_thread", None)
-        if thread is not None and thread.is_alive() and "stopped" in vars(thread):
-            thread.stopped = True
-            # Some spin while they wait for a batch, and never look at that flag again.
-            identity, signal = ctypes.c_ulong(thread.ident), ctypes.py_object(SystemExit)
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(identity, signal)

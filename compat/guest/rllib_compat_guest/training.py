@@ -16,6 +16,7 @@ from rllib_compat_guest.live.evolution import is_evolution
 from rllib_compat_guest.live.modules import ModuleView
 from rllib_compat_guest.probe import Probe
 from rllib_compat_guest.releases import algorithm_class, since
+from rllib_compat_guest.runtime import stop_algorithm
 from rllib_compat_guest.scenarios import Recipe
 from rllib_compat_guest.spelling import spell
 from rllib_compat_guest.tagged import revive
@@ -115,7 +116,7 @@ def _directly(recipe: Recipe, folder: Path) -> tuple[Any, Path]:
         if progress.view.fingerprint() != weights:
             raise RuntimeError("The weights changed between saving and recording.")
     finally:
-        saving.stop(algorithm)
+        stop_algorithm(algorithm)
     checkpoint, files = checkpoint if checkpoint.is_dir() else checkpoint.parent, folder / "files"
     # A plain `save()` wrote below the log folder, which for these alone has the config.
     if not since("2.0") or is_evolution(algorithm):

@@ -1,5 +1,6 @@
-"""Where each tensor of a policy model goes in the installed Ray's networks. No Ray is imported.
+"""From a policy model's network to the config and the tensors of one that today's Ray builds.
 
-`modules` draws a `Blueprint` for the new API and `models` one for the old. `blueprint.fill` checks
-it against the network that Ray really builds. Each raises `NotExactError` if an output would differ.
+`modules` draws a `Blueprint` for the new API and `models` one for the old. Each raises
+`NotExactError` if an output would differ. `blueprint.fill` checks a blueprint against the network
+that Ray really builds.
 """

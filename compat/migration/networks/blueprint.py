@@ -48,7 +48,9 @@ def idle_tensors(facts: Facts) -> dict[str, str]:
     return unused(idle, "a value branch that no output used")
 
 
-def fill(blueprint: Blueprint, state: Mapping[str, np.ndarray], saved_names: Iterable[str]) -> Tensors:
+def fill(
+    blueprint: Blueprint, state: Mapping[str, np.ndarray], saved_names: Iterable[str]
+) -> Tensors:
     """Give every key of a new network's `state` its tensor, or refuse.
 
     Ray's own `set_state` passes over missing and unexpected keys. This leaves none of either.

@@ -42,7 +42,7 @@ _SPARE = r"(action_model|q_net|post_fc_stack|(one_hot|flatten)[._]\d+)\._value_b
 
 
 def model_blueprint(resolved: Resolved) -> Blueprint:
-    """The same model in the installed Ray. A network that was not decoded is built by its config."""
+    """The same model in the installed Ray. One that was not decoded is built by its config."""
     facts, network = resolved.facts, resolved.network
     if network is None and facts.is_tensorflow:
         raise RefusedError("A custom TensorFlow model cannot be turned into a torch one.")
@@ -94,7 +94,11 @@ def _model(facts: Facts, network: Network, prefix: str) -> Config:
     }
     if isinstance(encoder, ImageEncoder):
         ends_hidden = not facts.layers(f"{prefix}_logits")
-        if encoder.layers and not ends_hidden and encoder.layers[-1].activation is not Activation.LINEAR:
+        if (
+            encoder.layers
+            and not ends_hidden
+            and encoder.layers[-1].activation is not Activation.LINEAR
+        ):
             raise NotExactError(
                 "TensorFlow's image network activates the last of its post_fcnet_hiddens and "
                 "torch's does not"
@@ -102,7 +106,11 @@ def _model(facts: Facts, network: Network, prefix: str) -> Config:
         return model | _image(encoder)
     if facts.settings.get("model.no_final_linear") or not encoder.layers:
         return model | _vector(encoder, "fcnet")
-    return model | _vector(encoder, "fcnet") | {"fcnet_hiddens": _widths(encoder), "post_fcnet_hiddens": []}
+    return (
+        model
+        | _vector(encoder, "fcnet")
+        | {"fcnet_hiddens": _widths(encoder), "post_fcnet_hiddens": []}
+    )
 
 
 def _widths(encoder: Encoder) -> list[int]:

@@ -79,7 +79,9 @@ def _require_known_distributions(resolved: Resolved) -> None:
         is_vector = len(part.space.shape or ()) == 1
         is_normal = is_vector and isinstance(distribution, Gaussian | SquashedGaussian)
         if not (is_normal if is_box else isinstance(distribution, Categorical)):
-            raise NotExactError(f"the new API has no such distribution for the actions {part.space}")
+            raise NotExactError(
+                f"the new API has no such distribution for the actions {part.space}"
+            )
 
 
 def _listed(stack: Stack) -> list[Tensor]:
@@ -107,7 +109,10 @@ def _trunk(trunk: Trunk, home: str) -> tuple[Parts, Config]:
         if encoder.layers:
             raise NotExactError("dense layers after convolutions are arranged otherwise there")
         stack = encoder.convolutions
-        config = {"conv_filters": conv_filters(encoder), "conv_activation": shared_activation(stack)}
+        config: dict[str, Any] = {
+            "conv_filters": conv_filters(encoder),
+            "conv_activation": shared_activation(stack),
+        }
     elif stack := encoder.layers:
         config = _hidden(stack, "fcnet")
     else:
@@ -171,7 +176,9 @@ def _actor_critic_module(resolved: Resolved, network: Network) -> Blueprint:
             parts |= _trunk(target.value.trunk, "_old_encoder.critic_encoder")[0]
     is_rectified = value.layers[-1].activation is Activation.RELU
     config |= trunk_config | {"vf_share_layers": shared}
-    return Blueprint(config, parts, helper_catalog="RectifiedValueCatalog" if is_rectified else None)
+    return Blueprint(
+        config, parts, helper_catalog="RectifiedValueCatalog" if is_rectified else None
+    )
 
 
 def _q_module(resolved: Resolved, network: Network) -> Blueprint:
@@ -196,7 +203,9 @@ def _q_parts(network: Network, actions: int, prefix: str) -> tuple[Parts, Config
     is_todays = head.centres_atoms or (not head.atoms and widths(value)[-1:] == [1])
     if value and not (is_todays and len(value) == len(advantage) and value[0] is not advantage[0]):
         if not all(isinstance(layer, Dense) for layer in head.advantage):
-            raise NotExactError("the new API cannot combine dueling heads that normalize like these")
+            raise NotExactError(
+                "the new API cannot combine dueling heads that normalize like these"
+            )
         advantage, value = dueling.merge_heads(advantage, value, actions), []
         config["head_fcnet_hiddens"] = widths(advantage)[:-1]
     parts[f"{prefix}af.net"] = advantage

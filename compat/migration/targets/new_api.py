@@ -16,18 +16,16 @@ from ray.rllib.policy.policy import PolicySpec
 from ray.rllib.utils import metrics as keys
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
-from compat.errors import RefusedError
-from compat.migration import progress
-from compat.migration.targets import filters as live_filters
-from compat.migration.targets import optimizers, weights
 from compat.configs.building import evaluate
 from compat.configs.expressions import Helper
+from compat.errors import RefusedError
+from compat.migration import progress
 from compat.migration.networks.blueprint import Blueprint
-from compat.model.tensors import Tensors, derived, is_under
 from compat.migration.plan import MigrationPlan, PolicyPlan
-from compat.model.run import Api
-from compat.releases.algorithms import Family
 from compat.migration.report import Ledger
+from compat.migration.targets import filters as live_filters
+from compat.migration.targets import optimizers, weights
+from compat.model.tensors import Tensors, derived, is_under
 from compat.reading import Filter
 
 #: Keys of a module's config that the algorithm's config has too, and that its loss reads there.

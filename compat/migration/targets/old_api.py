@@ -14,13 +14,11 @@ from ray.rllib.utils import metrics as keys
 from ray.rllib.utils.spaces.space_utils import flatten_space
 
 from compat.migration import progress
+from compat.migration.plan import MigrationPlan, PolicyPlan
+from compat.migration.report import Ledger, Loss
 from compat.migration.targets import filters as live_filters
 from compat.migration.targets import optimizers, weights
 from compat.model.tensors import Tensors
-from compat.migration.plan import MigrationPlan, PolicyPlan
-from compat.model.run import Api
-from compat.releases.algorithms import Family
-from compat.migration.report import Ledger, Loss
 
 _ALGORITHM_ONLY = (
     "Restore it with Algorithm.from_checkpoint. With Discrete actions, Ray's "

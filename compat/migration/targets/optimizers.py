@@ -14,12 +14,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from compat.migration.report import Ledger, Loss
 from compat.model.facts import Facts
 from compat.model.tensors import Tensor, Tensors, is_constant, listing
-from compat.model.run import Api
-from compat.releases.algorithms import Family
-from compat.migration.report import Ledger, Loss
 from compat.reading import Optimizer, Slot
+from compat.releases.algorithms import Family
 
 _MOMENTS = {"Adam": {"exp_avg", "exp_avg_sq"}, "RMSprop": {"square_avg"}}
 _BETA2 = float(np.float32(0.999))

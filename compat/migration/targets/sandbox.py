@@ -20,8 +20,7 @@ from ray.tune.registry import _global_registry
 
 from compat.errors import StackError
 from compat.model.spaces import Pair
-from rllib_compat_guest import saving
-from rllib_compat_guest.runtime import private_ray
+from rllib_compat_guest.runtime import private_ray, stop_algorithm
 
 #: What `--local` writes into the result, too.
 ONE_PROCESS = {
@@ -125,5 +124,5 @@ def running(algorithm: Any) -> Iterator[Any]:
     try:
         yield algorithm
     finally:
-        saving.stop(algorithm)
+        stop_algorithm(algorithm)
         shutil.rmtree(algorithm.logdir, ignore_errors=True)

@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from compat.model.facts import Facts
 from compat.migration.networks.blueprint import Blueprint, fill
-from compat.model.tensors import Tensors
-from compat.model.run import Api
-from compat.releases.algorithms import Family
 from compat.migration.report import Placement
+from compat.model.facts import Facts
+from compat.model.tensors import Tensors
 
 
 def load(live: Any, facts: Facts, blueprint: Blueprint) -> Tensors:
