@@ -262,7 +262,7 @@ def test_an_override_for_one_policy_reaches_that_one_alone(checkpoints, name, co
         for policy_id, wanted in (("learner", "tanh"), ("rival", "elu")):
             alone = make_plan(opened, Hints.of(**given), only=policy_id)
             for policy in (whole.policies[policy_id], *alone.policies.values()):
-                assert policy.network.config["fcnet_activation"] == wanted
+                assert policy.blueprint.config["fcnet_activation"] == wanted
             assert len(alone.overrides) == (policy_id == "rival")
 
 
@@ -270,7 +270,7 @@ def test_an_override_for_one_policy_reaches_that_one_alone(checkpoints, name, co
 def test_the_atoms_range_can_be_overridden(name):
     planned = plan(HERE / "fixtures" / f"ray-{name}", config={"v_max": 77.0})
     assert planned.overridden == ("v_max",)
-    assert planned.policies["default_policy"].network.config["v_max"] == 77.0
+    assert planned.policies["default_policy"].blueprint.config["v_max"] == 77.0
 
 
 @pytest.mark.parametrize(

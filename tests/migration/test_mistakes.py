@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from compat.errors import RefusedError
+from compat.migration import writer
 from compat.model import sources
 from compat.model.hints import Hints
 
@@ -39,9 +40,9 @@ def swap_two_keys(policy):
 def test_a_mistake_is_caught_and_nothing_is_written(checkpoints, tmp_path, scenario, mistake):
     (job,) = sources.find_jobs(checkpoints / "ray-2.9.3" / scenario)
     with sources.opened(job) as source:
-        assert writing.write(source, tmp_path / "sound", Hints()).verified
+        assert writer.write(source, tmp_path / "sound", Hints()).verified
         wrong = {name: mistake(policy) for name, policy in source.snapshot.policies.items()}
         source = replace(source, snapshot=replace(source.snapshot, policies=wrong))
         with pytest.raises(RefusedError, match="does not answer the probe"):
-            writing.write(source, tmp_path / "wrong", Hints(drop=("filter",)))
+            writer.write(source, tmp_path / "wrong", Hints(drop=("filter",)))
     assert [it.name for it in tmp_path.iterdir()] == ["sound"]
