@@ -26,6 +26,7 @@ from compat.model.settings import Origin, Settings
 from compat.model.sources import Opened
 from compat.reading import Policy, Snapshot
 from compat.releases.algorithms import FAMILIES, Family
+from compat.releases.measured import evolution_defaults
 from compat.releases.quirks import Quirk
 
 #: Names of tensors that only one family has, in torch or in TensorFlow, and an algorithm of it.
@@ -190,6 +191,8 @@ class Run:
 
     @cached_property
     def _defaults(self) -> dict[str, Any]:
+        if self.algorithm and FAMILIES.get(self.algorithm) is Family.EVOLUTION:
+            return self._folded(stated(evolution_defaults(self.algorithm, self.ray)))
         defaults = dict(releases.settings_of(self.release.listed, self._defaults_owner))
         if self.release.has(Quirk.UNSQUASHES_IN_WRAPPER):  # whichever listed release is nearest
             having = [

@@ -28,6 +28,14 @@ def listed() -> tuple[str, ...]:
     return tuple(sorted(versions, key=Version))
 
 
+def evolution_defaults(algorithm: str, version: Version) -> dict[str, Any]:
+    """The default config of ES or ARS, in the latest listed release up to `version` that had it."""
+    having = [ray for ray in listed() if algorithm in defaults_of(ray).get("evolution", {})]
+    earlier = [ray for ray in having if Version(ray) <= version]
+    defaults = defaults_of(earlier[-1] if earlier else having[0])
+    return defaults["shared"] | defaults["evolution"][algorithm]
+
+
 @cache
 def defaults_of(ray: str) -> dict[str, Any]:
     """What all algorithms of a release share, and each one's own. Do not change the result.

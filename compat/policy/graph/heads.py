@@ -49,7 +49,7 @@ def _q_values(graph: Graph, head: QHead, features: str, actions: int) -> str:
     if head.value is not None:
         value = stacked(graph, head.value, features)
         if atoms is not None:
-            value = graph.reshape(value, [1, atoms.count])
+            value = graph.apply("Unsqueeze", value, graph.constant([1], np.int64))
         axis = 2 if atoms is not None and head.centres_atoms else 1
         centred = graph.apply("Sub", scores, graph.apply("ReduceMean", scores, axes=[axis]))
         scores = graph.apply("Add", value, centred)
