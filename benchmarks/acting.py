@@ -56,14 +56,18 @@ def duration(seconds: float) -> str:
 
 
 def medians(sides: list[Callable[[], object]], calls: int, rounds: int = 15) -> list[float]:
-    """Each side's seconds a call. They take turns, so that a change of load hits all alike."""
+    """Each side's seconds a call. They take turns, so that a change of load hits all alike.
+
+    On one thread that is CPU time, which leaves out the waits on a busy machine.
+    """
+    clock = time.process_time if os.environ["OMP_NUM_THREADS"] == "1" else time.perf_counter
     times: list[list[float]] = [[] for _ in sides]
     for _ in range(rounds + 1):
         for side, own in zip(sides, times, strict=True):
-            start = time.perf_counter()
+            start = clock()
             for _ in range(calls):
                 side()
-            own.append((time.perf_counter() - start) / calls)
+            own.append((clock() - start) / calls)
     return [statistics.median(own[1:]) for own in times]
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from compat.fixtures import Fixture, find_fixtures
-from compat.matrix.cells import Cell
+from compat.matrix.cells import MIGRATING, Cell
 from compat.matrix.interpreters import installed_target
-from compat.matrix.planning import MIGRATING, Request, tensorflow_obstacle
+from compat.matrix.planning import Request, tensorflow_obstacle
 from rllib_compat_guest.tagged import ref
 
 #: In place of a Ray release, for a cell that none of them wrote.

@@ -13,6 +13,8 @@ from compat.matrix.demands import Demands
 KINDS = ("checkpoint", "config", "env")
 ROUTES = ("stock", "migrated", "acts")
 STAGES = ("load", "weights", "behaviour", "resume", "resave")
+#: The algorithms that migration carries into the installed Ray. Any other can only act.
+MIGRATING = ("PPO", "DQN", "SAC", "IMPALA", "APPO")
 #: Seconds that one stage may take.
 DEFAULT_TIMEOUT = 300.0
 

@@ -18,7 +18,7 @@ from urllib.parse import urlsplit
 from compat.errors import InputError
 from compat.fixtures import Fixture, find_fixtures
 from compat.fixtures.store import ARCHIVE
-from compat.matrix.cells import DEFAULT_TIMEOUT, ROUTES, Cell, Source, Target
+from compat.matrix.cells import DEFAULT_TIMEOUT, MIGRATING, ROUTES, Cell, Source, Target
 from compat.matrix.demands import Demands
 from compat.matrix.interpreters import find_target, has_tensorflow, installed_target
 from compat.model.hints import Hints
@@ -29,8 +29,6 @@ if TYPE_CHECKING:
 STOCK_HANDLER = "rllib_compat_guest.grading:grade"
 MIGRATED_HANDLER = "compat.matrix.handlers:checkpoint"
 ACTS_HANDLER = "compat.matrix.acts:grade"
-#: The algorithms that migration carries into the installed Ray. Any other can only act.
-MIGRATING = ("PPO", "DQN", "SAC", "IMPALA", "APPO")
 #: A user's pins of these were for the stack that wrote the checkpoint, and for no other.
 _OF_THE_STACK = re.compile(
     r"(?i)(ray|numpy|gym|gymnasium|torch|tensorflow(-cpu)?|protobuf)(?![\w-])"

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from compat.matrix import causes, history
-from compat.matrix.cells import KINDS, ROUTES, release_order
+from compat.matrix.cells import KINDS, MIGRATING, ROUTES, release_order
 from compat.matrix.results import FAILED, NOT_RUN, PASSED, Result, in_order
 
 #: Up to this many cells read better as a list, with their errors, than as a grid.
@@ -191,8 +191,11 @@ def _training_tables(results: Sequence[Result]) -> Iterator[Table]:
 def _causes(results: Sequence[Result]) -> Iterator[Table]:
     counts = Counter(each.cause for each in results if each.cause)
     rows = [(cause, count, causes.ADVICE.get(cause, "")) for cause, count in counts.most_common()]
+    note = ""
+    if any("Migrate it" in advice for _, _, advice in rows):
+        note = f"Only {', '.join(MIGRATING)} migrate. With any other algorithm, use load_policy."
     if rows:
-        yield Table("Causes", ("cause", "cells", "what it means"), make_rows(rows))
+        yield Table("Causes", ("cause", "cells", "what it means"), make_rows(rows), note)
 
 
 def _share(cells: Sequence[Result]) -> Entry:

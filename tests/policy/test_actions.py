@@ -57,7 +57,7 @@ def test_actions_are_distributed_as_rays(name):
     torch.manual_seed(0)
     ours, theirs = policy.act_batch(batch, explore=True), reference.sample().numpy()
     assert ours.shape == theirs.shape and ours.dtype == space.dtype
-    # Rounded, since tanh saturates at another float. A sum shows whether the columns are independent.
+    # Rounded, since tanh saturates at another float. A sum shows if the columns are independent.
     ours, theirs = (it.reshape(len(batch), -1).astype(float) for it in (ours, theirs))
     for mine, other in zip([*ours.T, ours.sum(1)], [*theirs.T, theirs.sum(1)], strict=True):
         assert ks_2samp(mine.round(4), other.round(4), method="asymp").statistic < 0.02
