@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 from ray import cloudpickle
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.connectors.connector_v2 import ConnectorV2
 from ray.rllib.connectors.env_to_module import FlattenObservations
 from ray.rllib.utils.serialization import _deserialize_ndarray, _serialize_ndarray
 
@@ -125,18 +126,20 @@ def restart_the_env_steps(folder):
             holder[key]["lifetime_sum"] = 1
 
 
-class SwappingTwoKeys(FlattenObservations):
-    def __call__(self, *, episodes, **keywords):
+class SwapTwoKeys(ConnectorV2):
+    def __call__(self, *, batch, episodes, **keywords):
         for episode in episodes:
             seen = episode.get_observations(-1)
-            if isinstance(seen, dict):
-                swapped = {**seen, "goal": seen["position"], "position": seen["goal"]}
-                episode.set_observations(at_indices=-1, new_data=swapped)
-        return super().__call__(episodes=episodes, **keywords)
+            swapped = {**seen, "goal": seen["position"], "position": seen["goal"]}
+            episode.set_observations(at_indices=-1, new_data=swapped)
+        return batch
 
 
 def flatten_in_another_order(folder):
-    changing("^_env_to_module_connector$", lambda _: lambda *_: SwappingTwoKeys())(folder)
+    def steps(*_):
+        return [SwapTwoKeys(), FlattenObservations()]
+
+    changing("^_env_to_module_connector$", lambda _: steps)(folder)
 
 
 def mapping(left, right):

@@ -80,7 +80,7 @@ class Fault(NamedTuple):
 def tensor_faults(name, agent, pattern, output):
     """Stock must put each value in its place. A migration may move them, if the probe agrees."""
     lost, moved = changing(pattern, scaled), changing(pattern, shuffled)
-    yield Fault(f"other {name}", agent, lost, "weights", "does not hold the saved values")
+    yield Fault(f"other {name}", agent, lost, "weights", "default_policy")
     yield Fault(f"shuffled {name}", agent, moved, "weights", "does not hold the saved", ("stock",))
     yield Fault(f"shuffled {name}", agent, moved, "behaviour", output, ("migrated",))
 
@@ -152,7 +152,7 @@ FAULTS = [
         ("old", "migrated"),
     ),
     Fault("alpha", "sac", changing("^log_alpha$", scaled), "weights", "log_alpha", ("old",)),
-    Fault("alpha", "discrete sac", changing("^initial_alpha$", lambda _: 1), "resume", "alpha is"),
+    Fault("alpha", "discrete sac", changing("^initial_alpha$", scaled), "resume", "alpha is"),
     Fault("entropy", "discrete sac", changing("^target_entropy$", lambda _: -1), "resume", "entr"),
     Fault("swapped mapping", "agents", faults.mapping("rival", "learner"), "behaviour", "mapping"),
     Fault(

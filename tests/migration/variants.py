@@ -147,7 +147,7 @@ def main(folder, api, framework, names):
         tensorflow.compat.v1.enable_eager_execution()
     # There is nothing to learn in noise. A few updates give every tensor and moment its own values.
     training._MOVED = training._SPREAD = 0.0
-    training._MIN_ITERATIONS = 2
+    training._MIN_ITERATIONS = training._PATIENCE = 2
     with private_ray():
         for name in names:
             (folder / name).mkdir()

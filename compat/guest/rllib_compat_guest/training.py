@@ -13,7 +13,7 @@ import numpy as np
 
 from rllib_compat_guest import live, questions, recording, replay, rollouts, saving
 from rllib_compat_guest.live.modules import ModuleView
-from rllib_compat_guest.probe import Probe
+from rllib_compat_guest.probe import Probe, varies
 from rllib_compat_guest.releases import algorithm_class, since
 from rllib_compat_guest.scenarios import Recipe
 from rllib_compat_guest.spelling import spell
@@ -23,6 +23,8 @@ _MIN_ITERATIONS, _MAX_ITERATIONS = 3, 80
 #: How far distribution inputs must have moved from the random start, and differ between
 #: observations. Both are over a thousand times the tolerance of the comparison.
 _MOVED, _SPREAD = 0.2, 0.1
+#: Up to this iteration, training also goes on while the greedy action is the same everywhere.
+_PATIENCE = 40
 _GREEDY_CAP = 200
 #: A target return must hold for this many iterations in a row, so that it outlasts one more.
 _STREAK = 3
@@ -88,7 +90,8 @@ class _Progress:
         self.questions = questions.with_variety(self.view, self._questions(), self.world)
         played = replay.run(self.view, self.questions)[self.learner]
         self.facts["spread"] = float(np.ptp(played.dist_inputs, axis=0).max())
-        return self.facts["spread"] >= _SPREAD
+        is_varied = varies(played.actions) or iteration >= _PATIENCE
+        return self.facts["spread"] >= _SPREAD and is_varied
 
     def record(self) -> tuple[recording.Recording, dict[str, float]]:
         self._settle()
