@@ -1,4 +1,4 @@
-"""A policy model as an ONNX graph. docs/acting.md gives the names of its inputs and outputs."""
+"""A policy model as an ONNX graph. docs/formats.md gives the names of its inputs and outputs."""
 
 from __future__ import annotations
 
