@@ -32,7 +32,8 @@ logging.disable()
 compat.load_policy(sys.argv[1]).act([0.6, 0.8, 1.0])
 """
 RAYS_FIRST_ACTION = """
-import sys, torch
+import logging, sys, torch
+logging.disable()
 from ray.rllib.core.rl_module.rl_module import RLModule
 RLModule.from_checkpoint(sys.argv[1]).forward_inference({"obs": torch.tensor([[0.6, 0.8, 1.0]])})
 """
@@ -91,11 +92,16 @@ def one_action(checkpoint: Path) -> Iterator[Row]:
     import torch
     from ray.rllib.algorithms.ppo import PPOConfig
     from ray.rllib.connectors.env_to_module import MeanStdFilter
-    from ray.rllib.core.rl_module.rl_module import RLModule
+    from ray.rllib.core.rl_module.rl_module import RLModule, RLModuleSpec
     from ray.rllib.env import INPUT_ENV_SINGLE_SPACES
     from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 
-    policy, module = compat.load_policy(checkpoint), RLModule.from_checkpoint(checkpoint / MODULE)
+    policy, saved = compat.load_policy(checkpoint), RLModule.from_checkpoint(checkpoint / MODULE)
+    # Ray at its fastest: a learner's module would also run its critic, and switch modes each call.
+    spec = RLModuleSpec.from_module(saved)
+    spec.inference_only = True
+    module = spec.build().eval()
+    module.set_state(saved.get_state(inference_only=True))
     both = {INPUT_ENV_SINGLE_SPACES: (policy.observation_space, policy.action_space)}
     frozen = MeanStdFilter(update_stats=False)
     config = PPOConfig().env_runners(env_to_module_connector=lambda env, spaces, device: frozen)
@@ -136,7 +142,7 @@ def batch(name: str, folder: Path) -> Row:
         model_config=model_config,
         catalog_class=PPOCatalog,
         inference_only=True,
-    )
+    ).eval()
     module.save_to_path(folder)
     policy = compat.load_policy(folder)
     observations = np.random.default_rng(0).uniform(-1, 1, (rows, *space.shape)).astype(np.float32)

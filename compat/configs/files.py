@@ -5,11 +5,8 @@ from __future__ import annotations
 import codecs
 import json
 import re
-from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
-
-import yaml
 
 from compat import reading
 from compat.configs.draft import Observations
@@ -28,35 +25,6 @@ _BOMS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
-_TAG = "tag:yaml.org,2002:"
-
-
-class _Loader(yaml.SafeLoader):
-    """YAML as people write it for RLlib, with Python's `None` and `1e-4`, and no key twice."""
-
-    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Hashable, Any]:
-        seen = set()
-        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
-            if isinstance(key, yaml.ScalarNode) and key.tag != f"{_TAG}merge":
-                if key.value in seen:
-                    problem = f"the key {brief(key.value)} is given twice"
-                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-
-def _by_name(loader: _Loader, suffix: str, node: Any) -> reading.Ref:
-    module, _, name = suffix.rpartition(".")
-    return reading.Ref(module, name)
-
-
-_Loader.add_implicit_resolver(f"{_TAG}null", re.compile(r"^None$"), ["N"])
-_Loader.add_implicit_resolver(
-    f"{_TAG}float", re.compile(r"^[-+]?(\d[\d_]*\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
-)
-_Loader.add_constructor(f"{_TAG}timestamp", _Loader.yaml_constructors[f"{_TAG}str"])
-_Loader.add_constructor(f"{_TAG}python/tuple", _Loader.yaml_constructors[f"{_TAG}seq"])
-_Loader.add_multi_constructor(f"{_TAG}python/name:", _by_name)
 
 
 def check_size(value: Any) -> None:
@@ -99,18 +67,6 @@ def _no_key_twice(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return result
 
 
-def _parse_yaml(text: str) -> list[Any]:
-    try:
-        return [it for it in yaml.load_all(text, _Loader) if it is not None]
-    except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
-        raise InputError(f"{place}{error.problem or error.context}.") from None
-    except yaml.reader.ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
-        raise InputError(f"line {line}: expected text, but found a control character.") from None
-
-
 def _parse(text: str, suffix: str) -> list[Any]:
     """The documents in a file. A file named as JSON must be JSON, or a Python dict."""
     if suffix not in (".yaml", ".yml"):
@@ -121,7 +77,9 @@ def _parse(text: str, suffix: str) -> list[Any]:
                 raise InputError(
                     f"line {error.lineno}, column {error.colno}: {error.msg}."
                 ) from None
-    return _parse_yaml(text)
+    from compat.configs.yaml_dialect import parse_yaml
+
+    return parse_yaml(text)
 
 
 def parse_file(data: bytes) -> Any:

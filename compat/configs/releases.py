@@ -171,7 +171,9 @@ def choose_release(given: Mapping[str, Any], algorithm: str, stated: str | None)
     version = parse_release(stated) if stated else None
     if version and version.major < 3:  # every nightly build calls itself 3.0.0.dev0
         near = _by_distance(version, algorithm)
-        best = min(near, key=lambda ray: misfit(given, ray, algorithm))
+        best = near[0]
+        if len(near) > 1:  # Scoring reads the defaults of every release, which takes its time.
+            best = min(near, key=lambda ray: misfit(given, ray, algorithm))
         exact = len(version.release) < 3 and best.startswith(f"{version}.")
         return Release(
             Version(best) if exact else version, best, tuple(sorted(near, key=Version)), True

@@ -11,7 +11,6 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-import yaml
 from gymnasium import spaces
 
 from compat.configs.files import parse_file
@@ -104,7 +103,6 @@ def _explained(where: str) -> Iterator[None]:
         raise InputError(f"{where} lacks the key {error}. Expected, say, {EXAMPLE}") from error
     except (
         InputError,
-        yaml.YAMLError,
         ValueError,
         TypeError,
         AttributeError,

@@ -43,8 +43,10 @@ def add_action_outputs(graph: Graph, parts: Sequence[ActionPart], choices: Seque
     """Pass each choice through its output steps, and make it an output in its space's form."""
     for part, choice in zip(parts, choices, strict=True):
         shape, dtype = part.space.shape or (), part.space.dtype
-        action = graph.cast(graph.reshape(_stepped(graph, part, choice), shape), dtype)
-        graph.output(tensor_name("actions", part.place), action, dtype, shape)
+        action = _stepped(graph, part, choice)
+        if len(shape) != 1:
+            action = graph.reshape(action, shape)
+        graph.output(tensor_name("actions", part.place), graph.cast(action, dtype), dtype, shape)
 
 
 def output_steps_graph(parts: Sequence[ActionPart]) -> bytes:

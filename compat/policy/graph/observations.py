@@ -41,7 +41,9 @@ def _columns(graph: Graph, leaf: Leaf, dtype: DTypeLike) -> str:
         numbers = graph.reshape(graph.cast(name, np.int64), flat)
         return graph.cast(one_hot(graph, numbers, sizes, np.ravel(space.start).tolist()), dtype)
 
-    columns = graph.reshape(graph.cast(name, dtype), flat)
+    columns = graph.cast(name, dtype)
+    if len(space.shape or ()) != 1:  # Each operator costs microseconds, even one that does nothing.
+        columns = graph.reshape(columns, flat)
     if leaf.coding is Coding.ATARI_RAM:
         columns = graph.apply("Sub", columns, graph.constant(128, dtype))
     elif leaf.coding is Coding.WRAPPED_ATARI_RAM:
