@@ -32,7 +32,7 @@ def sweep(out, ray, api, framework, names):
                 _publish(recipe, work / name, out / stack.name / recipe.name)
             else:
                 error = work / name / "error"
-                text = error.read_text() if error.exists() else run.stderr
+                text = error.read_text() if error.exists() else run.stderr or "It was not reached."
                 print(f"{stack.name}/{recipe.name}: {text.strip().splitlines()[-1][:200]}")
 
 

@@ -13,14 +13,17 @@ from pathlib import Path
 
 import numpy as np
 
-from rllib_compat_guest import environments
+from rllib_compat_guest import environments, live, questions, rollouts, saving, training
 from rllib_compat_guest.environments import box, gym
+from rllib_compat_guest.runtime import private_ray
 from rllib_compat_guest.scenarios import Recipe, Scenario
 
 _KEYS = ("speed", "angle", "gear")
 
 
 def _space(kind):
+    if kind == "offset":  # The first releases of gym have no `start`.
+        return gym.spaces.Discrete(5, start=-2)
     parts = OrderedDict(zip(_KEYS, (box(2), box(2), gym.spaces.Discrete(3))))
     return {
         "vector": box(3),
@@ -39,6 +42,7 @@ def _space(kind):
         "choice": gym.spaces.Discrete(3),
         "throttle": box(2, low=0.0, high=np.inf),
         "lever": box(2, low=-0.5, high=2.0),
+        "nudge": box(2, low=-0.4, high=0.4),
         "notches": gym.spaces.Box(-1, 2, (2,), np.int32),
         "controls": gym.spaces.Dict(
             OrderedDict(
@@ -48,6 +52,7 @@ def _space(kind):
             )
         ),
         "ram": gym.spaces.Box(0, 255, (128,), np.uint8),
+        "long": box(128),
     }[kind]
 
 
@@ -76,6 +81,8 @@ class Noise(environments._Toy):
 def _variant(algorithm, sees="vector", does="choice", model=None, **settings):
     env = {"$ref": "tests.migration.variants:Noise"}
     settings.update(env=env, env_config={"sees": sees, "does": does})
+    if algorithm == "PPO":
+        settings.update(train_batch_size=32, rollout_fragment_length=32, sgd_minibatch_size=16)
     settings["model"] = {"fcnet_hiddens": [6, 6], **(model or {})}
     return algorithm, settings
 
@@ -122,6 +129,12 @@ _NORMED = {"fcnet_use_layernorm": True, "head_fcnet_use_layernorm": True}
 VARIANTS = {
     "deep-relu": _variant("PPO", model={"fcnet_hiddens": [3, 3, 3], "fcnet_activation": "relu"}),
     "shared-elu": _variant("PPO", model={"fcnet_activation": "elu", **_SHARED}),
+    "swish": _variant("PPO", model={"fcnet_activation": "swish"}),
+    "image-swish": _variant("PPO", "image", model={**_CONV, "conv_activation": "swish"}),
+    "no-final-linear": _variant("PPO", model={"no_final_linear": True, **_SHARED}),
+    "lever": _variant("PPO", does="lever", lr=0.1),
+    "offset": _variant("PPO", "offset"),
+    "long": _variant("PPO", "long", preprocessor_pref=None),
     "post-layers": _variant("PPO", model={"post_fcnet_hiddens": [4]}),
     "no-layers": _variant("PPO", model={"fcnet_hiddens": [], **_SHARED}),
     "free-log-std": _variant("PPO", does="lever", model={"free_log_std": True}),
@@ -136,6 +149,13 @@ VARIANTS = {
     "image": _variant("PPO", "image", model=_CONV),
     "bytes-shared": _variant("PPO", "bytes", model={**_CONV, **_SHARED}),
     "image-dense": _variant("PPO", "image", model={**_CONV, "post_fcnet_hiddens": [4]}),
+    "image-denser": _variant(
+        "PPO", "image", model={**_CONV, "post_fcnet_hiddens": [4, 4], **_SHARED}
+    ),
+    "image-gaps": _variant("PPO", "image", model={"conv_filters": [[3, [2, 2], 5], [4, [2, 2], 1]]}),
+    "image-dense-lstm": _variant(
+        "PPO", "image", model={**_WIDE_CONV, **_LSTM, **_SHARED, "post_fcnet_hiddens": [4]}
+    ),
     "image-lstm": _variant("PPO", "image", model={**_WIDE_CONV, **_LSTM, **_SHARED}),
     "image-and-vector": _variant("PPO", "mixed", model=_CONV),
     "parts": _variant("PPO", "parts", model=_CONV),
@@ -153,9 +173,13 @@ VARIANTS = {
     "attention": _variant("PPO", model=_ATTENTION),
     "attention-previous": _variant("PPO", model=_ATTENTION_PAST),
     "attention-lever": _variant("PPO", does="lever", model=_ATTENTION_PAST),
+    "attention-nested": _variant(
+        "PPO", does="controls", model=_ATTENTION_PAST, _disable_action_flattening=True
+    ),
     "attention-multi": _variant("PPO", does="multi", model=_ATTENTION_PAST),
     "controls": _variant("PPO", does="controls"),
     "notches": _variant("PPO", does="notches"),
+    "lstm-notches": _variant("PPO", does="notches", model=_PAST),
     "ram": _variant("PPO", "ram"),
     "curiosity": _variant("PPO", exploration_config=_CURIOSITY),
     "layer-norm": _variant("PPO", model={**_NORMED, "head_fcnet_hiddens": [4]}),
@@ -176,11 +200,13 @@ VARIANTS = {
     "ddpg-preprocessor": _variant("DDPG", does="lever", use_state_preprocessor=True),
     "td3-image": _variant("TD3", "image", "lever", _CONV, use_state_preprocessor=True),
     "es-lever": _variant("ES", does="lever", model=_SHARED),
+    "es-controls": _variant("ES", "tuple", "controls"),
     "es-image": _variant("ES", "image", model=_CONV, observation_filter="NoFilter"),
     "sac-image": _variant("SAC", "image", **_SAC_IMAGE),
     "sac-parts": _variant("SAC", "mixed", "lever", **_SAC_IMAGE),
     "sac-preprocessor": _variant("SAC", "image", model=_CONV, use_state_preprocessor=True, **_SAC),
     "sac": _variant("SAC", does="lever", **_SAC),
+    "sac-nudge": _variant("SAC", does="nudge", **_SAC),
     "sac-discrete": _variant("SAC", **_SAC),
     "appo": _variant("APPO", use_kl_loss=True),
     "impala-rmsprop": _variant("IMPALA", opt_type="rmsprop"),
@@ -223,27 +249,25 @@ def _silence_noisy_layers(algorithm, api):
                 sigma.assign(zeros)
 
 
+class _FirstIteration(training._Progress):
+    """There is nothing to learn in noise. A few updates give each tensor its own values."""
+
+    def __init__(self, recipe, algorithm):
+        self.recipe, self.view, self.facts = recipe, live.view(algorithm), {}
+
+    def enough(self, result):
+        if self.recipe.scenario.settings.get("noisy"):
+            _silence_noisy_layers(self.view.algorithm, self.recipe.api)
+        self._settle()
+        self.questions = questions.from_env(self.view, rollouts.World(self.view))
+        return True
+
+
 def main(folder, api, framework, names):
     import ray
 
-    from rllib_compat_guest import training
-    from rllib_compat_guest.runtime import private_ray
-
-    if framework == "tf2":
-        import tensorflow
-
-        tensorflow.compat.v1.enable_eager_execution()
-    # There is nothing to learn in noise. A few updates give every tensor and moment its own values.
-    training._MOVED = training._SPREAD = 0.0
-    training._MIN_ITERATIONS = 2
-
-    class Progress(training._Progress):
-        def enough(self, result):
-            if self.recipe.scenario.settings.get("noisy"):
-                _silence_noisy_layers(self.view.algorithm, api)
-            return super().enough(result)
-
-    training._Progress = Progress
+    saving.prepare_framework(framework)
+    training._Progress = _FirstIteration
     with private_ray():
         for name in names:
             (folder / name).mkdir()
