@@ -21,7 +21,6 @@ from compat.model.network import (
     BranchedEncoder,
     Dense,
     DirectHead,
-    History,
     ImageEncoder,
     LayerNorm,
     Network,
@@ -119,7 +118,7 @@ def _trunk(trunk: Trunk, home: str) -> tuple[Parts, Config]:
         raise NotExactError("the new API cannot build a network without hidden layers")
     if memory is None:
         return {home: _listed(stack)}, config | {"use_lstm": False}
-    if replace(memory.history, one_hot=True) != History():
+    if memory.history.actions or memory.history.rewards:
         raise NotExactError("the new API's LSTM cannot take the previous action or reward")
     if memory.gate_activation is not Activation.SIGMOID:
         raise NotExactError("torch's LSTM has other gates")
