@@ -16,6 +16,8 @@ from compat.stacks import cache, development  # noqa: E402
 
 nox.options.default_venv_backend = "none"
 
+EVERY_ADVICE = "tests/advice/test_every_fixture.py"
+
 
 def python(session: nox.Session, *arguments: str, stack: stacks.Stack | None = None) -> None:
     """Run Python in the current stack's lock, with this checkout installed."""
@@ -44,7 +46,7 @@ def tests(session: nox.Session) -> None:
     apart = (
         f"--ignore=tests/{name}" for name in ("matrix", "cluster", "package", "manual", "recording")
     )
-    python(session, "-m", "pytest", *apart, *session.posargs)
+    python(session, "-m", "pytest", *apart, f"--ignore={EVERY_ADVICE}", *session.posargs)
 
 
 @nox.session(default=False)
@@ -82,6 +84,12 @@ def real_envs(session: nox.Session) -> None:
 def recording(session: nox.Session) -> None:
     """Train in releases that are not listed, then record, check and migrate what they saved."""
     python(session, "-m", "pytest", "tests/recording", *session.posargs)
+
+
+@nox.session(default=False)
+def advice(session: nox.Session) -> None:
+    """Follow what inspect advises for every fixture, with its probe and its manifest taken away."""
+    python(session, "-m", "pytest", EVERY_ADVICE, *session.posargs)
 
 
 @nox.session(default=False)

@@ -87,7 +87,7 @@ def _through_ray(opened: Opened, hints: Hints, policy_id: str) -> tuple[Policy, 
 
     with explained(opened.snapshot.path):
         plan = make_plan(opened, hints, only=policy_id)
-        installed.require_supported_ray("A policy with code of your own")
+        installed.require_supported_ray(installed.OWN_CODE)
         from compat.migration.ray_policy import ray_policy
 
         return ray_policy(plan), list(map(str, plan.overrides))

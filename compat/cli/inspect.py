@@ -1,4 +1,4 @@
-"""`rllib-compat inspect`: what is in a checkpoint, and what blocks its restore."""
+"""`rllib-compat inspect`: what is in a checkpoint, what blocks its restore, and what to run."""
 
 from __future__ import annotations
 
@@ -30,22 +30,29 @@ def run(
         list[str],
         typer.Argument(
             metavar="PATH...",
-            help="A checkpoint or any file in it, a Tune folder, a zip or tar, or a URI.",
+            help="A checkpoint or a file in it, a Tune folder, a zip or tar, a URI, or an .onnx.",
         ),
     ],
     as_json: options.Json = False,
+    advice: Annotated[
+        bool, typer.Option(help="Say whether it can act, be exported and be migrated, and how.")
+    ] = True,
 ) -> None:
-    """Show what is in each checkpoint, and what blocks its restore. Nothing in it is run."""
-    from compat.reading import Installed, inspect_all
+    """Show what is in each checkpoint, and what you can do with it. Nothing in it is run."""
+    from compat.agents import inspection
+    from compat.reading import Installed
 
     installed = Installed()
     entries: list[Entry] = []
     shown: list[str] = []
-    for entry in inspect_all(paths, installed):
+    for entry in inspection.entries(paths, installed, with_advice=advice):
         entries.append(entry)
         if entry["error"]:
             sys.stdout.flush()
             print(f"error: {_line(entry['error'])}", file=sys.stderr)
+        elif entry["verdict"] == inspection.EXPORTED and not as_json:
+            print(_line(entry["path"]), *_exported(entry["exported"]), *_advice(entry), sep="\n")
+            shown = []
         elif not as_json:
             shown = _show(entry, installed.ray, shown)
     if as_json:
@@ -87,7 +94,8 @@ def _show(entry: Entry, ray: str | None, previous: list[str]) -> list[str]:
         progress += f"{', ' if progress else ''}policy timestep {steps:,}"
     print(_line(entry["path"]))
     print(_row("progress", progress or None))
-    print(_row("the rest", "as above") if rows == previous else "\n".join(rows), end="\n\n")
+    print(_row("the rest", "as above") if rows == previous else "\n".join(rows))
+    print(*_advice(entry, is_brief=rows == previous), "", sep="\n")
     return rows
 
 
@@ -170,7 +178,35 @@ def _blockers(entry: Entry, ray: str | None) -> Iterator[str]:
         yield _row("to do", blocker["remedy"], 6)
 
 
+def _advice(entry: Entry, *, is_brief: bool = False) -> Iterator[str]:
+    """Commands stay on one line, so that they can be copied. Nothing is explained twice."""
+    said: set[str] = set()
+    for verb, answer in entry.get("advice", {}).items():
+        if answer["possible"]:
+            start = "yes, with what is needed" if answer["needs"] else "yes"
+            yield f"  can {verb}".ljust(_LABEL + 2) + f"{start}: {_line(answer['command'])}"
+        else:
+            yield _row(f"can {verb}", "no" if is_brief else f"no: {answer['reason']}")
+        if is_brief or not answer["possible"]:
+            continue
+        lines = [("needs", f"{it['what']}: {' or '.join(it['options'])}") for it in answer["needs"]]
+        lines += [("note", line) for line in (answer["reason"] or "").splitlines()]
+        yield from (_row(label, text, 4) for label, text in lines if text not in said)
+        said.update(text for _, text in lines)
+
+
+def _exported(file: Entry) -> Iterator[str]:
+    yield _row("format", f"exported policy, format {file['format']}")
+    yield _row("source", ", ".join(f"{key} {it}" for key, it in file["source"].items() if it))
+    yield _row("policy", file["policy_id"])
+    yield _row("inputs", ", ".join(file["inputs"]), 4)
+    yield _row("outputs", ", ".join(file["outputs"]), 4)
+    yield _row("verified" if file["verified"] else "not verified", file["verification"])
+    for label, key in (("assumed", "assumed"), ("caveat", "caveats")):
+        yield from (_row(label, line) for line in file[key])
+
+
 def _totals(entries: list[Entry]) -> str:
     verdicts = ["unreadable" if entry["error"] else entry["verdict"] for entry in entries]
-    kinds = [kind for kind in (*_VERDICTS, "unreadable") if kind in verdicts]
+    kinds = [kind for kind in (*_VERDICTS, "exported", "unreadable") if kind in verdicts]
     return f"{len(entries)} checkpoints: " + ", ".join(f"{verdicts.count(k)} {k}" for k in kinds)

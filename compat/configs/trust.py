@@ -7,6 +7,7 @@ dotted string, is imported only if the user passed its module. Code saved by val
 from __future__ import annotations
 
 import re
+import shlex
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -33,6 +34,15 @@ _RAY_DEFAULTS = re.compile(
 
 class NotAllowed(ValueError):
     """A value cannot be used. The message says why, and what would help."""
+
+
+class CodeNotAtHand(NotAllowed):
+    """A class or a function would do, if the user gave it."""
+
+    def __init__(self, cause: str, remedy: str, options: list[list[str]]) -> None:
+        super().__init__(f"{cause} {remedy}")
+        self.cause = cause
+        self.options = tuple(map(shlex.join, options))  #: any one gives it
 
 
 def name_of(value: Any) -> str | None:
@@ -99,16 +109,20 @@ class Trust:
         named = reference(value)
         if named and named.module in self.modules:
             return self._defined_there(named)
-        remedy = f"--set {key}=MODULE:NAME"
+        replacement = ["--set", f"{key}=MODULE:NAME"]
         if named and named.module != "__main__":
-            raise NotAllowed(
-                f"It names {name_of(value)}, which is not imported unless you say so. "
-                f"Pass --import {named.module}, or {remedy}."
+            raise CodeNotAtHand(
+                f"It names {name_of(value)}, which is not imported unless you say so.",
+                f"Pass --import {named.module}, or {' '.join(replacement)}.",
+                [["--import", named.module], replacement],
             )
         if isinstance(value, int | float):
             raise NotAllowed(f"Expected a name, a class or a function, but found {value}.")
-        what = name_of(value) or brief(value)
-        raise NotAllowed(f"It holds {what}, which cannot be imported. Replace it with {remedy}.")
+        raise CodeNotAtHand(
+            f"It holds {name_of(value) or brief(value)}, which cannot be imported.",
+            f"Replace it with {' '.join(replacement)}.",
+            [replacement],
+        )
 
     def _defined_there(self, named: Named) -> Named:
         """A module's own imports, such as its `os`, are not the user's code."""

@@ -12,6 +12,7 @@ from compat.configs import BlockedError, Conversion, Observations, convert_confi
 from compat.configs.algorithms import REMOVED
 from compat.configs.expressions import merged
 from compat.configs.flattening import as_dict
+from compat.configs.report import Key
 from compat.configs.trust import NotAllowed, Trust, is_rays, load
 from compat.errors import RefusedError
 from compat.model.decoding.modules import CLASSES, own_classes
@@ -32,6 +33,11 @@ _AGENT_KEYS = (
 _ACTING = re.compile(r"model|noisy|_module_connector|_env_connector|observation_f|preprocessor")
 #: What a msgpack checkpoint has in place of a function.
 _UNSAVED = "__not_serializable__"
+
+
+def bears_on_acting(key: Key) -> bool:
+    """Whether a policy would act otherwise without this key."""
+    return bool(_ACTING.search(key.key))
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,18 +90,14 @@ class Converter:
     def final(self, api: str, observations: Observations | None) -> Conversion:
         """The conversion to build from."""
         conversion = self._convert(api=api, observations=observations)
-        self.require_unblocked(conversion)
+        if blockers := self.blockers(conversion):
+            raise BlockedError(replace(conversion, keys=blockers))
         return conversion
 
-    def require_unblocked(self, conversion: Conversion, *, network_only: bool = False) -> None:
-        """Refuse if a key that matters cannot be carried over. The env need not be at hand."""
-        blockers = [key for key in conversion.blockers if key.key != "env"]
-        if self.acting or network_only:
-            blockers = [key for key in blockers if _ACTING.search(key.key)]
-        if network_only:
-            blockers = [key for key in blockers if "connector" not in key.key]
-        if blockers:
-            raise BlockedError(replace(conversion, keys=tuple(blockers)))
+    def blockers(self, conversion: Conversion) -> tuple[Key, ...]:
+        """The keys that matter here and cannot be carried over. The env need not be at hand."""
+        keys = (key for key in conversion.blockers if key.key != "env")
+        return tuple(key for key in keys if bears_on_acting(key) or not self.acting)
 
     def classes(self, policy: Policy) -> dict[str, Any]:
         """The module's classes that are the user's own, if they said that those may be imported."""

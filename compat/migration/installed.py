@@ -10,6 +10,7 @@ from compat.errors import RefusedError
 
 #: The builder sets state that Ray keeps private, so it is tied to the releases it was proved on.
 OLDEST_RAY = "2.61"
+OWN_CODE = "A policy with code of your own"
 
 
 def require_supported_ray(subject: str = "Migration") -> None:

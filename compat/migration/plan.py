@@ -6,7 +6,7 @@ No Ray is imported here, unless the user's own code or env needs it.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from compat.configs import Conversion, Observations
@@ -14,19 +14,21 @@ from compat.errors import RefusedError
 from compat.migration import observations
 from compat.migration.converter import Converter
 from compat.migration.errors import NotExactError
+from compat.migration.needs import needs_of, with_successor
 from compat.migration.networks.blueprint import Blueprint
-from compat.migration.networks.models import model_blueprint
+from compat.migration.networks.models import CUSTOM_TENSORFLOW, model_blueprint
 from compat.migration.networks.modules import by_submodule, module_blueprint
 from compat.migration.observations import Connectors
 from compat.migration.scaling import scaling_flags
 from compat.model import Resolved
 from compat.model.connectors import INWARD
 from compat.model.contradictions import env_fit
-from compat.model.errors import Need, NeedsCodeError, UnsavedWeightsError
+from compat.model.decoding.modules import own_classes
+from compat.model.errors import NeedsCodeError, NeedsError, UnsavedWeightsError
 from compat.model.facts import Facts
 from compat.model.hints import Hints
 from compat.model.layering import policies_in
-from compat.model.resolution import resolve_all
+from compat.model.resolution import rehearse, require_usable, resolve_all
 from compat.model.run import Api, Run
 from compat.model.settings import Override
 from compat.model.sources import Opened
@@ -38,6 +40,7 @@ DEFAULT_POLICY = "default_policy"
 ALGORITHMS = ("PPO", "APPO", "IMPALA", "DQN", "SAC")
 #: Removed algorithms whose network is that of their successor.
 SAME_NETWORK = ("A2C", "A3C", "PG", "DDPPO", "APEX", "SimpleQ")
+_STILL_ACTS = "`compat.load_policy` and `rllib-compat export` need no such counterpart."
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,17 +106,30 @@ class MigrationPlan:
 
 def make_plan(opened: Opened, hints: Hints, *, only: str | None = None) -> MigrationPlan:
     """Plan a whole algorithm, or with `only` one policy that is to act and not to train."""
-    run, policies = Run(opened, hints), opened.snapshot.policies
-    if not policies:
-        raise RefusedError(f"{opened.snapshot.path} holds no policy.")
-    needs = []
-    if not only and run.algorithm is None:
-        needs.append(Need("the algorithm to train on with", ("--algorithm NAME",)))
-    elif not only:
+    return plan_run(Run(opened, hints), only)
+
+
+def plan_run(run: Run, only: str | None = None) -> MigrationPlan:
+    """Like `make_plan`. It first refuses what no option mends, and then asks for all at once."""
+    snapshot = run.snapshot
+    names = [only] if only else list(snapshot.policies)
+    if not names:
+        raise RefusedError(f"{snapshot.path} holds no policy.")
+    require_usable(run, names)
+    if not only and run.algorithm is not None:
         _require_same_network(run)
-    return _Planner(
-        resolve_all(run, [only] if only else list(policies), tuple(needs)), bool(only)
-    ).plan()
+    is_part = snapshot.kind != "algorithm" and len(names) == 1
+    alone = snapshot.policies[names[0]] if only or is_part else None
+    converter = Converter(with_successor(run), alone, acting=bool(only))
+    _require_portable(converter)
+    try:
+        resolved = resolve_all(run, names, needs_of(run, converter))
+    except NeedsError as error:
+        rehearsed = rehearse(converter.run, names, error)
+        if rehearsed:
+            _Planner(rehearsed, converter).rehearse()
+        raise
+    return _Planner(resolved, replace(converter, run=resolved[0].facts.run)).plan()
 
 
 def _require_same_network(run: Run) -> None:
@@ -121,24 +137,43 @@ def _require_same_network(run: Run) -> None:
         raise RefusedError(
             f"The networks of {run.algorithm} have no exact counterpart that can be migrated to. "
             f"Migration covers {', '.join(ALGORITHMS)}, and with a successor named by "
-            f"--algorithm, {', '.join(SAME_NETWORK)}. `rllib-compat inspect` says whether it can "
-            "still act."
+            f"--algorithm, {', '.join(SAME_NETWORK)}. {_STILL_ACTS}"
+        )
+
+
+def _require_portable(converter: Converter) -> None:
+    """Refuse what the config alone shows to be out of reach."""
+    run = converter.run
+    for policy in converter.policies:
+        is_custom = run.settings_of(policy).get("model.custom_model") or own_classes(policy)
+        if is_custom and policy.framework in ("tf", "tf2"):
+            raise RefusedError(CUSTOM_TENSORFLOW)
+    listed = [] if converter.alone else policies_in(converter.old) or [DEFAULT_POLICY]
+    if absent := [name for name in listed if name not in run.snapshot.policies]:
+        raise UnsavedWeightsError(
+            f"The config has the policies {listing(absent)}, whose weights are not in the "
+            "checkpoint. `compat.load_policy` still gives each of the others."
         )
 
 
 class _Planner:
-    def __init__(self, resolved: list[Resolved], acting: bool) -> None:
+    def __init__(self, resolved: list[Resolved], converter: Converter) -> None:
         self.resolved, self.run, self.env = resolved, resolved[0].facts.run, resolved[0].env
         self.snapshot, self.hints = self.run.snapshot, self.run.hints
         self.probes = self.run.opened.probes
-        is_part = self.snapshot.kind != "algorithm" and len(self.snapshot.policies) == 1
-        alone = resolved[0].facts.policy if acting or is_part else None
-        self.converter = Converter(self.run, alone, acting)
-        self.survey = self.converter.survey
-        self.multi_agent = not alone and list(self.snapshot.policies) != [DEFAULT_POLICY]
+        self.converter, self.survey = converter, converter.survey
+        self.multi_agent = not converter.alone and list(self.snapshot.policies) != [DEFAULT_POLICY]
+
+    def rehearse(self) -> None:
+        """Refuse now if it would be refused once the user has given all that is asked for."""
+        for resolved in self.resolved:
+            for obstacle in resolved.obstacles:
+                if isinstance(obstacle, UnsavedWeightsError):
+                    raise obstacle
+        if not any(resolved.obstacles for resolved in self.resolved):
+            self._choose()
 
     def plan(self) -> MigrationPlan:
-        self.converter.require_unblocked(self.survey, network_only=True)
         for resolved in self.resolved:
             self._require_functions(resolved)
             if not (self.converter.acting or self.env.is_named_by_user):
@@ -152,7 +187,7 @@ class _Planner:
         self._require_saved_filters(planned, filters)
         known = self._observations(planned, filters) if api is Api.NEW else None
         conversion = self.converter.final(api.value, known)
-        self._require_all_policies(conversion)
+        self._require_saved_policies()
         return MigrationPlan(
             self.run,
             conversion,
@@ -207,8 +242,7 @@ class _Planner:
             return Api.OLD, f"{why}.", [self._for_old_api(it) for it in self.resolved]
         except NotExactError as error:
             raise RefusedError(
-                f"Neither API of today's Ray can hold it exactly: {error}. `rllib-compat inspect` "
-                "says whether it can still act."
+                f"Neither API of today's Ray can hold it exactly: {error}. {_STILL_ACTS}"
             ) from None
 
     def _for_old_api(self, resolved: Resolved) -> PolicyPlan:
@@ -308,20 +342,7 @@ class _Planner:
             clip=clips[0] if clips else 10.0 if unsaved_clip else float("inf"),
         )
 
-    def _require_all_policies(self, conversion: Conversion) -> None:
-        if self.converter.alone:
-            return
-        listed = policies_in(self.converter.old) or [DEFAULT_POLICY]
-        if absent := [name for name in listed if name not in self.snapshot.policies]:
-            raise UnsavedWeightsError(
-                f"The config has the policies {listing(absent)}, whose weights are not in the "
-                "checkpoint. `compat.load_policy` still gives each of the others."
-            )
-        if self.multi_agent and conversion.settings.get("policy_mapping_fn") is None:
-            raise RefusedError(
-                "The checkpoint has several policies, and does not say which agent uses which. "
-                "Give that function with --set policy_mapping_fn=MODULE:NAME."
-            )
+    def _require_saved_policies(self) -> None:
         for agent, name in self._mapped().items():
             if name not in self.snapshot.policies:
                 raise RefusedError(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -155,8 +154,8 @@ class Environment:
             reaches = self.run.release.has(Quirk.ENV_CONFIG_REACHES_MAKE)
             return gym.make(self._gymnasium_id, **(arguments if reaches else {}))
         is_offered = self.is_named_by_user or bool(hints.imports)
-        may_be_registered = "ray.tune.registry" in sys.modules
-        if not (is_offered or may_be_registered or self.name.startswith(("ray.", "gym"))):
+        is_rays = self.name.startswith(("ray.", "gym")) and not self.run.is_inspected
+        if not (is_offered or is_rays or self.run.may_have_registrations):
             raise CompatError(f"the env {self.name!r} is neither registered nor imported")
         return make_env(self._conversion, trusts_gymnasium=is_offered)
 

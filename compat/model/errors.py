@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from compat.errors import InputError, RefusedError
+from compat.errors import CompatError, InputError, RefusedError
 
 
 class NeedsCodeError(RefusedError):
@@ -30,22 +31,39 @@ class MisfitError(RefusedError):
 
 @dataclass(frozen=True)
 class Need:
-    """A fact that the files do not hold."""
+    """Something that only the user can give."""
 
     what: str
-    options: tuple[str, ...]  #: any one of these gives it, such as "--spaces FILE"
+    #: Any one of these gives it, the surest first. Each is as typed in a shell: "--spaces FILE".
+    options: tuple[str, ...]
 
     def __str__(self) -> str:
         return f"{self.what}: give {' or '.join(self.options)}"
 
 
-class MissingFactsError(InputError):
-    """All the facts that are absent, at once."""
+class NeedsError(CompatError):
+    """All that the user must add, at once."""
 
-    def __init__(self, path: str, needs: Sequence[Need], evidence: str = "") -> None:
+    def __init__(
+        self,
+        path: str,
+        needs: Sequence[Need],
+        evidence: str = "",
+        likely_spaces: Mapping[str, Any] | None = None,
+    ) -> None:
         lines = [f"{path} does not tell all that is needed.", *(f"  - {need}" for need in needs)]
         super().__init__("\n".join([*lines, evidence]).strip())
-        self.needs = tuple(needs)
+        self.needs, self.evidence = tuple(needs), evidence
+        #: For the policies that lack spaces: the content of a spaces file that their weights fit.
+        self.likely_spaces = likely_spaces
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return InputError, self.args
+        return InputError if isinstance(self, InputError) else RefusedError, self.args
+
+
+class MissingFactsError(NeedsError, InputError):
+    """The files lack a fact."""
+
+
+class MissingOptionsError(NeedsError, RefusedError):
+    """The facts are there, but some code or some choice must come from the user."""

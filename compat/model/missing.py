@@ -5,68 +5,59 @@ from __future__ import annotations
 import json
 from typing import Any
 
-import numpy as np
-
-from compat.model.errors import MissingFactsError, Need
+from compat.model.errors import MissingFactsError, MissingOptionsError, Need, NeedsError
 from compat.model.run import Run
-from compat.reading import Policy
+from compat.reading import Policy, networks
+from compat.releases.algorithms import Family
 
-#: Parts of the names of tensors that no action depends on.
-_BESIDE = ("value", "vf.", "critic", "q_net", "q_model", "qf", "target", "_old_", "/q_", "twin_q")
-#: Parts of the names of the layers that come last, wherever they were saved.
-_LAST = ("logits", "fc_out", "action_out", "pi.", "af.", "advantage_module")
+ALGORITHM = Need("the algorithm to train on with", ("--algorithm NAME",))
 
 
-def layer_sizes(policy: Policy) -> list[tuple[int, int]]:
-    """The inputs and outputs of each layer on the way to the action, as far as names tell."""
-    names = [name for name in policy.weights if not any(part in name for part in _BESIDE)]
-    names.sort(key=lambda name: any(part in name for part in _LAST))
-    shapes = [shape for name in names if len(shape := policy.weights[name].shape) in (2, 4)]
-    if policy.framework == "torch":
-        return [(shape[1], shape[0]) for shape in shapes]
-    return [(shape[-2], shape[-1]) for shape in shapes]
-
-
-def _has_convolutions(policy: Policy) -> bool:
-    return any(np.ndim(array) == 4 for array in policy.weights.values())
-
-
-def _template(policy: Policy) -> dict[str, Any]:
-    """A spaces file that the weights would fit."""
-    sizes = layer_sizes(policy)
-    inputs, outputs = (sizes[0][0], sizes[-1][1]) if sizes else ("N", "N")
-    shape = ["HEIGHT", "WIDTH", inputs] if _has_convolutions(policy) else [inputs]
-    return {
-        "observation_space": {"type": "Box", "shape": shape},
-        "action_space": {"type": "Discrete", "n": outputs},
-    }
+def _template(run: Run, policy: Policy, *, is_filled: bool = False) -> dict[str, Any]:
+    """A spaces file that the weights would fit. What they do not show is a word, or a guess."""
+    height, width, count = (84, 84, 2) if is_filled else ("HEIGHT", "WIDTH", "N")
+    sizes = networks.layer_sizes(policy, with_critics=False)
+    shape = [networks.input_count(policy) or count]
+    if sizes and networks.has_convolutions(policy):
+        shape = [height, width, sizes[0][0]]
+    outputs = sizes[-1][1] if sizes else count
+    actions = {"type": "Discrete", "n": outputs}
+    if run.family is Family.DETERMINISTIC_ACTOR:
+        low, high = (-1, 1) if is_filled else ("LOW", "HIGH")
+        actions = {"type": "Box", "shape": [outputs], "low": low, "high": high}
+    return {"observation_space": {"type": "Box", "shape": shape}, "action_space": actions}
 
 
 def _shown(policy: Policy) -> str:
-    sizes = layer_sizes(policy)
+    sizes = networks.layer_sizes(policy, with_critics=False)
     if not sizes:
         return f"The weights of {policy.id!r} have no layers to go by."
-    unit = "input channels" if _has_convolutions(policy) else "inputs"
     layers = ", ".join(f"{inputs}->{outputs}" for inputs, outputs in sizes[:12])
+    if networks.has_convolutions(policy):
+        taken = f"{sizes[0][0]} input channels"
+    elif count := networks.input_count(policy):
+        taken = f"{count} inputs"
+    else:
+        return f"The weights of {policy.id!r} have the layers {layers}."
     return (
-        f"The weights of {policy.id!r} show {sizes[0][0]} {unit} and {sizes[-1][1]} outputs, "
+        f"The weights of {policy.id!r} show {taken} and {sizes[-1][1]} outputs, "
         f"through the layers {layers}."
     )
 
 
 def missing_facts(
     run: Run, spaceless: list[Policy], why_no_env: str, more: tuple[Need, ...] = ()
-) -> MissingFactsError:
+) -> NeedsError:
     """The error for policies without spaces, and for whatever `more` the caller needs."""
+    if not spaceless and ALGORITHM not in more:
+        return MissingOptionsError(run.snapshot.path, more)
     needs, evidence = list(more), []
     if spaceless:
         names = ", ".join(repr(policy.id) for policy in spaceless)
         what = f"the spaces of {names} ({why_no_env})"
-        needs.append(Need(what, ("--env ID", "--spaces FILE", "--env MODULE:FACTORY")))
-        files = {policy.id: _template(policy) for policy in spaceless}
-        template = (
-            {"policies": files} if len(run.snapshot.policies) > 1 else _template(spaceless[0])
-        )
+        needs.append(Need(what, ("--spaces FILE", "--env ID", "--env MODULE:FACTORY")))
+        files = {policy.id: _template(run, policy) for policy in spaceless}
+        template = {"policies": files} if len(run.snapshot.policies) > 1 else files[spaceless[0].id]
         evidence = [
             *map(_shown, spaceless),
             f"A spaces file to fill in: {json.dumps(template)}",
@@ -78,4 +69,5 @@ def missing_facts(
             "It holds no config. If you have the run's params.json, give it with --config: it may "
             "name the env, and it settles the activation, which weights do not show."
         )
-    return MissingFactsError(run.snapshot.path, needs, "\n".join(evidence))
+    likely = {it.id: _template(run, it, is_filled=True) for it in spaceless}
+    return MissingFactsError(run.snapshot.path, needs, "\n".join(evidence), likely)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -16,8 +16,10 @@ from compat.model.environment import Environment
 from compat.model.errors import (
     ForeignConfigError,
     MisfitError,
+    MissingOptionsError,
     Need,
     NeedsCodeError,
+    NeedsError,
     UnsavedWeightsError,
 )
 from compat.model.facts import Facts
@@ -124,17 +126,43 @@ class Resolved:
 
 def resolve(opened: Opened, hints: Hints, policy_id: str) -> Resolved:
     """One policy that is to act. Raises NeedsCodeError if it takes the user's code."""
-    (resolved,) = resolve_all(Run(opened, hints), [policy_id])
+    return resolve_one(Run(opened, hints), policy_id)
+
+
+def resolve_one(run: Run, policy_id: str) -> Resolved:
+    """Like `resolve`. Nothing is asked for while something else would still stand in the way."""
+    try:
+        (resolved,) = resolve_all(run, [policy_id])
+    except NeedsError as error:
+        for rehearsed in rehearse(run, [policy_id], error):
+            if rehearsed.obstacles:
+                raise rehearsed.obstacles[0] from None
+        raise
     if resolved.obstacles:
         raise resolved.obstacles[0]
     return resolved
 
 
+def rehearse(run: Run, policy_ids: Sequence[str], error: NeedsError) -> list[Resolved]:
+    """The policies as if the missing spaces were those that the weights suggest.
+
+    This only shows obstacles early, and nothing may act by it. Empty if the guess does not fit.
+    """
+    if error.likely_spaces and run.hints.spaces is None:
+        run = replace(run, hints=replace(run.hints, spaces={"policies": error.likely_spaces}))
+    try:
+        return resolve_all(run, policy_ids)
+    except UnsavedWeightsError:
+        raise
+    except CompatError:
+        return []
+
+
 def resolve_all(run: Run, policy_ids: Sequence[str], more: tuple[Need, ...] = ()) -> list[Resolved]:
     """These policies. If a fact is absent, or the caller needs `more`, one error lists it all."""
+    require_usable(run, policy_ids)
     run.hints.import_modules()
     snapshot = run.snapshot
-    require_finite(snapshot, [snapshot.policies[name] for name in policy_ids])
     try:
         return _resolve_all(run, policy_ids, more)
     except ForeignConfigError:
@@ -153,8 +181,6 @@ def resolve_all(run: Run, policy_ids: Sequence[str], more: tuple[Need, ...] = ()
 
 def _resolve_all(run: Run, policy_ids: Sequence[str], more: tuple[Need, ...]) -> list[Resolved]:
     policies, env = [run.snapshot.policies[name] for name in policy_ids], Environment(run)
-    for policy in policies:
-        _require_weights(run, policy)
     if config_fit.lies_beside(run.snapshot):
         config_fit.require_same_run(run.as_saved)
     only = policy_ids[0] if len(policy_ids) == 1 else None
@@ -162,8 +188,9 @@ def _resolve_all(run: Run, policy_ids: Sequence[str], more: tuple[Need, ...]) ->
     pairs = {it.id: given.get(it.id) or _spaces(run, it, env) for it in policies}
     spaceless = [it for it in policies if pairs[it.id] is None]
     if spaceless or more:
-        why = env.seen.why_not or "it is not known which of the env's agents used it"
-        raise missing_facts(run, spaceless, why if spaceless else "", more)
+        why = env.seen.why_not if spaceless else ""
+        why = why or "it is not known which of the env's agents used it"
+        raise missing_facts(run, spaceless, why, more)
     resolved = []
     for policy in policies:
         facts = Facts(run, policy, run.settings_of(policy), *pairs[policy.id] or ())
@@ -172,8 +199,15 @@ def _resolve_all(run: Run, policy_ids: Sequence[str], more: tuple[Need, ...]) ->
     return resolved
 
 
-def _require_weights(run: Run, policy: Policy) -> None:
+def require_usable(run: Run, policy_ids: Sequence[str]) -> None:
     """Refuse what no option could mend, before asking the user for any."""
+    policies = [run.snapshot.policies[name] for name in policy_ids]
+    require_finite(run.snapshot, policies)
+    for policy in policies:
+        _require_weights(run, policy)
+
+
+def _require_weights(run: Run, policy: Policy) -> None:
     if not policy.weights:
         raise RefusedError(f"The policy {policy.id!r} has no weights: it is not a network.")
     family = run.family
@@ -290,12 +324,12 @@ def _filter(resolved: Resolved) -> Filter | None:
     if len(own) == 1:
         return own[0]
     if by_agent:
-        resolved.obstacles.append(
-            RefusedError(
-                f"Each agent has a filter of its own: {listing(map(str, by_agent))}. Give a "
-                f"policy_mapping_fn that maps exactly one of them to {policy.id!r}."
-            )
+        what = (
+            f"a function that maps exactly one agent to {policy.id!r}, since each has a filter of "
+            f"its own ({listing(map(str, by_agent))})"
         )
+        need = Need(what, ("--set policy_mapping_fn=MODULE:NAME",))
+        resolved.obstacles.append(MissingOptionsError(facts.run.snapshot.path, [need]))
     elif "filter" in facts.run.hints.drop:
         facts.doubts.append(
             "Its observation filter was dropped, as asked. It will act differently."

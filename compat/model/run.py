@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import os
 import re
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -61,6 +62,15 @@ class Run:
 
     opened: Opened
     hints: Hints
+    #: Whether it is only looked at, as by `inspect`. No env is then made but Gymnasium's own.
+    is_inspected: bool = False
+
+    @property
+    def may_have_registrations(self) -> bool:
+        """Whether the caller can have registered envs and models with Ray."""
+        return bool(self.hints.imports) or (
+            not self.is_inspected and "ray.tune.registry" in sys.modules
+        )
 
     @property
     def snapshot(self) -> Snapshot:

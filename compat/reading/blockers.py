@@ -20,11 +20,9 @@ from compat.reading.installed import Installed
 from compat.reading.non_finite import non_finite
 from compat.reading.snapshot import Snapshot
 from compat.reading.source import as_dict
-from compat.reading.values import Ref
+from compat.reading.values import Code, Ref
 
-_MIGRATE = "Run `rllib-compat migrate`."
-_INSTALL = "Install the versions that wrote it, or run `rllib-compat migrate`."
-_UNMIGRATABLE = "Stay with the Ray that wrote it: weights without names cannot be migrated."
+_INSTALL = "Install the versions that wrote it."
 _EARLIER = "Use an earlier checkpoint of the run: one with such values is not migrated."
 _STATE_FILES = {"algorithm": "algorithm_state.", "policy": "policy_state."}
 #: The packages that any checkpoint may name. Names in others count as the user's own code.
@@ -46,7 +44,15 @@ _ENV_PACKAGES = {"box2d": "Box2D", "mujoco": "mujoco", "phys2d": "jax", "tabular
 _REGISTRATION = re.compile(r'register\(\s*id="([^"]+)",\s*entry_point=(?:"gymnasium\.envs\.(\w+))?')
 _RUNNING_STAT = Ref("ray.rllib.utils.filter", "RunningStat")
 _RESOURCE_KEYS = ("num_gpus", "custom_resources")
-_WORKER_KEYS = ("num_env_runners", "num_workers", "evaluation_num_env_runners", "num_learners")
+_WORKER_KEYS = (
+    "num_env_runners",
+    "num_rollout_workers",
+    "num_workers",
+    "num_learners",
+    "num_learner_workers",
+    "evaluation_num_env_runners",
+    "evaluation_num_workers",
+)
 
 
 @dataclass(frozen=True)
@@ -55,23 +61,28 @@ class Blocker:
 
     cause: str
     detail: str
-    remedy: str = _MIGRATE
+    remedy: str = ""  #: what helps, migration aside
     certain: bool = True
+    migration_helps: bool = True  #: whether a migrated checkpoint would be free of it
 
 
 def find_blockers(snapshot: Snapshot, installed: Installed | None = None) -> list[Blocker]:
     """Every blocker, the certain ones first."""
     installed = installed or Installed()
     if installed.ray is None:
-        return [Blocker("no Ray", "Ray is not installed.", "Install ray[rllib].", certain=False)]
+        return [
+            Blocker(
+                "no Ray",
+                "Ray is not installed.",
+                "Install ray[rllib].",
+                certain=False,
+                migration_helps=False,
+            )
+        ]
     found = [blocker for check in _CHECKS for blocker in check(snapshot, installed)]
     if not any(blocker.certain for blocker in found):
         found += _other_release(snapshot, installed)
-    if any(policy.layout == "flat" for policy in snapshot.policies.values()):
-        found = [replace(b, remedy=_UNMIGRATABLE) if "migrate" in b.remedy else b for b in found]
-    if diverged := list(_diverged(snapshot)):
-        found = [replace(b, remedy=_EARLIER) if "migrate" in b.remedy else b for b in found]
-        found = diverged + found
+    found = [*_diverged(snapshot), *found]
     return sorted(dict.fromkeys(found), key=lambda blocker: not blocker.certain)
 
 
@@ -95,6 +106,7 @@ def _other_release(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker
             "code that changed in between can still fail.",
             "Run `rllib-compat check --trust` to find out.",
             certain=False,
+            migration_helps=False,
         )
 
 
@@ -102,7 +114,7 @@ def _diverged(snapshot: Snapshot) -> Iterator[Blocker]:
     for policy in snapshot.policies.values():
         if names := non_finite(snapshot, policy):
             detail = f"{policy.id} has NaN or infinite values in {_listed(names)}."
-            yield Blocker("not finite", detail, _EARLIER)
+            yield Blocker("not finite", detail, _EARLIER, migration_helps=False)
 
 
 def _format(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
@@ -117,7 +129,7 @@ def _format(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
         yield Blocker("format dropped", "It uses the hybrid API: an RLModule under a Policy.")
     if snapshot.needs.missing:
         detail = f"It lacks {_listed(snapshot.needs.missing)}."
-        yield Blocker("file missing", detail, "Fetch the whole folder, or migrate what is there.")
+        yield Blocker("file missing", detail, "Fetch the whole folder.")
 
 
 def _encoding(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
@@ -140,7 +152,6 @@ def _bytecode(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
         "other Python",
         f"It embeds bytecode of Python {replace(compiled, inferred=False)}, which fails or crashes "
         f"in {installed.python}: {names}.",
-        "Run `rllib-compat migrate`, with `--set KEY=MODULE:NAME` for code of your own.",
         certain=not compiled.allows(installed.python),
     )
 
@@ -152,28 +163,40 @@ def _short(name: str) -> str:
 
 
 def _names(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
-    groups: dict[str, list[Ref]] = defaultdict(list)
+    groups: dict[str, list[Ref | Code]] = defaultdict(list)
     for reference in snapshot.needs.references:
         groups[_standing(reference, installed)].append(reference)
-    by_value = [code for code in snapshot.needs.by_value if not str(code).startswith("ray.")]
-    import_it = "Make it importable, or run `rllib-compat migrate`, which needs no env."
+    for code in snapshot.needs.by_value:
+        package = str(code).partition(".")[0]
+        if package != "ray":
+            groups["standard" if package in sys.stdlib_module_names else "own"].append(code)
     for standing, cause, detail, remedy in (
-        ("ray", "class moved", f"Ray {installed.ray} does not have", _MIGRATE),
-        ("gym", "old gym", "It holds objects of a gym or Gymnasium that is not here:", _MIGRATE),
+        ("ray", "class moved", f"Ray {installed.ray} does not have", ""),
+        ("gym", "old gym", "It holds objects of a gym or Gymnasium that is not here:", ""),
         ("library", "package missing", "The installed packages do not have", _INSTALL),
-        ("absent", "code missing", "It names code that cannot be imported here:", import_it),
+        (
+            "absent",
+            "code missing",
+            "It names code that cannot be imported here:",
+            "Make it importable.",
+        ),
     ):
         if standing in groups:
             yield Blocker(cause, f"{detail} {_listed(groups[standing])}.", remedy)
-    if own := [*groups["own"], *by_value]:
-        detail = f"The restore runs code that is not Ray's, and was not tried: {_listed(own)}."
-        yield Blocker("your code", detail, "Run `rllib-compat check --trust`.", certain=False)
+    for standing, cause, what in (
+        ("own", "your code", "code that is not Ray's"),
+        ("standard", "standard library", "code of Python's standard library"),
+    ):
+        if standing in groups:
+            detail = f"The restore runs {what}, and was not tried: {_listed(groups[standing])}."
+            remedy = "Run `rllib-compat check --trust`."
+            yield Blocker(cause, detail, remedy, certain=False, migration_helps=False)
 
 
 def _standing(reference: Ref, installed: Installed) -> str:
     package = reference.module.partition(".")[0]
     if package in sys.stdlib_module_names:
-        return "fine" if _PLAIN_NAMES.fullmatch(str(reference)) else "own"
+        return "fine" if _PLAIN_NAMES.fullmatch(str(reference)) else "standard"
     if package == "__main__" or installed.defines(reference) is False:
         return _OWNERS.get(package, "absent")
     return "fine" if package in _OWNERS and not reference.module.startswith(_ENVS) else "own"
@@ -182,28 +205,27 @@ def _standing(reference: Ref, installed: Installed) -> str:
 def _libraries(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
     if snapshot.numpy.lowest == "2" and (installed.version("numpy") or "").startswith("1."):
         detail = "It was written with NumPy 2, and NumPy 1 is installed."
-        yield Blocker("other NumPy", detail, "Upgrade NumPy, or migrate.", certain=False)
+        yield Blocker("other NumPy", detail, "Upgrade NumPy.", certain=False)
     if snapshot.framework in ("tf", "tf2"):
-        remedy = "Run `rllib-compat migrate`, which converts it to torch."
         if snapshot.api == "new" and not installed.has("ray.rllib.core.learner.tf.tf_learner"):
-            yield Blocker("framework dropped", "The new API no longer runs TensorFlow.", remedy)
+            yield Blocker("framework dropped", "The new API no longer runs TensorFlow.")
         here = installed.has("tensorflow")
         detail = "Ray needs a TensorFlow with Keras 2." if here else "TensorFlow is not installed."
-        yield Blocker("no TensorFlow", detail, remedy, certain=not here)
+        yield Blocker("no TensorFlow", detail, certain=not here)
     elif not installed.has("torch"):
-        yield Blocker("package missing", "torch is not installed.", "Install it.")
+        yield Blocker(
+            "package missing", "torch is not installed.", "Install it.", migration_helps=False
+        )
 
 
 def _algorithm(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
     registry = installed.source("ray.rllib.algorithms.registry")
     if snapshot.algorithm and registry and f'"{snapshot.algorithm}":' not in registry:
-        remedy = "Run `rllib-compat migrate --algorithm NAME` with its successor."
-        yield Blocker("class moved", f"Ray has dropped {snapshot.algorithm}.", remedy)
+        yield Blocker("class moved", f"Ray has dropped {snapshot.algorithm}.")
     if snapshot.kind != "algorithm":
         return
     if snapshot.config is None and snapshot.format in ("0", "0.1"):
-        remedy = "Give `rllib-compat migrate` --config FILE, or --algorithm and --env."
-        yield Blocker("config missing", "Neither it nor a params file holds the config.", remedy)
+        yield Blocker("config missing", "Neither it nor a params file holds the config.")
     for reason, keys in refusals.refused_settings(snapshot, installed).items():
         yield Blocker("config key refused", f"Ray refuses {reason}: {_listed(keys, 30)}.")
     if refusals.buffer_class_breaks(snapshot, installed):
@@ -234,27 +256,35 @@ def _env(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
         return
     if env is None:
         if config.get("observation_space") is None:
-            remedy = "Run `rllib-compat migrate --env ID`."
-            yield Blocker("env unknown", "Its config names no env.", remedy, certain=False)
+            remedy = "Name it with --env ID when you migrate."
+            yield Blocker(
+                "env unknown",
+                "Its config names no env.",
+                remedy,
+                certain=False,
+                migration_helps=False,
+            )
         return
     known = dict(_REGISTRATION.findall(installed.source("gymnasium.envs") or ""))
     family = re.sub(r"-v\d+$", "", env)
     successors = [name for name in known if name.rpartition("-v")[0] == family and known[name]]
     if known.get(env):
         if (package := _ENV_PACKAGES.get(known[env])) and not installed.has(package):
-            yield Blocker("package missing", f"{env} needs {package}.", f"Install {package}.")
+            detail, remedy = f"{env} needs {package}.", f"Install {package}."
+            yield Blocker("package missing", detail, remedy, migration_helps=False)
     elif successors and env != family:
         detail = f"Gymnasium has dropped {env}; it has {successors[-1]}."
-        yield Blocker("env retired", detail, "Run `rllib-compat migrate`, which moves it on.")
+        yield Blocker("env retired", detail)
     elif re.fullmatch(r"\w+(\.\w+)+", env) and _standing(_dotted(env), installed) == "absent":
         detail = f"Its env cannot be imported here: {env[:200]}."
-        yield Blocker("code missing", detail, "Make it importable, or run `rllib-compat migrate`.")
+        yield Blocker("code missing", detail, "Make it importable.")
     else:
         yield Blocker(
             "your code",
             f"Its env, {env[:200]}, is not one of Gymnasium's own.",
-            "Install or register it before the restore. `rllib-compat migrate` does not need it.",
+            "Install or register it before the restore.",
             certain=False,
+            migration_helps=False,
         )
 
 
@@ -269,8 +299,9 @@ def _registered(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
         yield Blocker(
             "your code",
             f"Its config names what must be registered or present first: {_listed(named)}.",
-            "Provide that before the restore, or give `rllib-compat migrate` --import MODULE.",
+            "Provide that before the restore.",
             certain=False,
+            migration_helps=False,
         )
 
 
@@ -291,8 +322,9 @@ def _resources(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
         yield Blocker(
             "resources",
             f"The restore fails or waits on a cluster without: {_listed(wanted)}.",
-            "Restore it on such a cluster, or run `rllib-compat migrate`, which needs none of it.",
+            "Restore it on such a cluster. A migration with --local asks for none of it.",
             certain=False,
+            migration_helps=False,
         )
 
 

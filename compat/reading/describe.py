@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from compat.errors import InputError
+from compat.reading import networks
 from compat.reading.blockers import Blocker, find_blockers, verdict
 from compat.reading.checkpoints import find
 from compat.reading.connectors import chosen_steps
@@ -17,30 +18,35 @@ from compat.reading.files import Node, naming
 from compat.reading.installed import Installed
 from compat.reading.snapshot import Filter, Policy, Snapshot, Versions
 
-#: Parts of weights' names that show what kind of network they belong to.
-_KINDS = {
-    "LSTM": ("lstm", "weight_hh"),
-    "attention": ("gtrxl", "attention", "mha_"),
-    "dueling": ("advantage_module", "af.net"),
-}
 _SETTINGS = ("custom_model", "fcnet_hiddens", "fcnet_activation")
 _SHOWN = 64
 
+Entry = dict[str, Any]
 
-def inspect_all(paths: Iterable[str], installed: Installed) -> Iterator[dict[str, Any]]:
-    """An entry for each checkpoint, with one in memory at a time. A bad one hides no other."""
+
+def inspect_all(
+    paths: Iterable[str],
+    installed: Installed,
+    complete: Callable[[Entry, Snapshot], Entry] = lambda entry, snapshot: entry,
+) -> Iterator[Entry]:
+    """An entry for each checkpoint, with one in memory at a time. A bad one hides no other.
+
+    `complete` adds to an entry while its snapshot is at hand.
+    """
     for path in paths:
         try:
             checkpoints = find(path)
         except InputError as error:
-            yield _unreadable(path, error)
+            yield unreadable(path, error)
             continue
         for checkpoint in checkpoints:
             try:
                 with naming(Node("", checkpoint.location.path)):
-                    entry = _describe(checkpoint.read(), installed)
+                    snapshot = checkpoint.read()
+                    entry = complete(_describe(snapshot, installed), snapshot)
+                    del snapshot
             except InputError as error:
-                entry = _unreadable(checkpoint.location.path, error)
+                entry = unreadable(checkpoint.location.path, error)
             yield entry
 
 
@@ -76,7 +82,7 @@ def _describe(snapshot: Snapshot, installed: Installed) -> dict[str, Any]:
     }
 
 
-def _unreadable(path: str, error: Exception) -> dict[str, Any]:
+def unreadable(path: str, error: Exception) -> dict[str, Any]:
     """The entry of a checkpoint that could not be read, with the keys that every entry has."""
     blocker = Blocker("unreadable", str(error), "Check the path, or fetch another copy.")
     unknown = dict.fromkeys(("ray_version", "algorithm", "framework", "api"))
@@ -105,37 +111,23 @@ def _policy(policy: Policy) -> dict[str, Any]:
             {"name": o.name, "step": next((s.step for s in o.slots), None), "slots": len(o.slots)}
             for o in policy.optimizers
         ],
-        "timestep": _finite(policy.extra.get("global_timestep")),
+        "timestep": _count(policy.extra.get("global_timestep")),
         "trainable": policy.trainable,
     }
 
 
 def _network(policy: Policy) -> dict[str, Any]:
-    names = " ".join(policy.weights).lower()
-    kinds = [kind for kind, parts in _KINDS.items() if any(part in names for part in parts)]
-    if any(array.ndim == 4 for array in policy.weights.values()):
-        kinds.append("convolutional")
-    layers = _layers(policy)
     settings = {key: policy.model_config.get(key) for key in _SETTINGS}
     return {
         "class": _text(policy.module_class or policy.policy_class),
         "layout": policy.layout,
-        "kinds": kinds,
-        "inputs": layers[0][0] if layers and "convolutional" not in kinds else None,
-        "layers": layers,
+        "kinds": networks.kinds(policy),
+        "inputs": networks.input_count(policy),
+        "layers": [list(size) for size in networks.layer_sizes(policy)],
         "size": sum(array.size for array in policy.weights.values()),
         "settings": {key: str(value) for key, value in settings.items() if value is not None},
         "tensors": {name: list(array.shape) for name, array in policy.weights.items()},
     }
-
-
-def _layers(policy: Policy) -> list[list[int]]:
-    """Inputs and outputs of each dense or convolutional layer, those of the trunk first."""
-    is_head = ("_logits", "_value_branch.", "_append_free_log_std")
-    names = sorted(policy.weights, key=lambda name: name.startswith(is_head))
-    shapes = [shape for name in names if len(shape := policy.weights[name].shape) in (2, 4)]
-    torch = policy.framework == "torch"
-    return [[shape[1], shape[0]] if torch else list(shape[-2:]) for shape in shapes]
 
 
 def _filter(found: Filter) -> dict[str, Any]:
@@ -153,6 +145,11 @@ def _filter(found: Filter) -> dict[str, Any]:
 
 def _finite(number: Any) -> float | None:
     return number if isinstance(number, int | float) and math.isfinite(number) else None
+
+
+def _count(number: Any) -> float | None:
+    finite = _finite(number)
+    return None if finite is None or finite < 0 else finite
 
 
 def _numbers(array: np.ndarray) -> list[float | None] | None:

@@ -98,7 +98,8 @@ def counters(saved: dict[str, int | float]) -> dict[str, int | float]:
     found = {}
     for name, saved_as in _COUNTERS.items():
         # A release may keep a counter that it never advances beside the one that it does.
-        if values := [saved[spelling] for spelling in saved_as if spelling in saved]:
+        # A sum that Ray was in the middle of merging can be negative, and is then no count.
+        if values := [saved[it] for it in saved_as if it in saved and saved[it] >= 0]:
             value = next(filter(None, values), 0)
             found[name] = value if name == "seconds" else int(value)
     return found

@@ -118,7 +118,7 @@ def test_inspect_imports_nothing_heavy_and_nothing_that_a_pickle_names(checkpoin
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     packages = {name.partition(".")[0] for name in done.stderr.split()}
     assert "numpy" in packages and "planted.inner.Env" in done.stdout
-    assert not packages & {"ray", "torch", "gym", "gymnasium", "tensorflow", "planted"}
+    assert not packages & {"ray", "torch", "gym", "tensorflow", "onnxruntime", "planted"}
     assert not (tmp_path / "sprung").exists()
 
 

@@ -30,6 +30,10 @@ from compat.releases.algorithms import Family
 
 Config = dict[str, Any]
 
+CUSTOM_TENSORFLOW = (
+    "A custom TensorFlow model cannot be turned into a torch one. Use it in the Ray that wrote it."
+)
+
 #: Submodules that are filled in order, since TensorFlow and early releases number them otherwise.
 _STACK = re.compile(
     r"((action_model|q_net|twin_q_net|post_fc_stack|(cnns?|one_hot|flatten)[._]\d+)\.)?"
@@ -45,7 +49,7 @@ def model_blueprint(resolved: Resolved) -> Blueprint:
     """The same model in the installed Ray. One that was not decoded is built by its config."""
     facts, network = resolved.facts, resolved.network
     if network is None and facts.is_tensorflow:
-        raise RefusedError("A custom TensorFlow model cannot be turned into a torch one.")
+        raise RefusedError(CUSTOM_TENSORFLOW)
     if facts.settings.get("model.custom_model"):
         return Blueprint({}, {name: [tensor] for name, tensor in facts.tensors.items()})
     config: Config = {}

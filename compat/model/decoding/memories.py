@@ -71,7 +71,7 @@ def _history(
     if len(fitting) > 1:
         raise MissingFactsError(
             str(facts.run.snapshot.path),
-            [Need(" and ".join(names), ("--config FILE", "--set KEY=VALUE"))],
+            [Need(" and ".join(names), ("--config FILE",))],
             f"Its memory takes {extra} inputs beside the observation's features. They may be past "
             f"rewards, or past actions of {each} each.",
         )

@@ -1,0 +1,162 @@
+"""Whether a checkpoint can act, be exported and be migrated, and the command that does each.
+
+Each answer comes from the step that the command itself takes first, so the two cannot disagree.
+"""
+
+from __future__ import annotations
+
+import itertools
+import os
+import shlex
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from compat.errors import CompatError
+from compat.migration import installed
+from compat.migration.plan import plan_run
+from compat.model.errors import Need, NeedsCodeError, NeedsError
+from compat.model.hints import Hints
+from compat.model.resolution import resolve_one
+from compat.model.run import Run
+from compat.model.sources import Opened
+
+#: The keyword argument for each option that may be given several times.
+_LISTS = {"--import": "imports", "--drop": "drop"}
+
+
+@dataclass(frozen=True)
+class Prospect:
+    """What would come of one command."""
+
+    refusal: str | None = None  #: why no option would make it work
+    needs: tuple[Need, ...] = ()
+    evidence: str = ""  #: what helps to meet the needs
+
+    def as_json(self, command: str) -> dict[str, Any]:
+        return {
+            "possible": self.refusal is None,
+            "command": None if self.refusal else command,
+            "needs": [{"what": it.what, "options": list(it.options)} for it in self.needs],
+            "reason": self.refusal or self.evidence or None,
+        }
+
+    @property
+    def options(self) -> list[list[str]]:
+        """The surest way to meet each need, as a flag and its value."""
+        return [shlex.split(it) for it in dict.fromkeys(need.options[0] for need in self.needs)]
+
+
+@dataclass(frozen=True)
+class Advice:
+    """The prospects of a checkpoint. Those of acting and exporting are by policy."""
+
+    act: Mapping[str, Prospect]
+    export: Mapping[str, Prospect]
+    migrate: Prospect
+    names_policy: bool  #: whether a command must say which policy it means
+
+    def as_json(self, path: str) -> dict[str, Any]:
+        """The answers, with commands for the checkpoint at `path`."""
+        source = os.path.join(os.curdir, path) if path.startswith("-") else path
+        actors, act = _together(self.act)
+        exported, export = _together(self.export)
+        policies = [["--policy", name] for name in exported if self.names_policy]
+        file, folder = _free_name(path, "agent", ".onnx"), _free_name(path, "migrated", "")
+        return {
+            "act": act.as_json(_call(path, actors[:1] if self.names_policy else [], act)),
+            "export": export.as_json(_command("export", source, file, policies + export.options)),
+            "migrate": self.migrate.as_json(
+                _command("migrate", source, folder, self.migrate.options)
+            ),
+        }
+
+
+def advise(opened: Opened) -> Advice:
+    """Try each step as far as it goes with no option, no Ray and none of the user's code."""
+    run, snapshot = Run(opened, Hints(), is_inspected=True), opened.snapshot
+    act, export = {}, {}
+    for name in snapshot.policies:
+        act[name], export[name] = _of_policy(run, name)
+    names_policy = len(snapshot.policies) > 1 or bool(snapshot.missing_policies)
+    return Advice(act, export, _in_ray(lambda: plan_run(run), "Migration"), names_policy)
+
+
+def _of_policy(run: Run, name: str) -> tuple[Prospect, Prospect]:
+    try:
+        resolve_one(run, name)
+    except NeedsCodeError as error:
+        act = _in_ray(lambda: plan_run(run, only=name), installed.OWN_CODE)
+        return act, Prospect(f"An exported file holds only RLlib's built-in networks. {error}")
+    except Exception as error:
+        return _prospect(error), _prospect(error)
+    return Prospect(), Prospect()
+
+
+def _in_ray(plan: Callable[[], object], subject: str) -> Prospect:
+    """The prospect of something that the installed Ray must build."""
+    try:
+        plan()
+        prospect = Prospect()
+    except Exception as error:
+        prospect = _prospect(error)
+    if prospect.refusal is None:
+        try:
+            installed.require_supported_ray(subject)
+        except CompatError as error:
+            return Prospect(str(error))
+    return prospect
+
+
+def _prospect(error: Exception) -> Prospect:
+    """Even a fault of ours must not hide the rest of what `inspect` shows."""
+    if isinstance(error, NeedsError):
+        return Prospect(None, error.needs, error.evidence)
+    if isinstance(error, CompatError):
+        return Prospect(str(error))
+    return Prospect(f"Its contents are not understood. {type(error).__name__}: {error}")
+
+
+def _together(prospects: Mapping[str, Prospect]) -> tuple[list[str], Prospect]:
+    """The policies for which it is possible, and one prospect for them all."""
+    able = {name: it for name, it in prospects.items() if it.refusal is None}
+    if not able:
+        return [], next(iter(prospects.values()), Prospect("It holds no policy."))
+    needs = dict.fromkeys(need for it in able.values() for need in it.needs)
+    lines = [it.evidence for it in able.values() if it.evidence]
+    lines += [f"Not {name!r}: {it.refusal}" for name, it in prospects.items() if it.refusal]
+    return list(able), Prospect(None, tuple(needs), "\n".join(dict.fromkeys(lines)))
+
+
+def _command(verb: str, path: str, out: str, options: Iterable[list[str]]) -> str:
+    return shlex.join(["rllib-compat", verb, path, "-o", out, *itertools.chain(*options)])
+
+
+def _call(path: str, policies: list[str], prospect: Prospect) -> str:
+    """The same options as a line of Python."""
+    keywords: dict[str, Any] = {}
+    for flag, value in prospect.options:
+        if flag in _LISTS:
+            keywords.setdefault(_LISTS[flag], []).append(value)
+        elif flag == "--set":
+            key, _, target = value.rpartition("=")
+            keywords.setdefault("replacements", {})[key] = target
+        else:
+            keywords[flag.removeprefix("--")] = value
+    arguments = [*map(repr, [path, *policies]), *(f"{k}={it!r}" for k, it in keywords.items())]
+    return f"compat.load_policy({', '.join(arguments)})"
+
+
+def _free_name(source: str, stem: str, suffix: str) -> str:
+    """A name that is not taken, in the working folder, or beside the source if that is inside."""
+    here, checkpoint = Path.cwd(), Path(os.path.abspath(source))
+    folder = checkpoint.parent if here.is_relative_to(checkpoint) else Path()
+    stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    names = (folder / f"{it}{suffix}" for it in stems)
+    return str(next(it for it in names if not _is_taken(it)))
+
+
+def _is_taken(name: Path) -> bool:
+    """An export of several policies puts each one's id before the suffix."""
+    return os.path.lexists(name) or any(name.parent.glob(f"{name.stem}.*{name.suffix or '.'}"))

@@ -1,0 +1,98 @@
+"""The entries that `inspect` shows: what the reader found, and what can be done with it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from compat.errors import InputError
+from compat.policy import describe_file, is_exported
+from compat.reading import Installed, Snapshot, inspect_all
+from compat.reading.describe import Entry, unreadable
+
+if TYPE_CHECKING:
+    from compat.agents.advice import Advice
+
+EXPORTED = "exported"
+#: Keys of an entry in which checkpoints of one trial differ, and on which no advice depends.
+_PROGRESS = ("path", "config_source", "progress", "timestep", "step", "count", "mean", "variance")
+
+
+def entries(paths: Iterable[str], installed: Installed, *, with_advice: bool) -> Iterator[Entry]:
+    """An entry for each checkpoint and each exported file."""
+    complete = _Adviser().complete if with_advice else _without_advice
+    for path in paths:
+        if is_exported(path):
+            yield _of_exported(path)
+        else:
+            yield from inspect_all([path], installed, complete)
+
+
+def _of_exported(path: str) -> Entry:
+    try:
+        described = describe_file(path)
+    except InputError as error:
+        return unreadable(path, error)
+    call = f"compat.load_policy({path!r})"
+    act = {"possible": True, "command": call, "needs": [], "reason": None}
+    unknown = dict.fromkeys(("error", "ray_version", "algorithm", "framework", "api"))
+    empty = {"policies": {}, "code": [], "verdict": EXPORTED, "blockers": []}
+    about = {"kind": EXPORTED, EXPORTED: described, "advice": {"act": act}}
+    return {"path": path, **unknown, **empty, **about}
+
+
+def _without_advice(entry: Entry, snapshot: Snapshot) -> Entry:
+    return _with_remedies(entry, "Run `inspect` with advice, to see whether it can be migrated.")
+
+
+class _Adviser:
+    """It keeps its last advice, since a trial's checkpoints differ only in their progress."""
+
+    def __init__(self) -> None:
+        self._last: tuple[Any, Advice] | None = None
+
+    def complete(self, entry: Entry, snapshot: Snapshot) -> Entry:
+        from compat.agents.advice import advise
+        from compat.configs.expressions import same
+        from compat.fixtures.store import ARCHIVE
+        from compat.model import sources
+
+        folder, archive, _ = snapshot.path.partition(ARCHIVE)
+        job = sources.latest_job(folder or os.curdir)
+        if archive and job.is_fixture:  # Its probe and its manifest count too.
+            with sources.opened(job) as opened:
+                advice = advise(opened).as_json(job.path)
+        else:
+            configs = [snapshot.config, *(it.config for it in snapshot.policies.values())]
+            configs += snapshot.other_configs.values()
+            essence = [os.path.dirname(snapshot.path), _without_progress(entry), configs]
+            if not (self._last and same(self._last[0], essence)):
+                self._last = essence, advise(sources.Opened(snapshot))
+            advice = self._last[1].as_json(snapshot.path)
+            self._last = self._last if _is_clean(advice, snapshot.path) else None
+        if advice["migrate"]["possible"]:
+            way_out = "Migrate it, with the command below."
+        else:
+            way_out = "It cannot be migrated: see below for why, and for what it can still do."
+        return _with_remedies(entry, way_out) | {"advice": advice}
+
+
+def _is_clean(advice: dict[str, Any], path: str) -> bool:
+    """Whether no reason names this very checkpoint, so that it also holds for the next."""
+    return not any(path in (answer["reason"] or "") for answer in advice.values())
+
+
+def _without_progress(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_progress(it) for key, it in value.items() if key not in _PROGRESS}
+    return list(map(_without_progress, value)) if isinstance(value, list) else value
+
+
+def _with_remedies(entry: Entry, way_out: str) -> Entry:
+    """Each blocker's own remedy, and then what can be said of migration."""
+    blockers = []
+    for blocker in entry["blockers"]:
+        sentences = [blocker["remedy"], way_out if blocker["migration_helps"] else ""]
+        blockers.append(blocker | {"remedy": " ".join(filter(None, sentences))})
+    return entry | {"blockers": blockers}

@@ -1,0 +1,112 @@
+"""All that a migration needs from the user, as far as the config shows it, found in one go."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from compat.configs import BlockedError
+from compat.configs.algorithms import REMOVED
+from compat.configs.flattening import flatten
+from compat.configs.trust import CodeNotAtHand, NotAllowed, Trust, name_of, reference
+from compat.migration.converter import Converter, bears_on_acting
+from compat.model.decoding.modules import own_classes
+from compat.model.environment import Environment
+from compat.model.errors import Need
+from compat.model.missing import ALGORITHM
+from compat.model.run import Run
+
+_MAPPING = "policy_mapping_fn"
+#: Settings that may name what the user's script registered with Ray.
+_REGISTERED = ("model.custom_model", "model.custom_action_dist")
+
+
+def with_successor(run: Run) -> Run:
+    """The run as if the user had named the nearest successor of its removed algorithm."""
+    if run.algorithm not in REMOVED or run.hints.algorithm in REMOVED[run.algorithm].successors:
+        return run
+    given = run.hints.algorithm
+    if given and given.upper() != run.algorithm.upper():
+        return run
+    return replace(run, hints=replace(run.hints, algorithm=REMOVED[run.algorithm].successors[0]))
+
+
+def needs_of(run: Run, converter: Converter) -> tuple[Need, ...]:
+    """What `run` lacks. `converter` is of the same run `with_successor`.
+
+    Raises BlockedError for a setting of the network that no option can bring back.
+    """
+    found = [*_code(converter), *_keys(converter)]
+    if not converter.acting:
+        found = [*_algorithm(run, converter), *found]
+    if not converter.alone:
+        found += _agents(converter, found)
+    return tuple(dict.fromkeys(found))
+
+
+def _algorithm(run: Run, converter: Converter) -> Iterator[Need]:
+    if run.algorithm is None:
+        yield ALGORITHM
+    elif converter.run is not run:
+        removed = REMOVED[run.algorithm]
+        what = f"a successor, since {run.algorithm} was removed from RLlib ({removed.difference})"
+        yield Need(what, tuple(f"--algorithm {name}" for name in removed.successors))
+
+
+def _not_at_hand(run: Run, key: str, value: Any) -> Iterator[CodeNotAtHand]:
+    """Why a value cannot be used as code, and as data with code inside."""
+    trust = Trust(run.hints.imports)
+    for check in (trust.code, trust.data):
+        try:
+            check(value, key)
+        except CodeNotAtHand as error:
+            yield error
+        except NotAllowed:
+            continue
+
+
+def _code(converter: Converter) -> Iterator[Need]:
+    """The user's own network, where the config's conversion does not ask for it."""
+    run = converter.run
+    for policy in converter.policies:
+        for key, kind in own_classes(policy).items():
+            absent = next(_not_at_hand(run, key, kind), None)
+            if absent and key not in run.hints.replacements:
+                yield Need(f"the saved {key} ({absent.cause})", absent.options)
+        settings = run.settings_of(policy)
+        for key in () if run.may_have_registrations else _REGISTERED:
+            name = settings.get(key)
+            if name and isinstance(name, str) and name_of(name) == name and not reference(name):
+                what = f"the class that was registered as {name!r}"
+                yield Need(what, (f"--set {key}=MODULE:NAME", "--import MODULE"))
+
+
+def _keys(converter: Converter) -> Iterator[Need]:
+    values = flatten(converter.old)
+    for key in converter.blockers(converter.survey):
+        causes = _not_at_hand(converter.run, key.key, values.get(key.key))
+        absent = next((it for it in causes if it.cause in key.note), None)
+        options = absent.options if absent else ()
+        if not (bears_on_acting(key) or key.key.endswith(_MAPPING)):
+            options += (shlex.join(["--drop", key.key]),)
+        if not options:
+            raise BlockedError(replace(converter.survey, keys=(key,)))
+        yield Need(f"the config key {key.key} ({absent.cause if absent else key.note})", options)
+
+
+def _agents(converter: Converter, so_far: list[Need]) -> Iterator[Need]:
+    """What it takes to tell which agent uses which policy."""
+    run, snapshot = converter.run, converter.run.snapshot
+    if list(snapshot.policies) == ["default_policy"]:
+        return
+    is_asked = any(_MAPPING in need.what for need in so_far)
+    if converter.survey.settings.get(_MAPPING) is None and not is_asked:
+        what = "the function that says which agent uses which policy"
+        yield Need(what, (f"--set {_MAPPING}=MODULE:NAME",))
+    has_filters = any(policy.filter for policy in snapshot.policies.values())
+    is_new_api = converter.survey.algorithm == "DQN"  # today's Ray has it on no other
+    if has_filters and is_new_api and not (snapshot.agent_filters or Environment(run).seen.spaces):
+        what = "the env's agents, since the new API keeps a filter for each"
+        yield Need(what, ("--env MODULE:FACTORY",))
