@@ -66,7 +66,8 @@ class Converter:
             config.setdefault("observation_filter", filters[0].kind)
         for spec in (as_dict(config.get(key)) or {} for key in _SPECS):
             _require_default_container(spec)
-        custom = any(self.classes(policy) for policy in self.policies)
+        is_given = any(name in run.hints.replacements for name in CLASSES)
+        custom = is_given or any(map(own_classes, self.policies))
         return _without(config, _SPECS + _MODEL_CONFIGS * custom)
 
     def _config_of(self, policy: Policy) -> dict[str, Any]:

@@ -124,10 +124,13 @@ def algorithm_of(contents: Contents, folders: Iterable[str]) -> tuple[str | None
 
 def framework_of(policy: Policy, contents: Contents) -> str | None:
     """By the weights where they show it, since a config beside a checkpoint may be another's."""
+    if policy.config.get("framework") == "torch":  # The policy's own, from inside the checkpoint.
+        return "torch"
     if policy.layout == "listed":
         return "tf2"
     if policy.layout == "named" and policy.weights:
-        if not any("/" in name for name in policy.weights):
+        # TensorFlow puts a scope before every name. In torch, a name may hold an observation's key.
+        if not all("/" in name or name.endswith(":0") for name in policy.weights):
             return "torch"
         return "tf2" if all(name.endswith(":0") for name in policy.weights) else "tf"
     config = contents.config or {}

@@ -123,7 +123,7 @@ def _snapshot(
         algorithm=algorithm,
         algorithm_inferred=inferred,
         algorithm_class=contents.algorithm_class,
-        framework=next(filter(None, (policy.framework for policy in policies.values())), None),
+        framework=_framework(policies),
         api=contents.api,
         hybrid=contents.hybrid,
         env=env if isinstance(env, str | Ref | Code) else getattr(env, "type", None),
@@ -294,3 +294,9 @@ def _format(found: Found, contents: Contents, stated: str | None) -> str:
     ):
         return "1.2"
     return "2.0" if contents.api == "new" and not contents.hybrid else "1.1"
+
+
+def _framework(policies: dict[str, Policy]) -> str | None:
+    """That of the largest network, since a scripted policy beside it may save anything."""
+    known = [policy for policy in policies.values() if policy.framework]
+    return max(known, key=lambda policy: len(policy.weights)).framework if known else None

@@ -52,7 +52,7 @@ def test_the_advice_for_each_kind_of_fixture_holds(capsys, name, expected):
 
 
 @pytest.mark.parametrize(
-    ("name", "expected"), zip(SAMPLES, (NOTHING, NOTHING, ALL, ALL, ALL), strict=True)
+    ("name", "expected"), list(zip(SAMPLES, (NOTHING, NOTHING, ALL, ALL, ALL), strict=True))
 )
 def test_the_advice_for_each_sample_holds(capsys, samples, name, expected):
     assert possible(follow(capsys, samples / "checkpoints" / name, {})) == expected
@@ -71,7 +71,7 @@ def test_migrate_lists_all_that_is_missing_in_its_first_message(capsys):
 def test_nothing_is_asked_for_if_nothing_would_help(capsys):
     path = unpacked("0.8.7/ddpg-valves-tf")
     assert "--spaces" not in run(capsys, "migrate", path, "-o", "new")[2]
-    path = unpacked("0.8.7/ppo-cartpole-tf", "custom")
+    path = unpacked("0.8.7/ppo-frozenlake-tf", "custom")
     edit_params("custom", env="mine", model={"custom_model": "my_model"})
     advice, text = printed_advice(capsys, path)
     assert possible(advice) == NOTHING and "--spaces" not in text
@@ -147,3 +147,16 @@ def test_the_standard_library_is_not_your_code():
     needs = replace(snapshot.needs, references=(Ref("pathlib", "PosixPath"),))
     causes = [it.cause for it in find_blockers(replace(snapshot, needs=needs), Installed())]
     assert "standard library" in causes and "your code" not in causes
+
+
+@pytest.mark.parametrize(
+    "state",
+    [
+        {"scripted": [np.ones(2)], "learner": {"a.weight": np.ones((2, 2)), "a.bias": np.ones(2)}},
+        {"learner": {"heads.arm/left.weight": np.ones((2, 2)), "out.weight": np.ones((2, 2))}},
+    ],
+)
+def test_a_torch_run_hears_nothing_of_tensorflow(capsys, state):
+    Path("checkpoint-1").write_bytes(pickle.dumps({"worker": pickle.dumps({"state": state})}))
+    text = run(capsys, "inspect", "checkpoint-1")[1]
+    assert "framework     torch" in text and "TensorFlow" not in text
