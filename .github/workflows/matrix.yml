@@ -106,7 +106,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        session: [cluster, recording]
+        session: [advice, cluster, recording]
     env:
       SESSION: ${{ matrix.session }}
     steps:
