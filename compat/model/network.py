@@ -37,6 +37,8 @@ class Dense:
     weight: Tensor
     bias: Tensor | None
     activation: Activation = Activation.LINEAR
+    #: One number, which makes a swish x * sigmoid(swish_beta * x).
+    swish_beta: Tensor | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,7 @@ class Convolution:
     #: Zeros to add at the top, left, bottom and right. A negative number crops.
     padding: tuple[int, int, int, int]
     activation: Activation = Activation.LINEAR
+    swish_beta: Tensor | None = None  #: as in `Dense`
 
 
 @dataclass(frozen=True, eq=False)
@@ -221,8 +224,8 @@ class QHead:
     """Gives a Q-value for each action, and these are the distribution's inputs.
 
     `advantage` has an output for each action, or for each action and then atom. With `value` it is
-    dueling: value + advantage - mean(advantage over the actions). `value` has one output, one for
-    each atom, or without atoms one for each action.
+    dueling: value + advantage - mean(advantage over the actions). `value` has one output, or one
+    for each atom, or without atoms one for each action.
     """
 
     advantage: Stack

@@ -262,13 +262,15 @@ def _require_fitting(resolved: Resolved, network: Network, parts: tuple[ActionPa
             raise MisfitError(f"{error} The config came from {source}.") from None
         raise
     strange = architecture.strange_tensors(facts, network)
-    if strange and facts.run.config is None and facts.api is Api.OLD:
-        resolved.obstacles.append(
-            NeedsCodeError(
-                f"None of Ray's networks has {listing(strange)}, so it is of its author's own. "
-                "Give the run's config with --config, and the model's module with --import."
-            )
-        )
+    if not strange or facts.api is not Api.OLD:
+        return
+    if facts.run.config is None:
+        cause = "None of Ray's networks has {}, so it is of its author's own."
+        remedy = "Give the run's config with --config, and the model's module with --import."
+    else:
+        cause = "The network that the config describes has no place for {}."
+        remedy = "If it is your own, name it with --set custom_model=MODULE:NAME."
+    resolved.obstacles.append(NeedsCodeError(f"{cause.format(listing(strange))} {remedy}"))
 
 
 def _example(facts: Facts, env: Environment) -> Any:

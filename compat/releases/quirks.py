@@ -23,20 +23,23 @@ class Quirk(enum.Enum):
     # Observations.
     DISCRETE_AS_NUMBERS = Span("MultiDiscrete observations are not one-hot coded", until="1.2")
     PAST_ACTIONS_AS_NUMBERS = Span("An LSTM's previous action is not one-hot coded", until="1.1")
+    ONE_HOT_IGNORES_START = Span("The one-hot does not take off a Discrete's start", until="2.1")
     RAM_WRAPS_AROUND = Span("Atari RAM is rescaled in its own dtype", until="1.3")
     SMALL_FILTER_EPSILON = Span("The filter adds 1e-8 to the deviation, not 1e-6", until="1.10")
     FILTER_RETURNS_FLOATS = Span("Filtered integers are not cast back", until="1.10")
     # Networks.
     RECTIFIED_IMAGE_VALUE = Span("torch puts a ReLU on an image network's value", until="1.0")
     BARE_VECTOR_BRANCHES = Span("Vectors beside images pass no layers of their own", until="1.10")
+    HARD_LSTM_GATES = Span("TensorFlow's LSTM is that of compat.v1, with hard gates", until="0.8.7")
     MAYBE_TENSORFLOW_1 = Span("It runs on TensorFlow 1, whose LSTM has other gates", until="2.0")
     SOFTMAX_OVER_BATCH = Span("torch's dueling atoms are normalized over the batch", until="1.5")
     DUELING_CENTRES_ATOMS = Span("An RLModule's dueling mean is over the atoms", since="2.41")
-    WIDE_LOG_STD = Span("SAC's log deviations reach down to -20, not -5", until="1.3")
+    WIDE_LOG_STD = Span("SAC's log deviations reach down to -20, not -5", until="1.4")
     SAC_SHARES_ONE_MODEL = Span("SAC's actor and critics are stacks on one model", until="1.3")
     # Actions.
     UNSQUASHES_IN_WRAPPER = Span("The sampler clips, and then a wrapper unsquashes", until="1.5")
-    CHOOSES_INTEGERS = Span("A Box of integers is chosen from, not Gaussian", since="1.3")
+    RUNNER_NEVER_SCALES = Span("The new API's runner neither unsquashes nor clips", until="2.10")
+    CHOOSES_INTEGERS = Span("A Box of integers is chosen from, not Gaussian", since="1.4")
     UNSQUASHES_INTEGERS = Span("Unsquashing adds `low` to a Box of integers", since="1.13")
     # Configs.
     ENV_CONFIG_REACHES_MAKE = Span("`env_config` is passed to `gym.make`", since="1.0")

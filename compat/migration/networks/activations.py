@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from compat.migration.errors import NotExactError
-from compat.model.network import Activation, Stack
+from compat.model.network import Activation, LayerNorm, Stack
 
 _NAMES = {
     Activation.LINEAR: "linear",
@@ -24,6 +24,8 @@ _NAMES = {
 
 def shared_activation(stack: Stack) -> str:
     """The one activation that all these layers have. A normalization carries its layer's."""
+    if any(not isinstance(it, LayerNorm) and it.swish_beta for it in stack):
+        raise NotExactError("its swish has a learned slope, which today's Ray does not have")
     kinds = {layer.activation for layer in stack}
     if len(kinds) > 1:
         kinds.discard(Activation.LINEAR)

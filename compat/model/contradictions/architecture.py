@@ -16,9 +16,10 @@ from compat.model.shapes import tensors_in
 from compat.model.tensors import Tensor, widths
 from compat.releases.algorithms import Family
 
-#: Value branches, critics, target networks, exploration, and what is saved under two names.
+#: Value branches, critics, target networks, exploration, what is saved under two names, and bounds.
 _FOR_TRAINING = re.compile(
     r"value|q_net\.|q_model\.|^target|log_alpha|curiosity|sigma_|inverse_freq|(cnns|one_hot|flatten)\."
+    r"|action_out_squashed"
 )
 #: The width that early releases gave DQN's last hidden layer, whatever the config said.
 _FIRST_DQN_WIDTH = 256

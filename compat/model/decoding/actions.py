@@ -72,6 +72,10 @@ def output_steps(facts: Facts, space: gym.Space[Any]) -> tuple[OutputStep, ...]:
     """What the writing release's sampler did to one leaf of an action."""
     if not isinstance(space, spaces.Box) or facts.family is Family.EVOLUTION:
         return ()
+    # A module that was saved alone may have run under a Policy, which did scale.
+    had_runner = facts.api is Api.NEW and facts.settings.get("env_runner_cls") is not None
+    if had_runner and facts.has(Quirk.RUNNER_NEVER_SCALES):
+        return ()
     unsquash = bool(facts.settings.decide("normalize_actions"))
     if facts.has(Quirk.UNSQUASHES_IN_WRAPPER):
         clip = bool(facts.settings.decide("clip_actions"))

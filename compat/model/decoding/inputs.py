@@ -83,10 +83,11 @@ def _coding(facts: Facts, space: gym.Space[Any]) -> Coding:
     if isinstance(space, spaces.MultiDiscrete) and facts.has(Quirk.DISCRETE_AS_NUMBERS):
         return Coding.NUMBERS
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        if np.any(space.start) and not preprocesses(facts):
+        subtracts_start = preprocesses(facts) and not facts.has(Quirk.ONE_HOT_IGNORES_START)
+        if np.any(space.start) and not subtracts_start:
             raise RefusedError(
-                f"Ray one-hot coded {space} without taking off its start, and so not as any "
-                "release reads it now. Use this policy in the Ray that wrote it."
+                f"Ray one-hot coded {space} without taking off its start, which cannot be "
+                "rebuilt. Use this policy in the Ray that wrote it."
             )
         return Coding.ONE_HOT
     if space.shape == ATARI_RAM and facts.api is not Api.NEW:

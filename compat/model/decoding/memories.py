@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from gymnasium import spaces
 
@@ -80,11 +82,14 @@ def _history(
 
 def _lstm(model: Model, encoder: Encoder) -> Lstm:
     facts = model.facts
-    if facts.is_tensorflow and facts.has(Quirk.MAYBE_TENSORFLOW_1):
-        facts.doubts.append("The LSTM ran on TensorFlow 2. On TensorFlow 1 its gates differed.")
     weight = facts.tensors[f"{model.prefix}lstm.weight_ih_l0"]
     history = _history(model, encoder, weight, ("lstm_use_prev_action", "lstm_use_prev_reward"), 1)
-    return lstm_cell(facts, f"{model.prefix}lstm", history)
+    cell = lstm_cell(facts, f"{model.prefix}lstm", history)
+    if facts.is_tensorflow and facts.has(Quirk.HARD_LSTM_GATES):
+        return replace(cell, gate_activation=Activation.HARD_SIGMOID)
+    if facts.is_tensorflow and facts.has(Quirk.MAYBE_TENSORFLOW_1):
+        facts.doubts.append("The LSTM ran on TensorFlow 2. On TensorFlow 1 its gates differed.")
+    return cell
 
 
 def _attention(model: Model, encoder: Encoder) -> Attention:

@@ -20,6 +20,7 @@ from compat.model.decoding.stacks import (
     norm_epsilon,
     note_noisy_layers,
 )
+from compat.model.decoding.swish import with_learned_swish
 from compat.model.errors import MisfitError, NeedsCodeError
 from compat.model.facts import Facts
 from compat.model.network import (
@@ -46,7 +47,7 @@ def decode_model(facts: Facts, leaves: tuple[Leaf, ...]) -> Network:
     for section in _CUSTOM:
         if custom := facts.settings.get(f"{section}.custom_model"):
             raise NeedsCodeError(f"Its network is {name_of(custom)}, a model of its author's own.")
-    return _DECODERS[facts.family](Model(facts, leaves))
+    return with_learned_swish(_DECODERS[facts.family](Model(facts, leaves)), facts.tensors)
 
 
 def decode_training_state(facts: Facts, leaves: tuple[Leaf, ...]) -> TrainingState:
@@ -168,8 +169,6 @@ def _bounds(model: Model, space: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
     if f"{home}.low_action" in facts.tensors:
         low, span = (facts.tensors[f"{home}.{it}"] for it in ("low_action", "action_range"))
         return low.value, span.value
-    if facts.has(Quirk.UNSQUASHES_IN_WRAPPER) and facts.settings.decide("normalize_actions"):
-        return np.full(space.shape, -1, np.float32), np.full(space.shape, 2, np.float32)
     return space.low, space.high - space.low
 
 

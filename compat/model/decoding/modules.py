@@ -102,6 +102,8 @@ def _encoder(facts: Facts, home: str, shape: tuple[int, ...]) -> Encoder:
         if any(is_under(name, home) and name.endswith("_sigma") for name in facts.tensors):
             last = activation(facts, "model_config.head_fcnet_activation", "relu")  # if noisy
         return VectorEncoder(dense_stack(tensors, after, last, norm_first=True, epsilon=EPSILON))
+    if any(weight.value.ndim != 4 for weight, _ in pairs(tensors)):
+        raise NeedsCodeError("Its image encoder has layers that Ray's default one does not.")
     filters = conv_filters(tensors, facts.settings.decide("model_config.conv_filters"), shape)
     after = activation(facts, "model_config.conv_activation", "relu")
     stack = convolutions(pairs(tensors), filters, shape, after, crops=True)

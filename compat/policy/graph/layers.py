@@ -65,7 +65,11 @@ def stacked(graph: Graph, layers: Stack, x: str) -> str:
             axis, epsilon = -layer.weight.value.ndim, float(layer.epsilon)
             parameters = _parameters(graph, layer)
             x = graph.apply("LayerNormalization", x, *parameters, axis=axis, epsilon=epsilon)
-        x = activated(graph, layer.activation, x)
+        if not isinstance(layer, LayerNorm) and layer.swish_beta is not None:
+            scaled = graph.apply("Mul", x, graph.constant(layer.swish_beta.value))
+            x = graph.apply("Mul", x, graph.apply("Sigmoid", scaled))
+        else:
+            x = activated(graph, layer.activation, x)
     return x
 
 
