@@ -81,7 +81,7 @@ def test_a_bad_file_is_refused(tmp_path, old, new, message):
 
 
 def test_our_own_entries_name_cells_that_exist_and_were_run(checkpoints):
-    request = Request([str(checkpoints)], trust=True)
+    request = Request([str(checkpoints)], trust=True, always_acts=True)
     cells = [*plan(request).cells, *other_cells(request, with_unattached=True)]
     existing = {cell.key._replace(target="") for cell in cells}
     real_envs = all_cases(defaultdict(Path))
