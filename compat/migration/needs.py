@@ -3,21 +3,30 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from compat.configs import BlockedError
 from compat.configs.algorithms import REMOVED
 from compat.configs.flattening import flatten
+from compat.configs.rules import setting_name
 from compat.configs.trust import CodeNotAtHand, NotAllowed, Trust, name_of, reference
 from compat.migration.converter import Converter, bears_on_acting
+from compat.model import Resolved
+from compat.model.connectors import INWARD, OUTWARD
 from compat.model.decoding.modules import own_classes
 from compat.model.environment import Environment
-from compat.model.errors import Need
-from compat.model.missing import ALGORITHM
+from compat.model.errors import (
+    MissingFactsError,
+    MissingOptionsError,
+    Need,
+    NeedsCodeError,
+    NeedsError,
+)
 from compat.model.run import Run
 
+_ALGORITHM = Need("the algorithm to train on with", ("--algorithm NAME",))
 _MAPPING = "policy_mapping_fn"
 #: Settings that may name what the user's script registered with Ray.
 _REGISTERED = ("model.custom_model", "model.custom_action_dist")
@@ -33,22 +42,30 @@ def with_successor(run: Run) -> Run:
     return replace(run, hints=replace(run.hints, algorithm=REMOVED[run.algorithm].successors[0]))
 
 
-def needs_of(run: Run, converter: Converter) -> tuple[Need, ...]:
-    """What `run` lacks. `converter` is of the same run `with_successor`.
+def all_needs(
+    run: Run, converter: Converter, resolved: Sequence[Resolved], missing: NeedsError | None
+) -> NeedsError | None:
+    """One error for all that `run` lacks, the facts of `missing` included. None if it lacks none.
 
-    Raises BlockedError for a setting of the network that no option can bring back.
+    `converter` is of the same run `with_successor`. Raises BlockedError for a setting of the
+    network that no option can bring back.
     """
-    found = [*_code(converter), *_keys(converter)]
+    found = [*(missing.needs if missing else ()), *_code(converter), *_keys(converter)]
+    found += _connectors(converter, resolved)
     if not converter.acting:
         found = [*_algorithm(run, converter), *found]
     if not converter.alone:
         found += _agents(converter, found)
-    return tuple(dict.fromkeys(found))
+    if not found:
+        return None
+    lacks_facts = isinstance(missing, MissingFactsError) or _ALGORITHM in found
+    kind = MissingFactsError if lacks_facts else MissingOptionsError
+    return kind(run.snapshot.path, list(dict.fromkeys(found)), missing.evidence if missing else "")
 
 
 def _algorithm(run: Run, converter: Converter) -> Iterator[Need]:
     if run.algorithm is None:
-        yield ALGORITHM
+        yield _ALGORITHM
     elif converter.run is not run:
         removed = REMOVED[run.algorithm]
         what = f"a successor, since {run.algorithm} was removed from RLlib ({removed.difference})"
@@ -86,6 +103,8 @@ def _code(converter: Converter) -> Iterator[Need]:
 def _keys(converter: Converter) -> Iterator[Need]:
     values = flatten(converter.old)
     for key in converter.blockers(converter.survey):
+        if setting_name(key.key) in (INWARD, OUTWARD):
+            continue  # The saved connectors tell whether their function is needed.
         causes = _not_at_hand(converter.run, key.key, values.get(key.key))
         absent = next((it for it in causes if it.cause in key.note), None)
         options = absent.options if absent else ()
@@ -94,6 +113,17 @@ def _keys(converter: Converter) -> Iterator[Need]:
         if not options:
             raise BlockedError(replace(converter.survey, keys=(key,)))
         yield Need(f"the config key {key.key} ({absent.cause if absent else key.note})", options)
+
+
+def _connectors(converter: Converter, resolved: Sequence[Resolved]) -> Iterator[Need]:
+    """A connector of the user's own comes back only by the function that makes it."""
+    run = converter.run
+    for obstacle in (it for policy in resolved for it in policy.obstacles):
+        key = obstacle.key if isinstance(obstacle, NeedsCodeError) else None
+        if key and converter.survey.settings.get(key) is None:
+            absent = next(_not_at_hand(run, key, run.settings.get(key)), None)
+            options = absent.options if absent else (f"--set {key}=MODULE:NAME",)
+            yield Need(f"the function for {key} ({obstacle})", options)
 
 
 def _agents(converter: Converter, so_far: list[Need]) -> Iterator[Need]:

@@ -6,7 +6,7 @@ No Ray is imported here, unless the user's own code or env needs it.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from compat.configs import Conversion, Observations
@@ -14,7 +14,7 @@ from compat.errors import RefusedError
 from compat.migration import observations
 from compat.migration.converter import Converter
 from compat.migration.errors import NotExactError
-from compat.migration.needs import needs_of, with_successor
+from compat.migration.needs import all_needs, with_successor
 from compat.migration.networks.blueprint import Blueprint
 from compat.migration.networks.models import CUSTOM_TENSORFLOW, model_blueprint
 from compat.migration.networks.modules import by_submodule, module_blueprint
@@ -24,7 +24,7 @@ from compat.model import Resolved
 from compat.model.connectors import INWARD
 from compat.model.contradictions import env_fit
 from compat.model.decoding.modules import own_classes
-from compat.model.errors import NeedsCodeError, NeedsError, UnsavedWeightsError
+from compat.model.errors import NeedsError, UnsavedWeightsError
 from compat.model.facts import Facts
 from compat.model.hints import Hints
 from compat.model.layering import policies_in
@@ -118,18 +118,22 @@ def plan_run(run: Run, only: str | None = None) -> MigrationPlan:
     require_usable(run, names)
     if not only and run.algorithm is not None:
         _require_same_network(run)
+    missing = None
+    try:
+        resolved = resolve_all(run, names)
+    except NeedsError as error:
+        resolved, missing = rehearse(run, names, error), error
+    if resolved:  # Files beside the checkpoint may have given way to the user's config.
+        run = run.with_snapshot(resolved[0].facts.run.snapshot)
     is_part = snapshot.kind != "algorithm" and len(names) == 1
     alone = snapshot.policies[names[0]] if only or is_part else None
     converter = Converter(with_successor(run), alone, acting=bool(only))
     _require_portable(converter)
-    try:
-        resolved = resolve_all(run, names, needs_of(run, converter))
-    except NeedsError as error:
-        rehearsed = rehearse(converter.run, names, error)
-        if rehearsed:
-            _Planner(rehearsed, converter).rehearse()
-        raise
-    return _Planner(resolved, replace(converter, run=resolved[0].facts.run)).plan()
+    if needs := all_needs(run, converter, resolved, missing):
+        if resolved:
+            _Planner(resolved, converter).rehearse()
+        raise needs
+    return _Planner(resolved, converter).plan()
 
 
 def _require_same_network(run: Run) -> None:
@@ -175,7 +179,6 @@ class _Planner:
 
     def plan(self) -> MigrationPlan:
         for resolved in self.resolved:
-            self._require_functions(resolved)
             if not (self.converter.acting or self.env.is_named_by_user):
                 env_fit.require_fitting_env(resolved.facts, self.env)
         api, reason, planned = self._choose()
@@ -213,13 +216,6 @@ class _Planner:
     @property
     def _binds_env(self) -> bool:
         return self.env.factory is not None and not self.converter.acting
-
-    def _require_functions(self, resolved: Resolved) -> None:
-        """A connector of the user's own comes back only by the function that makes it."""
-        for obstacle in resolved.obstacles:
-            key = obstacle.key if isinstance(obstacle, NeedsCodeError) else None
-            if key and self.survey.settings.get(key) is None:
-                raise obstacle
 
     def _choose(self) -> tuple[Api, str, list[PolicyPlan]]:
         """The new API wherever it is exact, else the old."""

@@ -62,8 +62,7 @@ def require_known_steps(facts: Facts) -> None:
 
 def _made_by_a_function(side: str, steps: list[str], key: str) -> NeedsCodeError:
     return NeedsCodeError(
-        f"{side} went through {', '.join(steps)}, set up by a function that is not revived. "
-        f"Give yours with --set {key}=MODULE:NAME.",
+        f"{side} went through {', '.join(steps)}, set up by a function that is not revived.",
         key,
     )
 

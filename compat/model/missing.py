@@ -5,12 +5,10 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from compat.model.errors import MissingFactsError, MissingOptionsError, Need, NeedsError
+from compat.model.errors import MissingFactsError, Need
 from compat.model.run import Run
 from compat.reading import Policy, networks
 from compat.releases.algorithms import Family
-
-ALGORITHM = Need("the algorithm to train on with", ("--algorithm NAME",))
 
 
 def _template(run: Run, policy: Policy, *, is_filled: bool = False) -> dict[str, Any]:
@@ -45,29 +43,23 @@ def _shown(policy: Policy) -> str:
     )
 
 
-def missing_facts(
-    run: Run, spaceless: list[Policy], why_no_env: str, more: tuple[Need, ...] = ()
-) -> NeedsError:
-    """The error for policies without spaces, and for whatever `more` the caller needs."""
-    if not spaceless and ALGORITHM not in more:
-        return MissingOptionsError(run.snapshot.path, more)
-    needs, evidence = list(more), []
-    if spaceless:
-        names = ", ".join(repr(policy.id) for policy in spaceless)
-        what = f"the spaces of {names} ({why_no_env})"
-        needs.append(Need(what, ("--spaces FILE", "--env ID", "--env MODULE:FACTORY")))
-        files = {policy.id: _template(run, policy) for policy in spaceless}
-        template = {"policies": files} if len(run.snapshot.policies) > 1 else files[spaceless[0].id]
-        evidence = [
-            *map(_shown, spaceless),
-            f"A spaces file to fill in: {json.dumps(template)}",
+def missing_spaces(run: Run, spaceless: list[Policy], why_no_env: str) -> MissingFactsError:
+    """The error for policies whose spaces neither the files nor an env gave."""
+    names = ", ".join(repr(policy.id) for policy in spaceless)
+    what = f"the spaces of {names} ({why_no_env})"
+    need = Need(what, ("--spaces FILE", "--env ID", "--env MODULE:FACTORY"))
+    files = {policy.id: _template(run, policy) for policy in spaceless}
+    template = {"policies": files} if len(run.snapshot.policies) > 1 else files[spaceless[0].id]
+    evidence = [*map(_shown, spaceless), f"A spaces file to fill in: {json.dumps(template)}"]
+    if run.family not in (Family.Q_LEARNING, Family.PLAIN_Q, Family.DETERMINISTIC_ACTOR):
+        evidence.append(
             'For a Box of actions, put {"type": "Box", "shape": [N], "low": LOW, "high": HIGH}. '
-            "N is half the outputs, or all of them for DDPG, TD3, ES and ARS.",
-        ]
+            "N is half the outputs, or all of them for ES and ARS."
+        )
     if run.config is None:
         evidence.append(
             "It holds no config. If you have the run's params.json, give it with --config: it may "
             "name the env, and it settles the activation, which weights do not show."
         )
     likely = {it.id: _template(run, it, is_filled=True) for it in spaceless}
-    return MissingFactsError(run.snapshot.path, needs, "\n".join(evidence), likely)
+    return MissingFactsError(run.snapshot.path, [need], "\n".join(evidence), likely)

@@ -25,7 +25,7 @@ from compat.model.errors import (
 from compat.model.facts import Facts
 from compat.model.hints import Hints
 from compat.model.layering import policies_in
-from compat.model.missing import missing_facts
+from compat.model.missing import missing_spaces
 from compat.model.network import Network
 from compat.model.policy_model import ActionPart, Inputs, Leaf, Normalization, PolicyModel
 from compat.model.run import Api, Run
@@ -158,18 +158,18 @@ def rehearse(run: Run, policy_ids: Sequence[str], error: NeedsError) -> list[Res
         return []
 
 
-def resolve_all(run: Run, policy_ids: Sequence[str], more: tuple[Need, ...] = ()) -> list[Resolved]:
-    """These policies. If a fact is absent, or the caller needs `more`, one error lists it all."""
+def resolve_all(run: Run, policy_ids: Sequence[str]) -> list[Resolved]:
+    """These policies. If facts are absent, one error lists them all."""
     require_usable(run, policy_ids)
     run.hints.import_modules()
     snapshot = run.snapshot
     try:
-        return _resolve_all(run, policy_ids, more)
+        return _resolve_all(run, policy_ids)
     except ForeignConfigError:
         if run.hints.config is None:
             raise
         again = _resolve_all(
-            run.with_snapshot(config_fit.without_files_beside(snapshot)), policy_ids, more
+            run.with_snapshot(config_fit.without_files_beside(snapshot)), policy_ids
         )
         if any(any(architecture.mismatches(it.facts)) for it in again):
             raise  # The given config is not a whole one.
@@ -179,7 +179,7 @@ def resolve_all(run: Run, policy_ids: Sequence[str], more: tuple[Need, ...] = ()
     return again
 
 
-def _resolve_all(run: Run, policy_ids: Sequence[str], more: tuple[Need, ...]) -> list[Resolved]:
+def _resolve_all(run: Run, policy_ids: Sequence[str]) -> list[Resolved]:
     policies, env = [run.snapshot.policies[name] for name in policy_ids], Environment(run)
     if config_fit.lies_beside(run.snapshot):
         config_fit.require_same_run(run.as_saved)
@@ -187,10 +187,9 @@ def _resolve_all(run: Run, policy_ids: Sequence[str], more: tuple[Need, ...]) ->
     given = agreed_spaces(run.snapshot, run.hints.spaces, only)
     pairs = {it.id: given.get(it.id) or _spaces(run, it, env) for it in policies}
     spaceless = [it for it in policies if pairs[it.id] is None]
-    if spaceless or more:
-        why = env.seen.why_not if spaceless else ""
-        why = why or "it is not known which of the env's agents used it"
-        raise missing_facts(run, spaceless, why, more)
+    if spaceless:
+        why = env.seen.why_not or "it is not known which of the env's agents used it"
+        raise missing_spaces(run, spaceless, why)
     resolved = []
     for policy in policies:
         facts = Facts(run, policy, run.settings_of(policy), *pairs[policy.id] or ())

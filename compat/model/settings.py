@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from compat.configs.expressions import brief, same
@@ -69,8 +69,11 @@ class Settings(Mapping[str, Any]):
 
     def decide(self, name: str, fallback: Any = None) -> Any:
         """The value, noted as one that the policy's actions depend on."""
-        self.decisive[name] = self.fact(name, fallback)
-        return self.decisive[name].value
+        fact = self.fact(name, fallback)
+        if fact.origin is Origin.USER and fact.replaced is None:
+            fact = self._facts[name] = replace(fact, replaced=Fact(name, fallback, Origin.DEFAULT))
+        self.decisive[name] = fact
+        return fact.value
 
     def changed_by_user(self) -> list[Fact]:
         """The user's values, less those that were in force anyway."""

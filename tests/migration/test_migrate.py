@@ -16,8 +16,7 @@ import compat
 from compat.errors import InputError, RefusedError
 from compat.fixtures import Fixture
 from compat.fixtures.guests import work_folder
-from compat.migration import Report
-from compat.model import sources
+from compat.migration import Report, installed
 from compat.stacks import build, current_stack
 from rllib_compat_guest.runtime import stop_algorithm
 
@@ -162,7 +161,7 @@ class OldCartPole:
 
 def test_a_checkpoint_with_no_config_and_no_spaces_asks_for_flags(unpacked, tmp_path):
     bare = shutil.copytree(unpacked("0.8.7/ppo-frozenlake"), tmp_path / "a" / "b" / "c")
-    with pytest.raises(InputError, match="--env ID or --spaces FILE"):
+    with pytest.raises(InputError, match=r"(?s)--algorithm NAME.*--spaces FILE or --env ID"):
         compat.migrate(bare, tmp_path / "new")
     report = compat.migrate(bare, tmp_path / "new", algorithm="PPO", env="FrozenLake-v1")
     assert any("activation is tanh" in line for line in report.assumed)
@@ -222,7 +221,7 @@ def test_a_kill_leaves_only_whole_checkpoints(unpacked, tmp_path):
 
 
 def test_an_unsupported_ray_is_named_plainly(unpacked, tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "OLDEST_RAY", "99.0")
+    monkeypatch.setattr(installed, "OLDEST_RAY", "99.0")
     with pytest.raises(RefusedError, match=r"needs Ray 99\.0 or later, and this environment has"):
         compat.migrate(unpacked("2.4.0/ppo-cartpole"), tmp_path / "new")
 

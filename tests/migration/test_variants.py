@@ -9,6 +9,7 @@ import tree
 import compat
 from compat.errors import RefusedError
 from compat.fixtures import find_fixtures
+from compat.policy.replay import disagreements
 from rllib_compat_guest import probe
 
 pytestmark = pytest.mark.usefixtures("local_ray")
@@ -23,9 +24,11 @@ def test_there_are_variants_of_both_frameworks_and_both_apis():
     assert kinds == {("torch", "old"), ("torch", "new"), ("tf", "old"), ("tf2", "old")}
 
 
-def test_a_network_whose_torch_twin_has_the_same_shapes_but_computes_otherwise_is_refused():
+def test_a_network_whose_torch_twin_has_the_same_shapes_but_computes_otherwise_only_acts(tmp_path):
     with pytest.raises(RefusedError, match="activates the last of its post_fcnet_hiddens"):
-        compat.load_policy(INEXACT)
+        compat.migrate(INEXACT, tmp_path / "new")
+    recorded = probe.load(INEXACT / "probe.npz")["default_policy"]
+    assert disagreements(compat.load_policy(INEXACT), recorded) == []
 
 
 @pytest.mark.parametrize("fixture", FIXTURES, ids=lambda it: f"{it.stack}-{it.scenario}")
