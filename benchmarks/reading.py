@@ -28,6 +28,8 @@ from rllib_compat_guest.runtime import private_environment
 ROOT = Path(__file__).resolve().parent.parent
 INSPECT = [sys.executable, "-m", "compat", "inspect"]
 SPEED_GOAL, MEMORY_GOAL, GROWTH_GOAL = 15, 1.5, 1.5
+#: The advice resolves the same facts as `load_policy`, so it has the goal of a first action.
+ADVICE_GOAL = 7
 MB = 10**6
 
 #: Neither loader builds an Algorithm or starts a cluster.
@@ -84,14 +86,22 @@ def speed(scratch: Path, repeats: int) -> Iterator[Row]:
     for scenario, (module, loader, part) in LOADERS.items():
         checkpoint = unpack(scenario, scratch / scenario)
         load = f"import sys; from {module} import {loader}; {loader}.from_checkpoint(sys.argv[1])"
-        commands = [*INSPECT, str(checkpoint)], [sys.executable, "-c", load, str(checkpoint / part)]
-        rounds = [[run(it, scratch).seconds for it in commands] for _ in range(repeats + 1)]
-        ours, rays = map(statistics.median, zip(*rounds[1:], strict=True))
-        baseline, ratio = f"{rays:.2f} s, `{loader}.from_checkpoint`", rays / ours
-        goal = f"at least {SPEED_GOAL}"
-        yield Row(
-            f"`inspect`, {scenario}", f"{ours:.2f} s", baseline, ratio, goal, ratio >= SPEED_GOAL
+        commands = (
+            [*INSPECT, str(checkpoint), "--no-advice"],
+            [*INSPECT, str(checkpoint)],
+            [sys.executable, "-c", load, str(checkpoint / part)],
         )
+        rounds = [[run(it, scratch).seconds for it in commands] for _ in range(repeats + 1)]
+        plain, advised, rays = map(statistics.median, zip(*rounds[1:], strict=True))
+        baseline = f"{rays:.2f} s, `{loader}.from_checkpoint`"
+        for what, ours, goal in (
+            ("`inspect --no-advice`", plain, SPEED_GOAL),
+            ("`inspect`", advised, ADVICE_GOAL),
+        ):
+            figure, ratio = f"{ours:.2f} s", rays / ours
+            yield Row(
+                f"{what}, {scenario}", figure, baseline, ratio, f"at least {goal}", ratio >= goal
+            )
 
 
 def tensors(size: int) -> dict[str, Any]:

@@ -65,11 +65,12 @@ def _application(arguments: Sequence[str]) -> typer.Typer:
 
 
 def _inspect_at_once(arguments: Sequence[str]) -> None:
-    """Run `inspect PATH... [--json]` and exit. Typer's parser would add half again to its time."""
-    paths = [word for word in arguments[1:] if word != "--json"]
+    """Run `inspect PATH...` with its flags, and exit. Typer's parser would add to its time."""
+    paths = [word for word in arguments[1:] if word not in ("--json", "--no-advice")]
     if arguments[:1] == ["inspect"] and paths and not any(it.startswith("-") for it in paths):
         try:
-            import_module("compat.cli.inspect").run(paths, "--json" in arguments)
+            flags = "--json" in arguments, "--no-advice" not in arguments
+            import_module("compat.cli.inspect").run(paths, *flags)
         except typer.Exit as ending:
             sys.exit(ending.exit_code)
         except (KeyboardInterrupt, BrokenPipeError):

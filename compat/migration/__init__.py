@@ -5,7 +5,20 @@
 `verification` reload it. Ray and torch are imported only once there is something to build.
 """
 
-from compat.migration.batch import Batch, migrate
-from compat.migration.report import Report
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from compat.migration.batch import Batch, migrate
+    from compat.migration.report import Report
 
 __all__ = ["Batch", "Report", "migrate"]
+
+_HOMES = {"Batch": "batch", "Report": "report", "migrate": "batch"}
+
+
+def __getattr__(name: str) -> Any:
+    """Each is imported on first use, since `inspect` needs only the plan."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -153,9 +153,8 @@ def test_a_checkpoint_that_lacks_any_state_or_argument_file_is_not_clear(unpacke
 @needs_current
 def test_a_call_into_the_standard_library_is_not_clear(control):
     needs = replace(control.needs, references=(Ref("builtins", "eval"),))
-    assert (
-        "builtins.eval" in causes(replace(control, needs=needs), certain=False)["standard library"]
-    )
+    doubts = causes(replace(control, needs=needs), certain=False)
+    assert "builtins.eval" in doubts["standard library"]
 
 
 def test_the_prediction_follows_the_installed_sources(control, tmp_path):
