@@ -75,10 +75,11 @@ def _problem_on_samples(content: bytes, space: Space[Any]) -> str | None:
 def _samples(space: Space[Any], count: int, random: np.random.Generator) -> np.ndarray:
     """A Box's lie near zero, since its own samples can be large enough to overflow any network."""
     shape = (count, *(space.shape or ()))
+    numbers: np.ndarray
     if isinstance(space, spaces.Box):
         numbers = np.clip(random.normal(size=shape), space.low, space.high)
     elif isinstance(space, spaces.Discrete):
-        numbers = space.start + random.integers(space.n, size=shape)
+        numbers = int(space.start) + random.integers(int(space.n), size=shape)
     elif isinstance(space, spaces.MultiDiscrete):
         numbers = space.start + random.integers(space.nvec, size=shape)
     else:

@@ -59,6 +59,7 @@ _RULES = (
     (DAMAGED_FILE, r"^EOFError|pickle data was truncated|invalid load key|PytorchStreamReader"),
     ("algorithm removed", rf"Unknown trainable: (?i:{_REMOVED})$"),
     ("algorithm removed", rf"No module named 'ray\.rllib\.algorithms\.({_REMOVED})'"),
+    ("algorithm removed", r"has been deprecated\. Use `rllib_contrib/"),
     ("loader broken", r"'NoneType' object has no attribute 'sync_weights'"),
     ("format dropped", r"Cannot restore a v0|checkpoint version|module_state\.p"),
     ("format dropped", r"^KeyError: 'config'$"),  # from the one file of Ray 2.0 and before

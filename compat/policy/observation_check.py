@@ -71,11 +71,13 @@ def _row_count(batch: Any) -> int:
     """The length of the first leaf. The others are then held to it."""
     while isinstance(batch, Mapping | tuple) and batch:
         batch = next(iter(batch.values() if isinstance(batch, Mapping) else batch))
-    if not np.iterable(batch):
-        raise ValueError("it has no batch axis")
-    if len(batch) == 0:
+    try:
+        count = len(batch)
+    except TypeError:
+        raise ValueError("it has no batch axis") from None
+    if count == 0:
         raise ValueError("it is empty")
-    return len(batch)
+    return count
 
 
 def _stacked(observations: Any, space: gym.Space[Any]) -> Any:

@@ -70,7 +70,7 @@ def space_from_json(entry: Mapping[str, Any]) -> Space[Any]:
             low, high = (np.full(shape, np.array(entry[end], dtype)) for end in ("low", "high"))
             return spaces.Box(low, high, shape, dtype.type)
         case "Discrete":
-            discrete = spaces.Discrete(entry["n"], start=entry["start"])
+            discrete: Space[Any] = spaces.Discrete(entry["n"], start=entry["start"])
             discrete.dtype = np.dtype(entry["dtype"])  # Older Gymnasiums take no such argument.
             return discrete
         case "MultiDiscrete":
@@ -95,7 +95,7 @@ def part_from_json(entry: Mapping[str, Any], action_space: Space[Any]) -> Action
         name: tuple(value) if isinstance(value, list) else value
         for name, value in entry["distribution"].items()
     }
-    distribution = _DISTRIBUTIONS[fields.pop("type")](**fields)
+    distribution = _DISTRIBUTIONS[str(fields.pop("type"))](**fields)
     place, steps = tuple(entry["place"]), tuple(OutputStep[it.upper()] for it in entry["steps"])
     return ActionPart(place, leaf_at(action_space, place), distribution, steps)
 

@@ -42,7 +42,7 @@ def greedy_choices(graph: Graph, parts: Sequence[ActionPart], dist_inputs: str) 
 def add_action_outputs(graph: Graph, parts: Sequence[ActionPart], choices: Sequence[str]) -> None:
     """Pass each choice through its output steps, and make it an output in its space's form."""
     for part, choice in zip(parts, choices, strict=True):
-        shape, dtype = part.space.shape or (), part.space.dtype
+        shape, dtype = part.space.shape or (), np.dtype(part.space.dtype)
         action = _stepped(graph, part, choice)
         if len(shape) != 1:
             action = graph.reshape(action, shape)
@@ -87,7 +87,8 @@ def _stepped(graph: Graph, part: ActionPart, action: str) -> str:
     if not part.steps:
         return action
     dtype = np.float32 if part.space.dtype == np.float32 else np.float64
-    low, high = (np.ravel(bound).astype(dtype) for bound in _bounds(part))
+    bounds: list[np.ndarray] = [np.ravel(bound).astype(dtype) for bound in _bounds(part)]
+    low, high = bounds
     for index, step in enumerate(part.steps):
         if step is OutputStep.UNSQUASH:
             # As in Ray, a choice stays float32 until it meets the bounds. Wide ones show that.
@@ -107,7 +108,7 @@ def _stepped(graph: Graph, part: ActionPart, action: str) -> str:
 def _bounds(part: ActionPart) -> tuple[np.ndarray, np.ndarray]:
     space = part.space
     if isinstance(space, spaces.Discrete):
-        return np.asarray(space.start), np.asarray(space.start + space.n - 1)
+        return np.asarray(space.start), np.asarray(int(space.start) + int(space.n) - 1)
     if isinstance(space, spaces.MultiDiscrete):
         return space.start, space.start + space.nvec - 1
     assert isinstance(space, spaces.Box), f"{space} has no bounds for an output step"

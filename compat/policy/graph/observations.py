@@ -17,7 +17,7 @@ from compat.policy.onnx_format import Graph
 def observation_row(graph: Graph, space: Space[Any], inputs: Inputs) -> str:
     """Declare an input for each leaf of the space, and return them coded, joined and filtered."""
     for place, part in leaves(space):
-        graph.input(tensor_name("obs", place), part.dtype, part.shape or ())
+        graph.input(tensor_name("obs", place), np.dtype(part.dtype), part.shape or ())
     if inputs.normalization is None:
         return graph.concat([_columns(graph, leaf, np.float32) for leaf in inputs.leaves])
     row = graph.concat([_columns(graph, leaf, np.float64) for leaf in inputs.leaves])
