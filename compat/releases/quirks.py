@@ -33,6 +33,7 @@ class Quirk(enum.Enum):
     HARD_LSTM_GATES = Span("TensorFlow's LSTM is that of compat.v1, with hard gates", until="0.8.7")
     MAYBE_TENSORFLOW_1 = Span("It runs on TensorFlow 1, whose LSTM has other gates", until="2.0")
     SOFTMAX_OVER_BATCH = Span("torch's dueling atoms are normalized over the batch", until="1.5")
+    PLAIN_SOFTMAX_OVER_BATCH = Span("So are torch's atoms without dueling", until="1.0")
     DUELING_CENTRES_ATOMS = Span("An RLModule's dueling mean is over the atoms", since="2.41")
     WIDE_LOG_STD = Span("SAC's log deviations reach down to -20, not -5", until="1.4")
     SAC_SHARES_ONE_MODEL = Span("SAC's actor and critics are stacks on one model", until="1.3")

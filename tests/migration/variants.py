@@ -233,14 +233,15 @@ def _silence_noisy_layers(algorithm, api):
         networks = [algorithm.learner_group._learner.module["default_policy"]]
         networks.append(algorithm.env_runner.module)
     else:
-        networks = [algorithm.get_policy().model]
-    for network in networks:
+        policy = algorithm.get_policy()
+        networks = [getattr(policy, it, None) for it in ("model", "target_model", "target_q_model")]
+    for network in filter(None, networks):
         if hasattr(network, "named_parameters"):
             for name, parameter in network.named_parameters():
                 if "sigma" in name:
                     parameter.data.zero_()
             continue
-        session = algorithm.get_policy().get_session()
+        session = policy.get_session()
         for sigma in [it for it in network.variables() if "sigma" in it.name]:
             zeros = np.zeros(sigma.shape, np.float32)
             if session:

@@ -53,6 +53,11 @@ def _distribution(facts: Facts, space: gym.Space[Any]) -> Distribution:
     size = int(np.prod(space.shape))
     if np.dtype(space.dtype).name.startswith("int") and facts.has(Quirk.CHOOSES_INTEGERS):
         return Categorical((int(space.high.max()) - int(space.low.min()) + 1,) * size)
+    if np.dtype(space.dtype).kind != "f":
+        cause = f"Ray {facts.run.ray} gave the env fractions, not the integers of {space}."
+        if facts.has(Quirk.CHOOSES_INTEGERS):  # These are unsigned, and today's Ray does the same.
+            raise NeedsCodeError(cause)
+        raise RefusedError(f"{cause} To get the same, give a Box of float32 with --spaces.")
     is_whole = isinstance(facts.action_space, spaces.Box)  # ES gave a nested Box a Gaussian.
     if facts.family in (Family.DETERMINISTIC_ACTOR, Family.EVOLUTION) and is_whole:
         return Deterministic(size)

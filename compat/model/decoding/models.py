@@ -21,7 +21,7 @@ from compat.model.decoding.stacks import (
     note_noisy_layers,
 )
 from compat.model.decoding.swish import with_learned_swish
-from compat.model.errors import MisfitError, NeedsCodeError
+from compat.model.errors import MisfitError, NeedsCodeError, UnsavedWeightsError
 from compat.model.facts import Facts
 from compat.model.network import (
     Activation,
@@ -108,11 +108,17 @@ def _q_network(model: Model) -> Network:
         dense_stack(tensors, Activation.RELU, Activation.LINEAR, epsilon=norm_epsilon(facts))
         for tensors in map(model.layers, ("advantage_module", "value_module"))
     )
+    if facts.settings.get("noisy") and not advantage:
+        raise UnsavedWeightsError(
+            f"Ray {facts.run.ray} left torch's noisy layers out of its checkpoints, so not even "
+            "that release can restore this policy."
+        )
     note_noisy_layers(facts)
     is_dueling = bool(value) if advantage else facts.settings.decide("dueling", True)
     outputs = (widths(model.layers("advantage_module")) or [facts.action_count])[-1]
     atoms = decode_atoms(facts, outputs, "")
-    if atoms and is_dueling and not facts.is_tensorflow and facts.has(Quirk.SOFTMAX_OVER_BATCH):
+    over_batch = Quirk.SOFTMAX_OVER_BATCH if is_dueling else Quirk.PLAIN_SOFTMAX_OVER_BATCH
+    if atoms and not facts.is_tensorflow and facts.has(over_batch):
         facts.doubts.append(
             "The softmax is over the atoms, as was meant. That release took it over the batch, so "
             "with one env it always chose the first action."
