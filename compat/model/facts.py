@@ -10,7 +10,7 @@ import gymnasium as gym
 
 from compat.model.decoding.names import named_tensors
 from compat.model.run import Api, Run
-from compat.model.settings import Settings
+from compat.model.settings import Origin, Settings
 from compat.model.tensors import Tensor, Tensors, layers
 from compat.reading import Policy
 from compat.releases.algorithms import Family
@@ -40,7 +40,16 @@ class Facts:
     @property
     def is_tensorflow(self) -> bool:
         """Whether the weights were saved in TensorFlow's layout."""
+        if self.policy.layout == "flat":
+            return self.flat_vector_framework != "torch"
         return self.policy.layout == "listed" or self.policy.framework in ("tf", "tf2")
+
+    @property
+    def flat_vector_framework(self) -> str:
+        """Only a config tells which framework saved the one vector of ES or ARS."""
+        if self.policy.framework and self.settings.fact("framework").origin is Origin.DEFAULT:
+            return self.policy.framework  # The first releases had `use_pytorch` instead.
+        return str(self.settings.decide("framework"))
 
     @property
     def action_count(self) -> int:

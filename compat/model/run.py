@@ -202,7 +202,9 @@ class Run:
     @cached_property
     def _defaults(self) -> dict[str, Any]:
         if self.algorithm and FAMILIES.get(self.algorithm) is Family.EVOLUTION:
-            return self._folded(stated(evolution_defaults(self.algorithm, self.ray)))
+            own = stated(evolution_defaults(self.algorithm, self.ray))
+            del own["observation_filter"]  # They always save theirs, so the checkpoint tells.
+            return self._folded(own)
         defaults = dict(releases.settings_of(self.release.listed, self._defaults_owner))
         if self.release.has(Quirk.UNSQUASHES_IN_WRAPPER):  # whichever listed release is nearest
             having = [

@@ -152,7 +152,9 @@ VARIANTS = {
     "image-denser": _variant(
         "PPO", "image", model={**_CONV, "post_fcnet_hiddens": [4, 4], **_SHARED}
     ),
-    "image-gaps": _variant("PPO", "image", model={"conv_filters": [[3, [2, 2], 5], [4, [2, 2], 1]]}),
+    "image-gaps": _variant(
+        "PPO", "image", model={"conv_filters": [[3, [2, 2], 5], [4, [2, 2], 1]]}
+    ),
     "image-dense-lstm": _variant(
         "PPO", "image", model={**_WIDE_CONV, **_LSTM, **_SHARED, "post_fcnet_hiddens": [4]}
     ),

@@ -39,7 +39,7 @@ def split(vector: Tensor, facts: Facts) -> Tensors:
     shape = tuple(facts.observation_space.shape or ())
     is_image = len(shape) == 3
     policy, critic = _image_shapes(facts, shape) if is_image else _dense_shapes(facts)
-    framework = facts.policy.framework or facts.settings.decide("framework")
+    framework = facts.flat_vector_framework
     if framework == "torch":
         shapes = _torch_shapes(policy, critic, is_shared=_is_shared(facts))
     else:
