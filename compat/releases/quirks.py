@@ -41,6 +41,7 @@ class Quirk(enum.Enum):
     UNSQUASHES_IN_WRAPPER = Span("The sampler clips, and then a wrapper unsquashes", until="1.5")
     RUNNER_NEVER_SCALES = Span("The new API's runner neither unsquashes nor clips", until="2.10")
     CHOOSES_INTEGERS = Span("A Box of integers is chosen from, not Gaussian", since="1.4")
+    MIXES_UP_DICT_ACTIONS = Span("Sorted keys get the parts in the space's order", until="1.12")
     UNSQUASHES_INTEGERS = Span("Unsquashing adds `low` to a Box of integers", since="1.13")
     # Configs.
     ENV_CONFIG_REACHES_MAKE = Span("`env_config` is passed to `gym.make`", since="1.0")

@@ -32,6 +32,8 @@ _HIGHEST_LOG_STD = 2.0
 def decode_actions(facts: Facts) -> tuple[ActionPart, ...]:
     if facts.settings.get("model.custom_action_dist") and facts.api is Api.OLD:
         raise NeedsCodeError("It has an action distribution of its author's own.")
+    if facts.has(Quirk.MIXES_UP_DICT_ACTIONS):
+        _require_unmixed_parts(facts)
     if facts.family is Family.EVOLUTION and not isinstance(facts.action_space, spaces.Box):
         facts.doubts.append(
             "The greedy action is the likeliest one. ES and ARS drew such actions at random, even "
@@ -41,6 +43,21 @@ def decode_actions(facts: Facts) -> tuple[ActionPart, ...]:
         ActionPart(place, space, _distribution(facts, space), output_steps(facts, space))
         for place, space in leaves(facts.action_space, sort=True).items()
     )
+
+
+def _require_unmixed_parts(facts: Facts) -> None:
+    """The mix-up is harmless where the parts that change places have the same distribution."""
+    declared, by_key = (
+        [_distribution(facts, it) for it in leaves(facts.action_space, sort=sort).values()]
+        for sort in (False, True)
+    )
+    if declared != by_key:
+        raise RefusedError(
+            f"The keys of the actions {facts.action_space} are not sorted, so Ray {facts.run.ray} "
+            "gave the env each part under another part's key. Use this policy in that release. If "
+            "the old env built its Dict from a plain dict, gym sorted it: give that order with "
+            "--spaces."
+        )
 
 
 def _distribution(facts: Facts, space: gym.Space[Any]) -> Distribution:

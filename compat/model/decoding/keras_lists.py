@@ -219,7 +219,7 @@ class _Search:
                     yield from self._fitting([_with_towers(free, joined, critic, shared)])
 
     def _branched(self, start: _Layout, section: str, seen: gym.Space[Any]) -> list[_Layout]:
-        """A `ComplexInputNetwork`, up to its output layers. Each part has value layers of its own."""
+        """A `ComplexInputNetwork`, up to its output layers. Each part has its own value layers."""
         if isinstance(seen, gym.spaces.Box) and len(seen.shape) in (1, 3):
             return []
         layouts = [start]

@@ -1,4 +1,4 @@
-"""RLlib's own Swish, which torch networks had at first: x * sigmoid(beta * x), with beta learned."""
+"""The Swish of RLlib's first torch networks: x * sigmoid(beta * x), with beta learned."""
 
 from __future__ import annotations
 
