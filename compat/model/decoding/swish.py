@@ -29,7 +29,7 @@ def _rebuilt(part: Any, by_weight: dict[str, Tensor]) -> Any:
         return dataclasses.replace(part, swish_beta=by_weight.get(part.weight.sources[0]))
     if isinstance(part, tuple):
         return tuple(_rebuilt(item, by_weight) for item in part)
-    if isinstance(part, Tensor | type) or not dataclasses.is_dataclass(part):
+    if not dataclasses.is_dataclass(part) or isinstance(part, Tensor | type):
         return part
     fields = {name: _rebuilt(value, by_weight) for name, value in vars(part).items()}
     return dataclasses.replace(part, **fields)
