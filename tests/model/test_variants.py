@@ -24,6 +24,7 @@ REFUSED = {
     "ray-0.8.7/dqn-noisy-old-torch": "left torch's noisy layers out",
     "ray-0.8.7/notches-old-torch": "gave the env fractions",
     "ray-1.8.0/controls-old-torch": "under another part's key",
+    "ray-2.40.0/offset-new-torch": "without taking off its start",
 }
 SOFTMAX_OVER_BATCH = ["ray-0.8.7/dqn-atoms-old-torch", "ray-0.8.7/dqn-atoms-plain-old-torch"]
 OTHERWISE = {FOLDER / name for name in (*REFUSED, *SOFTMAX_OVER_BATCH)}
