@@ -8,7 +8,7 @@ from __future__ import annotations
 import itertools
 import os
 import shlex
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -56,6 +56,7 @@ class Advice:
     export: Mapping[str, Prospect]
     migrate: Prospect
     names_policy: bool  #: whether a command must say which policy it means
+    given: list[list[str]]  #: the user's own options, each as a flag and its value
 
     def as_json(self, path: str) -> dict[str, Any]:
         """The answers, with commands for the checkpoint at `path`."""
@@ -65,22 +66,34 @@ class Advice:
         policies = [["--policy", name] for name in exported if self.names_policy]
         file, folder = _free_name(path, "agent", ".onnx"), _free_name(path, "migrated", "")
         return {
-            "act": act.as_json(_call(path, actors[:1] if self.names_policy else [], act)),
-            "export": export.as_json(_command("export", source, file, policies + export.options)),
+            "act": act.as_json(
+                _call(path, actors[:1] if self.names_policy else [], self.given + act.options)
+            ),
+            "export": export.as_json(
+                _command("export", source, file, policies + self.given + export.options)
+            ),
             "migrate": self.migrate.as_json(
-                _command("migrate", source, folder, self.migrate.options)
+                _command("migrate", source, folder, self.given + self.migrate.options)
             ),
         }
 
 
-def advise(opened: Opened) -> Advice:
-    """Try each step as far as it goes with no option, no Ray and none of the user's code."""
-    run, snapshot = Run(opened, Hints(), is_inspected=True), opened.snapshot
+def advise(opened: Opened, hints: Hints) -> Advice:
+    """Try each step as far as it goes without building anything."""
+    run, snapshot = Run(opened, hints, is_inspected=True), opened.snapshot
     act, export = {}, {}
     for name in snapshot.policies:
         act[name], export[name] = _of_policy(run, name)
     names_policy = len(snapshot.policies) > 1 or bool(snapshot.missing_policies)
-    return Advice(act, export, _in_ray(lambda: plan_run(run), "Migration"), names_policy)
+    migrate = _in_ray(lambda: plan_run(run), "Migration")
+    return Advice(act, export, migrate, names_policy, list(_as_options(hints)))
+
+
+def _as_options(hints: Hints) -> Iterator[list[str]]:
+    for name, value in hints.as_json().items():
+        if isinstance(value, dict):
+            value = [f"{key}={target}" for key, target in value.items()]
+        yield from ([f"--{name}", it] for it in ([value] if isinstance(value, str) else value))
 
 
 def _of_policy(run: Run, name: str) -> tuple[Prospect, Prospect]:
@@ -133,17 +146,17 @@ def _command(verb: str, path: str, out: str, options: Iterable[list[str]]) -> st
     return shlex.join(["rllib-compat", verb, path, "-o", out, *itertools.chain(*options)])
 
 
-def _call(path: str, policies: list[str], prospect: Prospect) -> str:
+def _call(path: str, policies: list[str], options: Iterable[list[str]]) -> str:
     """The same options as a line of Python."""
     keywords: dict[str, Any] = {}
-    for flag, value in prospect.options:
+    for flag, value in options:
         if flag in _LISTS:
             keywords.setdefault(_LISTS[flag], []).append(value)
         elif flag == "--set":
             key, _, target = value.rpartition("=")
             keywords.setdefault("replacements", {})[key] = target
         else:
-            keywords[flag.removeprefix("--")] = value
+            keywords[flag.removeprefix("--").replace("-", "_")] = value
     arguments = [*map(repr, [path, *policies]), *(f"{k}={it!r}" for k, it in keywords.items())]
     return f"compat.load_policy({', '.join(arguments)})"
 

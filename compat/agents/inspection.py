@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from compat.errors import InputError
@@ -19,9 +19,14 @@ EXPORTED = "exported"
 _PROGRESS = ("path", "config_source", "progress", "timestep", "step", "count", "mean", "variance")
 
 
-def entries(paths: Iterable[str], installed: Installed, *, with_advice: bool) -> Iterator[Entry]:
-    """An entry for each checkpoint and each exported file."""
-    complete = _Adviser().complete if with_advice else _without_advice
+def entries(
+    paths: Iterable[str], installed: Installed, given: Mapping[str, Any] | None
+) -> Iterator[Entry]:
+    """An entry for each checkpoint and each exported file.
+
+    `given` has the options of `migrate` that the advice is to go by. None leaves the advice out.
+    """
+    complete = _without_advice if given is None else _Adviser(given).complete
     for path in paths:
         if is_exported(path):
             yield _of_exported(path)
@@ -49,7 +54,11 @@ def _without_advice(entry: Entry, snapshot: Snapshot) -> Entry:
 class _Adviser:
     """It keeps its last advice, since a trial's checkpoints differ only in their progress."""
 
-    def __init__(self) -> None:
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        from compat.model.hints import Hints
+
+        self._hints = Hints.of(**given)
+        self._hints.import_modules()
         self._last: tuple[Any, Advice] | None = None
 
     def complete(self, entry: Entry, snapshot: Snapshot) -> Entry:
@@ -62,13 +71,13 @@ class _Adviser:
         job = sources.latest_job(folder or os.curdir)
         if archive and job.is_fixture:  # Its probe and its manifest count too.
             with sources.opened(job) as opened:
-                advice = advise(opened).as_json(job.path)
+                advice = advise(opened, self._hints).as_json(job.path)
         else:
             configs = [snapshot.config, *(it.config for it in snapshot.policies.values())]
             configs += snapshot.other_configs.values()
             essence = [os.path.dirname(snapshot.path), _without_progress(entry), configs]
             if not (self._last and same(self._last[0], essence)):
-                self._last = essence, advise(sources.Opened(snapshot))
+                self._last = essence, advise(sources.Opened(snapshot), self._hints)
             advice = self._last[1].as_json(snapshot.path)
             self._last = self._last if _is_clean(advice, snapshot.path) else None
         if advice["migrate"]["possible"]:

@@ -37,15 +37,35 @@ def run(
     advice: Annotated[
         bool, typer.Option(help="Say whether it can act, be exported and be migrated, and how.")
     ] = True,
+    algorithm: options.Algorithm = None,
+    env: options.Env = None,
+    spaces: options.Spaces = None,
+    config: options.Config = None,
+    imports: options.Imports = None,
+    replacements: options.Replacements = None,
+    drop: options.Drops = None,
+    dict_order: options.DictOrder = None,
+    from_ray: options.FromRay = None,
 ) -> None:
     """Show what is in each checkpoint, and what you can do with it. Nothing in it is run."""
     from compat.agents import inspection
     from compat.reading import Installed
 
+    given = {
+        "algorithm": algorithm,
+        "env": env,
+        "spaces": spaces,
+        "config": config,
+        "imports": imports,
+        "replacements": options.parse_replacements(replacements),
+        "drop": drop,
+        "dict_order": dict_order,
+        "from_ray": from_ray,
+    }
     installed = Installed()
     entries: list[Entry] = []
     shown: list[str] = []
-    for entry in inspection.entries(paths, installed, with_advice=advice):
+    for entry in inspection.entries(paths, installed, given if advice else None):
         entries.append(entry)
         if entry["error"]:
             sys.stdout.flush()

@@ -19,7 +19,7 @@ def _template(run: Run, policy: Policy, *, is_filled: bool = False) -> dict[str,
     if sizes and networks.has_convolutions(policy):
         shape = [height, width, sizes[0][0]]
     outputs = sizes[-1][1] if sizes else count
-    actions = {"type": "Discrete", "n": outputs}
+    actions: dict[str, Any] = {"type": "Discrete", "n": outputs}
     if run.family is Family.DETERMINISTIC_ACTOR:
         low, high = (-1, 1) if is_filled else ("LOW", "HIGH")
         actions = {"type": "Box", "shape": [outputs], "low": low, "high": high}

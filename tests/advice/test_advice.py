@@ -85,6 +85,15 @@ def test_a_registered_model_is_asked_for(capsys):
     assert "--set model.custom_model=MODULE:NAME" in command and "--spaces FILE" in command
 
 
+def test_the_advice_goes_by_the_options_and_repeats_them(capsys):
+    path = unpacked("0.8.7/a3c-valves")
+    options = "--env", "rllib_compat_guest.environments:Valves", "--from-ray", "0.8.7"
+    (entry,) = json.loads(run(capsys, "inspect", path, *options, "--json")[1])["checkpoints"]
+    act, migrate = entry["advice"]["act"], entry["advice"]["migrate"]
+    assert act["needs"] == [] and eval(act["command"]).action_space.shape == (2,)
+    assert all(it in migrate["command"] for it in (*options, "--algorithm PPO"))
+
+
 def test_the_commands_name_outputs_that_can_be_written(capsys, monkeypatch):
     path = unpacked("2.9.3/ppo-cartpole")
     Path("migrated").mkdir()

@@ -59,7 +59,9 @@ def test_a_release_that_the_files_rule_out_is_refused(undated, capsys):
     assert "--from-ray is 2.4" in cell["error"] and "--from-ray 2.4" in cell["command"]
 
 
-@pytest.mark.parametrize("name", ["check", "convert-config", "export", "migrate", "record"])
+@pytest.mark.parametrize(
+    "name", ["check", "convert-config", "export", "inspect", "migrate", "record"]
+)
 def test_each_command_takes_it(name, capsys):
     assert status_of(name, "--help") == 0
     assert "--from-ray" in capsys.readouterr().out
