@@ -93,6 +93,12 @@ def advice(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+def sweep(session: nox.Session) -> None:
+    """Hold random agents to their own releases. Takes --seed S, --agents N, --stack V, -o DIR."""
+    python(session, "-m", "compat.sweep", *session.posargs)
+
+
+@nox.session(default=False)
 def cluster(session: nox.Session) -> None:
     """Run check and migrate on a two-node cluster and an S3 server, all on loopback."""
     python(session, "-m", "pytest", "tests/cluster", *session.posargs)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import copy
 import os
+import shutil
 from pathlib import Path
 from typing import Any
 
 from rllib_compat_guest.live import View
-from rllib_compat_guest.releases import algorithm_class
+from rllib_compat_guest.live.evolution import is_evolution
+from rllib_compat_guest.releases import algorithm_class, since
 
 _RACES = 5
 
@@ -42,6 +44,20 @@ def save(view: View, folder: Path) -> tuple[Path, dict[str, dict[str, str]]]:
         if view.fingerprint() == weights:
             return Path(result if isinstance(result, str) else target), weights
     raise RuntimeError("The weights kept changing while the algorithm was being saved.")
+
+
+def as_people_keep_it(algorithm: Any, saved: Path, files: Path) -> Path:
+    """Move a checkpoint's folder to `files`, or into its trial's folder there. Return its place."""
+    checkpoint = saved if saved.is_dir() else saved.parent
+    # A plain `save()` wrote below the log folder, which for these alone has the config.
+    if not since("2.0") or is_evolution(algorithm):
+        files /= Path(algorithm.logdir).name
+        files.mkdir(parents=True)
+        for name in ("params.json", "params.pkl"):
+            shutil.copyfile(Path(algorithm.logdir, name), files / name)
+        files /= checkpoint.name
+    shutil.move(str(checkpoint), str(files))
+    return files
 
 
 def restore_argument(checkpoint: Path) -> str:

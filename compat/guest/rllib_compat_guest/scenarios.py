@@ -172,6 +172,13 @@ def _supported(scenario: Scenario, api: str, ray: str) -> bool:
     )
 
 
+def apis_of(algorithm: str, ray: str) -> list[str]:
+    """The APIs on which a release can run an algorithm."""
+    plain = Scenario(algorithm.lower(), algorithm, "")
+    apis = pick(ray, _APIS.get(algorithm, (("0", ("old",)),)))
+    return [api for api in apis if _supported(plain, api, ray)]
+
+
 def _chosen(scenario: Scenario, ray: str, framework: str) -> Recipe:
     if framework != "torch":
         return Recipe(scenario, ray, "old", framework, f"{scenario.name}-{framework}")

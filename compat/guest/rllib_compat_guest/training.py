@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from rllib_compat_guest import demonstrations, live, questions, recording, replay, rollouts, saving
-from rllib_compat_guest.live.evolution import is_evolution
 from rllib_compat_guest.live.modules import ModuleView
 from rllib_compat_guest.probe import Probe, varies
 from rllib_compat_guest.releases import algorithm_class, since
@@ -120,16 +119,7 @@ def _directly(recipe: Recipe, folder: Path) -> tuple[Any, Path]:
             raise RuntimeError("The weights changed between saving and recording.")
     finally:
         stop_algorithm(algorithm)
-    checkpoint, files = checkpoint if checkpoint.is_dir() else checkpoint.parent, folder / "files"
-    # A plain `save()` wrote below the log folder, which for these alone has the config.
-    if not since("2.0") or is_evolution(algorithm):
-        files /= Path(algorithm.logdir).name
-        files.mkdir(parents=True)
-        for name in ("params.json", "params.pkl"):
-            shutil.copyfile(Path(algorithm.logdir, name), files / name)
-        files /= checkpoint.name
-    shutil.move(str(checkpoint), str(files))
-    return recorded, files
+    return recorded, saving.as_people_keep_it(algorithm, checkpoint, folder / "files")
 
 
 def _recording_trainable(recipe: Recipe, notes: Path) -> Any:

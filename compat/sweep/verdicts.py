@@ -1,0 +1,146 @@
+"""Holding `load_policy`, `export` and `migrate` to a drawn agent's probe.
+
+They get the bare checkpoint, so that none can check itself, and only what its owner would know.
+"""
+
+from __future__ import annotations
+
+import enum
+import re
+import tempfile
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import compat
+from compat.fixtures.store import PROBE, Fixture
+from compat.policy.replay import disagreements
+from rllib_compat_guest import live, probe, replay
+from rllib_compat_guest.drawn_env import Noise
+from rllib_compat_guest.runtime import stop_algorithm
+
+#: What people leave behind when they copy a checkpoint.
+_METADATA = ("*.tune_metadata", "params.*", "rllib_checkpoint.json", "metadata.json")
+#: Each round may correct the assumptions that the one before stated.
+_ROUNDS = 4
+
+Options = dict[str, Any]
+#: What a command assumed, and how its result differs from the probe.
+Answer = tuple[Sequence[str], Sequence[str]]
+
+
+class Outcome(enum.StrEnum):
+    AGREES = "agrees"
+    EXPLAINED = "explained"  #: It differs, and agrees once its stated assumptions are corrected.
+    REFUSED = "refused"
+    SILENT = "differs silently"
+    CRASHED = "crashed"
+
+
+FAULTS = (Outcome.SILENT, Outcome.CRASHED)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Outcome
+    detail: str = ""
+
+
+class _Trial:
+    """One copy of an agent's checkpoint."""
+
+    def __init__(self, fixture: Fixture, scratch: Path, *, is_stripped: bool) -> None:
+        self.manifest, self.scratch = fixture.manifest, scratch
+        self.path = fixture.unpack(scratch / "old")
+        for pattern in _METADATA if is_stripped else ():
+            for file in list((scratch / "old").rglob(pattern)):
+                file.unlink()
+        (recorded,) = probe.load(fixture.folder / PROBE).values()
+        assert recorded.answers
+        self.probe = replace(recorded, answers=replace(recorded.answers, targets=None))
+        self.env_config = self.manifest["config"]["env_config"]
+        env = Noise(self.env_config)
+        self.known: Options = {"spaces": (env.observation_space, env.action_space)}
+        if is_stripped:
+            self.known["algorithm"] = self.manifest["algorithm"]
+
+    def _new(self, name: str) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.scratch), name)
+
+    def load_policy(self, options: Options) -> Answer:
+        policy = compat.load_policy(self.path, **options)
+        return policy.assumed, disagreements(policy, self.probe)
+
+    def export(self, options: Options) -> Answer:
+        file = self._new("agent.onnx")
+        report = compat.export(self.path, file, **options)
+        return report.assumed, disagreements(compat.load_policy(file), self.probe)
+
+    def migrate(self, options: Options) -> Answer:
+        from ray.rllib.algorithms.algorithm import Algorithm
+        from ray.tune import register_env
+
+        folder, algorithm = self._new("new"), self.manifest["algorithm"]
+        successor = {"A2C": "PPO", "PG": "PPO", "SimpleQ": "DQN"}.get(algorithm, algorithm)
+        report = compat.migrate(self.path, folder, local=True, **options | {"algorithm": successor})
+        env_config = self.env_config
+        register_env("migrated-env", lambda _: Noise(env_config))
+        restored = Algorithm.from_checkpoint(str(folder))
+        try:
+            (found,) = replay.answer(live.view(restored), {self.probe.policy: self.probe}).values()
+        finally:
+            stop_algorithm(restored)
+        return report.assumed, probe.compare(self.probe.answers, replace(found, targets=None))
+
+    def corrected(self, options: Options, assumed: Sequence[str]) -> Options:
+        """The options, with the true value of all that these sentences name, and of nothing else."""
+        text, result = "\n".join(assumed), dict(options)
+        if "--from-ray" in text:
+            result["from_ray"] = self.manifest["stack"]
+        if "--dict-order" in text:
+            result["dict_order"] = "space" if self.env_config["ordered"] else "sorted"
+        words = set(re.findall(r"\w+", text))
+        if config := _named(self.manifest["config"], words, options.get("config", {})):
+            result["config"] = config
+        return result
+
+    def verdict(self, command: Callable[[Options], Answer]) -> Verdict:
+        options, outcome = self.known, Outcome.AGREES
+        for _ in range(_ROUNDS):
+            try:
+                assumed, problems = command(options)
+            except compat.CompatError as error:
+                return Verdict(Outcome.REFUSED, str(error).replace(str(self.path), "PATH"))
+            except Exception:
+                return Verdict(Outcome.CRASHED, traceback.format_exc())
+            if not problems:
+                return Verdict(outcome)
+            before, options, outcome = options, self.corrected(options, assumed), Outcome.EXPLAINED
+            if options == before:
+                break
+        return Verdict(Outcome.SILENT, "\n".join([*problems, *assumed]))
+
+
+def _named(config: Mapping[str, Any], words: set[str], given: Mapping[str, Any]) -> Options:
+    """`given`, and those settings of a config whose key is among the words."""
+    result = dict(given)
+    for key, value in config.items():
+        if key in ("env", "env_config"):
+            continue
+        if isinstance(value, dict):
+            if inner := _named(value, words, given.get(key, {})):
+                result[key] = inner
+        elif key in words:
+            result[key] = value
+    return result
+
+
+def verdicts(fixture: Fixture) -> Iterator[tuple[str, Verdict]]:
+    """One for each command, on the whole checkpoint and on a stripped one. Ray must be running."""
+    for copy in ("whole", "stripped"):
+        with tempfile.TemporaryDirectory(prefix="rllib-compat-") as scratch:
+            trial = _Trial(fixture, Path(scratch), is_stripped=copy == "stripped")
+            for command in (trial.load_policy, trial.export, trial.migrate):
+                yield f"{command.__name__}, {copy}", trial.verdict(command)
