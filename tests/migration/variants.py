@@ -152,7 +152,9 @@ VARIANTS = {
     "image-denser": _variant(
         "PPO", "image", model={**_CONV, "post_fcnet_hiddens": [4, 4], **_SHARED}
     ),
-    "image-gaps": _variant("PPO", "image", model={"conv_filters": [[3, [2, 2], 5], [4, [2, 2], 1]]}),
+    "image-gaps": _variant(
+        "PPO", "image", model={"conv_filters": [[3, [2, 2], 5], [4, [2, 2], 1]]}
+    ),
     "image-dense-lstm": _variant(
         "PPO", "image", model={**_WIDE_CONV, **_LSTM, **_SHARED, "post_fcnet_hiddens": [4]}
     ),
@@ -233,14 +235,15 @@ def _silence_noisy_layers(algorithm, api):
         networks = [algorithm.learner_group._learner.module["default_policy"]]
         networks.append(algorithm.env_runner.module)
     else:
-        networks = [algorithm.get_policy().model]
-    for network in networks:
+        policy = algorithm.get_policy()
+        networks = [getattr(policy, it, None) for it in ("model", "target_model", "target_q_model")]
+    for network in filter(None, networks):
         if hasattr(network, "named_parameters"):
             for name, parameter in network.named_parameters():
                 if "sigma" in name:
                     parameter.data.zero_()
             continue
-        session = algorithm.get_policy().get_session()
+        session = policy.get_session()
         for sigma in [it for it in network.variables() if "sigma" in it.name]:
             zeros = np.zeros(sigma.shape, np.float32)
             if session:
