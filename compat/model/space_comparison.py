@@ -81,7 +81,7 @@ def _saved(space: Space | None) -> AnySpace | None:
 
 
 def _agreed(saved: AnySpace | None, given: AnySpace, what: str, where: str) -> AnySpace:
-    if saved is None:
+    if saved is None or _is_preprocessed(saved, given):
         return given
     if why := difference(saved, given):
         raise RefusedError(
@@ -94,7 +94,7 @@ def _agreed(saved: AnySpace | None, given: AnySpace, what: str, where: str) -> A
 
 
 def _compare(one: AnySpace, other: AnySpace, test: _LeafTest, *, ordered: bool) -> str | None:
-    if _is_preprocessed_bits(one, other):
+    if _is_preprocessed(one, other):
         return None
     if not (isinstance(one, type(other)) or isinstance(other, type(one))):
         return "its type"
@@ -111,9 +111,11 @@ def _compare(one: AnySpace, other: AnySpace, test: _LeafTest, *, ordered: bool) 
     return None
 
 
-def _is_preprocessed_bits(saved: AnySpace, other: AnySpace) -> bool:
-    """Of a MultiBinary, the old API saved only the Box that its preprocessor made."""
-    return isinstance(other, spaces.MultiBinary) and saved == spaces.Box(-1, 1, other.shape)
+def _is_preprocessed(saved: AnySpace, other: AnySpace) -> bool:
+    """Of bits, and of Atari's RAM, the old API saved only the Box that its preprocessor made."""
+    is_ram = other.shape == (128,) and other.dtype == np.uint8
+    is_made = is_ram or isinstance(other, spaces.MultiBinary)
+    return is_made and saved == spaces.Box(-1, 1, other.shape)
 
 
 def _other_layout(one: AnySpace, other: AnySpace) -> str | None:

@@ -62,9 +62,10 @@ class _Trial:
         self.probe = replace(recorded, answers=replace(recorded.answers, targets=None))
         self.env_config = self.manifest["config"]["env_config"]
         env = Noise(self.env_config)
-        self.known: Options = {"spaces": (env.observation_space, env.action_space)}
-        if is_stripped:
-            self.known["algorithm"] = self.manifest["algorithm"]
+        self.known: Options = {"algorithm": self.manifest["algorithm"]} if is_stripped else {}
+        (saved,) = compat.read(self.path).policies.values()
+        if saved.observation_space is None or saved.action_space is None:
+            self.known["spaces"] = env.observation_space, env.action_space
 
     def _new(self, name: str) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch), name)

@@ -91,6 +91,8 @@ def _model(facts: Facts, network: Network, prefix: str) -> Config:
     if isinstance(encoder, BranchedEncoder):
         wrapped = {"vf_share_layers": True} if network.trunk.memory else {}
         return _branches(encoder) | wrapped
+    if isinstance(encoder, VectorEncoder) and len(facts.observation_space.shape or ()) > 1:
+        raise NotExactError("the old API now gives such observations a network of another layout")
     is_separate = facts.layers(f"{prefix}_value_branch_separate") and not network.trunk.memory
     model = {
         "vf_share_layers": not is_separate,
