@@ -62,7 +62,7 @@ def run(agents: Sequence[Agent], out: Path) -> None:
 
 
 def report(agents: Sequence[Agent], out: Path) -> bool:
-    """Print each fault and the counts. Return whether some agent was judged, and none is at fault."""
+    """Print each fault and the counts. Return whether some were judged, and all are sound."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     judged = []
     for agent in agents:

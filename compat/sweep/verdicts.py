@@ -96,7 +96,7 @@ class _Trial:
         return report.assumed, probe.compare(self.probe.answers, replace(found, targets=None))
 
     def corrected(self, options: Options, assumed: Sequence[str]) -> Options:
-        """The options, with the true value of all that these sentences name, and of nothing else."""
+        """The options, with the true value of all that these sentences name, and no more."""
         text, result = "\n".join(assumed), dict(options)
         if "--from-ray" in text:
             result["from_ray"] = self.manifest["stack"]
