@@ -58,13 +58,14 @@ class Advice:
     names_policy: bool  #: whether a command must say which policy it means
     given: list[list[str]]  #: the user's own options, each as a flag and its value
 
-    def as_json(self, path: str) -> dict[str, Any]:
-        """The answers, with commands for the checkpoint at `path`."""
+    def as_json(self, path: str, home: str | None = None) -> dict[str, Any]:
+        """The answers, with commands for the checkpoint at `path`, whose own folder is `home`."""
         source = os.path.join(os.curdir, path) if path.startswith("-") else path
         actors, act = _together(self.act)
         exported, export = _together(self.export)
         policies = [["--policy", name] for name in exported if self.names_policy]
-        file, folder = _free_name(path, "agent", ".onnx"), _free_name(path, "migrated", "")
+        home = home or path
+        file, folder = _free_name(home, "agent", ".onnx"), _free_name(home, "migrated", "")
         return {
             "act": act.as_json(
                 _call(path, actors[:1] if self.names_policy else [], self.given + act.options)

@@ -78,7 +78,7 @@ class _Adviser:
             essence = [os.path.dirname(snapshot.path), _without_progress(entry), configs]
             if not (self._last and same(self._last[0], essence)):
                 self._last = essence, advise(sources.Opened(snapshot), self._hints)
-            advice = self._last[1].as_json(snapshot.path)
+            advice = self._last[1].as_json(snapshot.path, snapshot.location.restore_path)
             self._last = self._last if _is_clean(advice, snapshot.path) else None
         if advice["migrate"]["possible"]:
             way_out = "Migrate it, with the command below."

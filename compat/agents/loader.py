@@ -37,6 +37,8 @@ def load_policy(path: str | os.PathLike[str], policy_id: str | None = None, **gi
         policy, overrides = _from_exported(path, policy_id, given)
     else:
         policy, overrides = _from_checkpoint(path, policy_id, given)
+    if given.get("explore"):  # It passes as a config key.
+        warnings.warn("explore has no effect here. Pass it to policy.act.", stacklevel=2)
     for override in overrides:
         warnings.warn(override, stacklevel=2)
     for line in policy.assumed:

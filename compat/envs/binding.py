@@ -15,6 +15,7 @@ from gymnasium.wrappers import TimeLimit
 
 from compat.envs.adapting import adapter_for, needs_adapter, refuse_faults, warn_of_findings
 from compat.envs.batch import Mode
+from compat.envs.context import driver_context
 from compat.envs.dialect import Hints
 from compat.envs.examination import Examination, examine
 from compat.envs.factories import call_factory, first_env, keyword_settings, own_copy, takes_config
@@ -155,13 +156,6 @@ def _set_batch(config: Any, rows: int, old_api: bool) -> None:
         config.evaluation_config = overrides | settings
 
 
-def _driver_context(env_config: Mapping[str, Any]) -> Any:
-    """Factories may read `worker_index` and the like from the config."""
-    from ray.rllib.env.env_context import EnvContext
-
-    return EnvContext(dict(env_config), worker_index=0, num_workers=0)
-
-
 def bind_env(
     factory: Any,
     env_config: Mapping[str, Any] | None = None,
@@ -171,7 +165,7 @@ def bind_env(
 ) -> BoundEnv:
     """Build the factory's env and run it briefly, to learn how RLlib must be set up for it."""
     env_config, hints = env_config or {}, hints or Hints()
-    env, shared = first_env(factory, _driver_context(env_config))
+    env, shared = first_env(factory, driver_context(env_config))
     env = own_copy(env) if shared else env
     try:
         examination = examine(env, hints, Budget())

@@ -25,6 +25,7 @@ from compat.model.errors import (
     NeedsError,
 )
 from compat.model.run import Run
+from compat.reading import Installed
 
 _ALGORITHM = Need("the algorithm to train on with", ("--algorithm NAME",))
 _MAPPING = "policy_mapping_fn"
@@ -79,6 +80,9 @@ def _not_at_hand(run: Run, key: str, value: Any) -> Iterator[CodeNotAtHand]:
         try:
             check(value, key)
         except CodeNotAtHand as error:
+            named = reference(value)
+            if named and named.module.startswith("ray.") and not Installed().has(named.module):
+                error.options = error.options[1:]  # One of Ray's examples, which has moved.
             yield error
         except NotAllowed:
             continue

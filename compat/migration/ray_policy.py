@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from abc import abstractmethod
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from compat.migration.errors import naming_config
 from compat.migration.plan import MigrationPlan, PolicyPlan
 from compat.migration.targets import new_api, old_api, sandbox
 from compat.model.run import Api
+from compat.model.tensors import unused
 from compat.policy import Outputs, Policy
 
 #: How many past steps the connectors can look back on. Older ones are let go.
@@ -135,6 +137,13 @@ class _ModulePolicy(_RayPolicy):
         return episode
 
 
+def _without_curiosity(policy: PolicyPlan) -> PolicyPlan:
+    """That exploration module hangs its networks on the model, and only training reads them."""
+    idle = [it for name, it in policy.facts.tensors.items() if name.startswith("_curiosity_")]
+    dropped = policy.blueprint.dropped | unused(idle, "only exploration reads it")
+    return replace(policy, blueprint=replace(policy.blueprint, dropped=dropped))
+
+
 def _first_row(column: Any) -> Any:
     """The one env's part of a pipeline's output. Dict and Tuple actions are batched by leaf."""
     if isinstance(column, list):
@@ -148,13 +157,14 @@ class _ModelPolicy(_RayPolicy):
         config = plan.conversion.config.copy(copy_frozen=False)
         changes = policy.blueprint.config | policy.scaling
         vars(config).update(old_api.merged(vars(config), changes), num_gpus=0)
+        config.exploration_config = {"type": "StochasticSampling"}  # Greedy, any acts alike.
         seen = self.observation_space
         if not config._disable_preprocessor_api and config.preprocessor_pref is not None:
             seen = ModelCatalog.get_preprocessor_for_space(seen, config.model).observation_space
         policy_class = config.algo_class.get_default_policy_class(config)
         self._policy = policy_class(seen, old_api.action_space(policy), config.to_dict())
         create_connectors_for_policy(self._policy, config)
-        old_api.load_policy(self._policy, policy)
+        old_api.load_policy(self._policy, _without_curiosity(policy))
         self._reset()
 
     def _reset(self) -> None:

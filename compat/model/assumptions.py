@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from compat.configs.expressions import brief
+from compat.configs.flattening import SECTIONS
+from compat.configs.rules import find_rule
 from compat.model.acting_settings import SCALING, changes_actions
 from compat.model.facts import Facts
+from compat.model.layering import stated
 from compat.model.run import Api, Run
 from compat.model.settings import Fact, Origin, Override
 
@@ -16,21 +19,27 @@ def of_run(run: Run) -> Iterator[str]:
     yield from run.opened.assumed
     if chosen and not snapshot.algorithm:
         yield f"The algorithm is {chosen}, as given. The checkpoint does not say."
+    elif chosen and snapshot.algorithm_inferred and run.algorithm != snapshot.algorithm:
+        yield f"The algorithm is {chosen}, as given. The files suggest {snapshot.algorithm}."
     elif run.algorithm and not chosen and (snapshot.algorithm_inferred or not snapshot.algorithm):
         yield f"The algorithm is {run.algorithm}, going by the config and the weights."
     elif not run.algorithm:
         yield "The algorithm is PPO or one of its kin, such as A2C or IMPALA. They all act alike."
     if not snapshot.ray.exact and not run.hints.from_ray:
         yield f"Ray {run.ray} wrote it. The evidence allows {snapshot.ray}; --from-ray names one."
+    for key in stated(run.own):
+        if find_rule(key) is None and key not in SECTIONS:
+            yield f"The given key {key} is not known, and has no effect on how it acts."
 
 
 def of_policy(facts: Facts) -> Iterator[str]:
     snapshot = facts.run.snapshot
     defaults = [it for it in facts.settings.decisive.values() if it.origin is Origin.DEFAULT]
     lines = [*facts.doubts, *(_default(fact, facts.run) for fact in defaults)]
-    if snapshot.kind == "module" and snapshot.config is None:
+    has_no_trace = snapshot.config is None and not facts.policy.observation_connectors
+    if facts.api is not Api.OLD and has_no_trace and not facts.policy.filter:
         lines.append(
-            "Observations go to the network as they are. A module holds no connectors, so if the "
+            "Observations go to the network as they are. The files hold no connectors, so if the "
             "run had a filter, this acts differently: use the whole checkpoint."
         )
     yield from (f"{facts.policy.id}: {line}" for line in lines)

@@ -61,5 +61,9 @@ def missing_spaces(run: Run, spaceless: list[Policy], why_no_env: str) -> Missin
             "It holds no config. If you have the run's params.json, give it with --config: it may "
             "name the env, and it settles the activation, which weights do not show."
         )
+    needs = [need]
+    if run.config is None and run.family is Family.EVOLUTION:
+        what = "its layers' sizes, which one flat vector does not show, unless they are the default"
+        needs.append(Need(what, ("--config FILE",)))
     likely = {it.id: _template(run, it, is_filled=True) for it in spaceless}
-    return MissingFactsError(run.snapshot.path, [need], "\n".join(evidence), likely)
+    return MissingFactsError(run.snapshot.path, needs, "\n".join(evidence), likely)

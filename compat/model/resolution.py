@@ -51,6 +51,7 @@ class Resolved:
     env: Environment
     leaves: tuple[Leaf, ...] = ()
     is_filtered: bool = False  #: even if the statistics were not saved
+    drops_filter: bool = False  #: whether the user gave up statistics that were never saved
     normalization: Normalization | None = None
     network: Network | None = None
     actions: tuple[ActionPart, ...] | None = None
@@ -110,7 +111,10 @@ class Resolved:
     @property
     def overrides(self) -> tuple[Override, ...]:
         """The saved settings that the user replaced, so that the policy acts differently."""
-        return tuple(assumptions.overrides(self.facts, is_opaque=self.network is None))
+        found = list(assumptions.overrides(self.facts, is_opaque=self.network is None))
+        if self.drops_filter:
+            found.append(Override(self.policy_id, "filter", "MeanStdFilter", None))
+        return tuple(found)
 
     @property
     def assumed(self) -> tuple[str, ...]:
@@ -194,7 +198,13 @@ def _resolve_all(run: Run, policy_ids: Sequence[str]) -> list[Resolved]:
     for policy in policies:
         facts = Facts(run, policy, run.settings_of(policy), *pairs[policy.id] or ())
         _require_no_contradiction(facts, env)
-        resolved.append(_decode(facts, env))
+        try:
+            resolved.append(_decode(facts, env))
+        except MisfitError as error:
+            if run.config is not None:
+                raise
+            need = Need("its config, since the defaults do not fit its weights", ("--config FILE",))
+            raise MissingOptionsError(run.snapshot.path, [need], str(error)) from None
     return resolved
 
 
@@ -332,9 +342,7 @@ def _filter(resolved: Resolved) -> Filter | None:
         need = Need(what, ("--set policy_mapping_fn=MODULE:NAME",))
         resolved.obstacles.append(MissingOptionsError(facts.run.snapshot.path, [need]))
     elif "filter" in facts.run.hints.drop:
-        facts.doubts.append(
-            "Its observation filter was dropped, as asked. It will act differently."
-        )
+        resolved.drops_filter = True
     else:
         resolved.obstacles.append(
             UnsavedWeightsError(

@@ -18,22 +18,24 @@ from compat.configs.expressions import same
 from compat.configs.files import read_config_file
 from compat.configs.flattening import as_dict, flatten
 from compat.configs.interface import replaced_settings
+from compat.configs.kinds import coerce
 from compat.configs.releases import Release
-from compat.configs.rules import MODEL_DICTS, setting_name
+from compat.configs.rules import MODEL_DICTS, find_rule, setting_name
 from compat.errors import InputError, RefusedError
+from compat.model.acting_settings import changes_actions
 from compat.model.hints import Hints
 from compat.model.layering import laid_over, policy_overrides, stated
 from compat.model.settings import Origin, Settings
 from compat.model.sources import Opened
 from compat.reading import Policy, Snapshot
-from compat.releases.algorithms import FAMILIES, Family
+from compat.releases.algorithms import FAMILIES, Family, may_be_confused
 from compat.releases.measured import evolution_defaults
 from compat.releases.quirks import Quirk
 
 #: Names of tensors that only one family has, in torch or in TensorFlow, and an algorithm of it.
 _TELLING_TENSORS = {
+    "DDPG": re.compile(r"^policy_model\.|/actor_out"),  # first, since its critics are like SAC's
     "SAC": re.compile(r"log_alpha|^q_net\.|/q_out|^qf\."),
-    "DDPG": re.compile(r"^policy_model\.|/actor_out"),
     "DQN": re.compile(r"^advantage_module\.|/hidden_0/|^af\."),
 }
 #: Whose defaults stand in where the algorithm is unknown. All of its family act alike.
@@ -136,9 +138,17 @@ class Run:
         is_successor = saved in algorithms.REMOVED and given in algorithms.REMOVED[saved].successors
         if given == saved or is_successor:
             return saved
-        if snapshot.algorithm_inferred:
-            return given
-        raise InputError(f"The checkpoint is of {saved}, not of {given}. Leave out --algorithm.")
+        if not snapshot.algorithm_inferred:
+            raise InputError(
+                f"The checkpoint is of {saved}, not of {given}. Leave out --algorithm."
+            )
+        if not may_be_confused(saved, given):
+            raise InputError(
+                f"Its config, its weights or its trial folder's name show {saved}, whose networks "
+                f"are not those of {given}. Leave out --algorithm. If the params files or that "
+                "folder are another run's, copy the checkpoint away from them."
+            )
+        return given
 
     def _inferred_algorithm(self) -> str | None:
         names = [name for policy in self.snapshot.policies.values() for name in policy.weights]
@@ -191,6 +201,12 @@ class Run:
     def ray(self) -> Version:
         return self.release.version
 
+    def may_have(self, quirk: Quirk) -> bool:
+        """Whether the earliest release that can have written it had a quirk, if none is known."""
+        allowed = self.snapshot.ray
+        is_open = not (allowed.exact or self.hints.from_ray)
+        return is_open and quirk.is_in(Version(allowed.lowest or "0"))
+
     @cached_property
     def api(self) -> Api:
         if self.snapshot.hybrid:
@@ -241,7 +257,7 @@ class Run:
     @cached_property
     def _users(self) -> dict[str, Any]:
         """What the user sets for all policies, less what only repeats the saved config."""
-        given = self._stated(self.own) | replaced_settings(self.hints.replacements)
+        given = _typed(self._stated(self.own)) | replaced_settings(self.hints.replacements)
         before = self.as_saved._saved
         changed = {name: it for name, it in given.items() if not _has(before, name, it)}
         undone = before.keys() - self._saved.keys() - given.keys()
@@ -279,7 +295,7 @@ class Run:
         listed = saved._stated(policy_overrides(self.snapshot.config, policy.id))
         merged = saved._stated(policy.config)
         own = {name: it for name, it in merged.items() if not _has(saved._saved, name, it)}
-        return listed | own, self._stated(policy_overrides(self.own, policy.id))
+        return listed | own, _typed(self._stated(policy_overrides(self.own, policy.id)))
 
     def _for_module(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """The algorithm's settings that an RLModule of this run was built with."""
@@ -299,6 +315,19 @@ class Run:
         model = {it.removeprefix("model"): base[it] for it in base if it.startswith("model.")}
         sections = [it for it in MODEL_DICTS[1:] if any(key.startswith(f"{it}.") for key in given)]
         return {section + key: value for section in sections for key, value in model.items()}
+
+
+def _typed(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The user's settings, with those that touch actions in proper types: "false" is False."""
+    typed = dict(given)
+    for name in filter(changes_actions, given):
+        rule = find_rule(name)
+        if rule and isinstance(given[name], str) and "code" not in rule.kinds:
+            try:
+                typed[name] = coerce(given[name], rule.kinds)
+            except ValueError as error:
+                raise InputError(f"The given {name} cannot be used. {error}") from None
+    return typed
 
 
 def _has(values: Mapping[str, Any], name: str, value: Any) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -28,8 +28,11 @@ class Outputs:
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
 
-    def __contains__(self, name: object) -> bool:
-        return name in vars(self) and vars(self)[str(name)] is not None
+    def keys(self) -> list[str]:
+        return [name for name, output in vars(self).items() if output is not None]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.keys())
 
 
 class Policy(ABC):

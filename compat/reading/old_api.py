@@ -29,6 +29,7 @@ _EXTRAS = {
     "global_timestep": "global_timestep",
     "num_grad_updates": "num_grad_updates",
 }
+_MODULE_SWITCHES = ("_enable_rl_module_api", "_enable_new_api_stack")
 
 
 def is_evolution(state: dict[Any, Any]) -> bool:
@@ -83,11 +84,15 @@ def read_policy(source: Source, found: Found) -> Contents:
     contents = Contents("policy", state=state)
     policy = contents.policies[name] = _policy(name, state, contents)
     contents.config, contents.config_source = policy.config or None, found.state.label
-    if any(
-        policy.config.get(k) is True for k in ("_enable_rl_module_api", "_enable_new_api_stack")
-    ):
-        contents.api, contents.hybrid = "new", True
+    _note_modules(contents)
     return contents
+
+
+def _note_modules(contents: Contents) -> None:
+    """A Policy's own config says whether its network is an RLModule."""
+    configs = [policy.config for policy in contents.policies.values()]
+    if any(config.get(switch) is True for config in configs for switch in _MODULE_SWITCHES):
+        contents.api, contents.hybrid = "new", True
 
 
 def read_algorithm(source: Source, found: Found) -> Contents:
@@ -102,6 +107,7 @@ def read_algorithm(source: Source, found: Found) -> Contents:
     for name, file in _policy_files(source, found.folder, contents):
         with naming(file):
             contents.policies[name] = _policy(name, source.state(file), contents)
+    _note_modules(contents)
     if learner := found.folder.at("learner"):
         _add_learner(source, learner, contents)
     if not contents.policies:
@@ -126,7 +132,8 @@ def _policy_files(source: Source, folder: Node, contents: Contents) -> Iterator[
 
 def _add_learner(source: Source, folder: Node, contents: Contents) -> None:
     """The Learner has the weights that were trained; a Policy above it has a copy of some."""
-    contents.api, contents.hybrid = "new", bool(contents.policies)
+    had_policies = bool(contents.policies or contents.worker.get("policy_ids"))
+    contents.api, contents.hybrid = "new", had_policies
     for name, module in new_api.read_learner(source, folder, contents).items():
         policy = contents.policies.get(name)
         if policy is None:

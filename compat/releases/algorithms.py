@@ -41,3 +41,9 @@ FAMILIES = {
     "ES": Family.EVOLUTION,
     "ARS": Family.EVOLUTION,
 }
+
+
+def may_be_confused(one: str, other: str) -> bool:
+    """Whether the files of one of these algorithms can look like those of the other."""
+    families = {FAMILIES.get(one), FAMILIES.get(other)}
+    return len(families) == 1 or None in families or families == {Family.Q_LEARNING, Family.PLAIN_Q}

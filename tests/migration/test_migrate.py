@@ -284,3 +284,11 @@ def test_a_filter_that_was_never_saved_must_be_given_up_by_name(unpacked, tmp_pa
 def test_other_kinds_of_checkpoint_migrate_and_train(tmp_path, restore, name):
     compat.migrate(HERE.parent / "reading" / "kinds" / f"ray-{name}", tmp_path / "new", local=True)
     assert restore(tmp_path / "new").train()["learners"]["default_policy"]["total_loss"]
+
+
+def test_one_process_can_migrate_twice(checkpoints, tmp_path):
+    """Each call starts a private Ray of its own."""
+    script = "import sys, compat\nfor out in 'ab': compat.migrate(sys.argv[1], out)"
+    source = checkpoints / "ray-2.4.0" / "ppo-frozenlake"
+    subprocess.run([sys.executable, "-c", script, source], cwd=tmp_path, check=True)
+    assert Report.load(tmp_path / "b").verified

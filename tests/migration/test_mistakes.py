@@ -14,8 +14,9 @@ pytestmark = pytest.mark.usefixtures("local_ray")
 FIRST, SQUARE = "_hidden_layers.0._model.0.weight", "_hidden_layers.1._model.0.weight"
 
 
-def drop_the_filter(policy):
-    return replace(policy, filter=None)
+def forget_the_filters_mean(policy):
+    leaves = {path: replace(it, mean=it.mean * 0) for path, it in policy.filter.leaves.items()}
+    return replace(policy, filter=replace(policy.filter, leaves=leaves))
 
 
 def transpose_a_square_layer(policy):
@@ -32,7 +33,7 @@ def swap_two_keys(policy):
 @pytest.mark.parametrize(
     ("scenario", "mistake"),
     [
-        ("ppo-pendulum-filter", drop_the_filter),
+        ("ppo-pendulum-filter", forget_the_filters_mean),
         ("ppo-pendulum-filter", transpose_a_square_layer),
         ("ppo-dict", swap_two_keys),
     ],
@@ -44,5 +45,5 @@ def test_a_mistake_is_caught_and_nothing_is_written(checkpoints, tmp_path, scena
         wrong = {name: mistake(policy) for name, policy in source.snapshot.policies.items()}
         source = replace(source, snapshot=replace(source.snapshot, policies=wrong))
         with pytest.raises(RefusedError, match="does not answer the probe"):
-            writer.write(source, tmp_path / "wrong", Hints(drop=("filter",)))
+            writer.write(source, tmp_path / "wrong", Hints())
     assert [it.name for it in tmp_path.iterdir()] == ["sound"]

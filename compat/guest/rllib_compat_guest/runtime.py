@@ -91,6 +91,15 @@ def _keep_to_loopback() -> None:
         constants.ENABLE_RAY_CLUSTER = False  # type: ignore[attr-defined]
 
 
+def _forget_token() -> None:
+    """It was kept in the private home folder. The next Ray's processes would not find it."""
+    import sys
+
+    loader = getattr(sys.modules.get("ray._raylet"), "AuthenticationTokenLoader", None)
+    if loader is not None:
+        loader.instance().reset_cache()
+
+
 def scratch_parent() -> str:
     """Where Ray's files go. Its sockets need a path of under 108 bytes."""
     default = tempfile.gettempdir()
@@ -116,6 +125,7 @@ def private_ray(num_cpus: int = 4) -> Iterator[None]:
             yield
         finally:
             ray.shutdown()
+            _forget_token()
 
 
 def stop_algorithm(algorithm: Any) -> None:

@@ -28,7 +28,9 @@ from rllib_compat_guest.tagged import revive
 
 _POLICY = "default_policy"
 #: What training would change. A network also holds constants, such as its actions' bounds.
-_LEARNED = re.compile(r"^(?!.*(Adam|RMSProp))(\d+$|.*(weight|bias|kernel|log_std$|\._[wu]_|var$))")
+_LEARNED = re.compile(
+    r"^(?!.*(Adam|RMSProp))(\d+$|.*(weight|bias|kernel|log_std$|_beta$|\._[wu]_|var$))"
+)
 
 
 def _random_weights(view: live.View, seed: int) -> Arrays:

@@ -24,13 +24,6 @@ from rllib_compat_guest.scripted import Script, Spaces
 _STEPS = "num_env_steps_sampled_lifetime"
 
 
-def first_row(column: Any) -> Any:
-    """One env's part of a pipeline's output, where Dict and Tuple actions are batched by leaf."""
-    import tree
-
-    return column[0] if isinstance(column, list) else tree.map_structure(lambda it: it[0], column)
-
-
 def _module(runner: Any, policy_id: str) -> Any:
     return runner.module[policy_id] if is_multi_agent(runner) else runner.module
 
