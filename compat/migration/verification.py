@@ -28,9 +28,12 @@ def reload(folder: Path, plan: MigrationPlan, changes: Mapping[str, Any]) -> Any
     """`Algorithm.from_checkpoint`, with the stored config cut down to this process."""
     if plan.api is Api.NEW:
         with (folder / Algorithm.CLASS_AND_CTOR_ARGS_FILE_NAME).open("rb") as file:
-            (state,), _ = pickle.load(file)["ctor_args_and_kwargs"]
-        config = sandbox.changed(AlgorithmConfig.from_state(state), changes)
-        return Algorithm.from_checkpoint(str(folder), config=config)
+            saved = pickle.load(file)
+        (state,), _ = saved["ctor_args_and_kwargs"]
+        # `from_checkpoint` takes these two steps too, but for SAC it ignores a config of ours.
+        algorithm = saved["class"](sandbox.changed(AlgorithmConfig.from_state(state), changes))
+        algorithm.restore_from_path(str(folder))
+        return algorithm
     state = Algorithm._checkpoint_info_to_algorithm_state(get_checkpoint_info(str(folder)))
     return Algorithm.from_state(state | {"config": sandbox.changed(state["config"], changes)})
 

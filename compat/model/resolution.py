@@ -7,6 +7,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
+import gymnasium as gym
+import numpy as np
+from gymnasium.spaces import Box
+
 from compat.configs.spaces import is_space, to_gymnasium
 from compat.errors import CompatError, RefusedError
 from compat.model import assumptions, connectors, shapes
@@ -245,12 +249,19 @@ def _saved_spaces(run: Run, policy: Policy) -> Iterator[Any]:
         yield None if space is None else to_gymnasium(space)
 
 
+def _before_rescaling(run: Run, policy: Policy, space: gym.Space[Any]) -> gym.Space[Any]:
+    """Of Atari RAM, some releases saved only the rescaled space. The env's bounds are unknown."""
+    seen = policy.network_observation_space if run.api is Api.OLD else None
+    is_rescaled = seen and not seen.original and space == Box(-1, 1, inputs.ATARI_RAM)
+    return Box(-np.inf, np.inf, inputs.ATARI_RAM) if is_rescaled else space
+
+
 def _spaces(run: Run, policy: Policy, env: Environment) -> Pair | None:
     if recorded := GivenSpaces.read(run.opened.spaces, strict=False).pair(policy.id):
         return recorded
     observations, acts = _saved_spaces(run, policy)
     if observations is not None and acts is not None:
-        return observations, acts
+        return _before_rescaling(run, policy, observations), acts
     if agents := env.agents_of(policy.id):
         seen = env.seen.spaces[agents[0]]
         return seen[0], seen[1] if acts is None else acts

@@ -27,6 +27,7 @@ class Quirk(enum.Enum):
     RAM_WRAPS_AROUND = Span("Atari RAM is rescaled in its own dtype", until="1.3")
     SMALL_FILTER_EPSILON = Span("The filter adds 1e-8 to the deviation, not 1e-6", until="1.10")
     FILTER_RETURNS_FLOATS = Span("Filtered integers are not cast back", until="1.10")
+    PREFERENCE_ENDS_PREPROCESSING = Span("`preprocessor_pref=None` switches it off", since="2.1")
     # Networks.
     RECTIFIED_IMAGE_VALUE = Span("torch puts a ReLU on an image network's value", until="1.0")
     BARE_VECTOR_BRANCHES = Span("Vectors beside images pass no layers of their own", until="1.10")
@@ -40,6 +41,7 @@ class Quirk(enum.Enum):
     # Actions.
     UNSQUASHES_IN_WRAPPER = Span("The sampler clips, and then a wrapper unsquashes", until="1.5")
     RUNNER_NEVER_SCALES = Span("The new API's runner neither unsquashes nor clips", until="2.10")
+    UNSQUASHES_WITHOUT_BOUNDS = Span("Unsquashing multiplies by an infinite range", until="1.11")
     CHOOSES_INTEGERS = Span("A Box of integers is chosen from, not Gaussian", since="1.4")
     MIXES_UP_DICT_ACTIONS = Span("Sorted keys get the parts in the space's order", until="1.12")
     UNSQUASHES_INTEGERS = Span("Unsquashing adds `low` to a Box of integers", since="1.13")

@@ -157,7 +157,8 @@ class _Draw:
         settings = self.network(algorithm, api, does, has_image)
         settings["env_config"] = {"sees": sees, "does": does, "ordered": self.chance(0.5)}
         is_array = sees["type"] == "Box" and (has_image or len(sees["shape"]) == 1)
-        if api == "new" and not is_array:
+        is_floats = is_array and (has_image or sees["dtype"].startswith("float"))
+        if api == "new" and not is_floats:
             settings["flatten"] = True
         elif self.chance(0.3):
             settings["observation_filter"] = "MeanStdFilter"
@@ -176,7 +177,8 @@ def draw(seed: int, number: int, stacks: Sequence[Stack]) -> Agent:
     stack = stacks[number % len(stacks)]
     name = f"agent-{seed}-{number // len(stacks)}"
     dice = _Draw(f"{name} {stack.ray}", stack)
-    known = releases.algorithms_of(stack.ray)
+    earlier = [ray for ray in releases.listed() if since(ray, stack.ray)]
+    known = releases.algorithms_of(earlier[-1] if earlier else releases.listed()[0])
     algorithm = dice.weighted({it: share for it, share in _ALGORITHMS.items() if it in known})
     api = dice.one(*scenarios.apis_of(algorithm, stack.ray))
     has_tensorflow = api == "old" and "tf" in stack.extras

@@ -13,6 +13,7 @@ from compat.migration.networks.activations import shared_activation
 from compat.migration.networks.blueprint import Blueprint, Parts
 from compat.migration.networks.geometry import conv_filters
 from compat.model import Resolved
+from compat.model.decoding.inputs import preprocesses
 from compat.model.facts import Facts
 from compat.model.network import (
     Activation,
@@ -34,14 +35,16 @@ CUSTOM_TENSORFLOW = (
     "A custom TensorFlow model cannot be turned into a torch one. Use it in the Ray that wrote it."
 )
 
+#: SAC has a model for its actor and for each critic.
+_OWNER = r"((?:action_model|q_net|twin_q_net)\.|)"
 #: Submodules that are filled in order, since TensorFlow and early releases number them otherwise.
 _STACK = re.compile(
-    r"((action_model|q_net|twin_q_net|post_fc_stack|(cnns?|one_hot|flatten)[._]\d+)\.)?"
+    rf"{_OWNER}((post_fc_stack|(cnns?|one_hot|flatten)[._]\d+)\.)?"
     r"(_hidden_layers|_convs|_logits|_logits_branch|_value_branch|_value_branch_separate"
     r"|logits_layer|value_layer)(?=\.)"
 )
 #: `ComplexInputNetwork` lists each branch twice. The second name is the one that all releases have.
-_BRANCH = re.compile(r"(cnn|one_hot|flatten)_(\d+)\.")
+_BRANCH = re.compile(rf"{_OWNER}(cnn|one_hot|flatten)_(\d+)\.")
 _SPARE = r"(action_model|q_net|post_fc_stack|(one_hot|flatten)[._]\d+)\._value_branch"
 
 
@@ -60,9 +63,11 @@ def model_blueprint(resolved: Resolved) -> Blueprint:
         critics = resolved.training_state.critics
         config["policy_model_config"] = _model(facts, network, "action_model.")
         config["q_model_config"] = _model(facts, critics[0], "q_net.") if critics else {}
-        config["twin_q"] = len(critics) == 2
+        config["twin_q"] = bool(facts.layers("twin_q_net"))
     elif network:
         config["model"] = _model(facts, network, "")
+    if facts.settings.get("preprocessor_pref", "deepmind") is None and not preprocesses(facts):
+        config["preprocessor_pref"] = None
     dropped = unused(idle, "a value branch that no output used")
     targets = [tensor for name, tensor in facts.tensors.items() if name.startswith("target.")]
     dropped |= unused(targets, "the old API does not save a target network")
@@ -77,7 +82,7 @@ def _parts(facts: Facts, dropped: dict[str, str]) -> Parts:
             stack = _STACK.match(name)
             parts.setdefault(stack[0] if stack else name, []).append(tensor)
     for name in [name for name in parts if _BRANCH.match(name)]:
-        twin = _BRANCH.sub(r"\1.\2.", name, count=1).replace("cnn.", "cnns.")
+        twin = _BRANCH.sub(r"\1\2.\3.", name, count=1).replace("cnn.", "cnns.")
         parts.setdefault(twin, parts[name])
     return parts
 

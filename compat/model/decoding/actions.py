@@ -99,6 +99,11 @@ def output_steps(facts: Facts, space: gym.Space[Any]) -> tuple[OutputStep, ...]:
     if had_runner and facts.has(Quirk.RUNNER_NEVER_SCALES):
         return ()
     unsquash = bool(facts.settings.decide("normalize_actions"))
+    is_reached = isinstance(facts.action_space, spaces.Box) or not facts.has(
+        Quirk.UNSQUASHES_IN_WRAPPER
+    )
+    if unsquash and is_reached and facts.has(Quirk.UNSQUASHES_WITHOUT_BOUNDS):
+        _require_bounds(facts, space)
     if facts.has(Quirk.UNSQUASHES_IN_WRAPPER):
         clip = bool(facts.settings.decide("clip_actions"))
         if not unsquash or not isinstance(facts.action_space, spaces.Box):
@@ -114,6 +119,15 @@ def output_steps(facts: Facts, space: gym.Space[Any]) -> tuple[OutputStep, ...]:
     may_clip = not unsquash or (has_connectors and not space.is_bounded())
     clip = may_clip and bool(facts.settings.decide("clip_actions"))
     return scaling_steps(space, unsquash=unsquash, clip=clip)
+
+
+def _require_bounds(facts: Facts, space: spaces.Box) -> None:
+    if np.dtype(space.dtype).kind == "f" and not space.is_bounded():
+        raise RefusedError(
+            f"With normalize_actions, Ray {facts.run.ray} gave the env infinities and NaN for the "
+            f"actions {space}. For the network's own outputs, give a --config that sets "
+            "normalize_actions to false."
+        )
 
 
 def scaling_steps(space: gym.Space[Any], *, unsquash: bool, clip: bool) -> tuple[OutputStep, ...]:

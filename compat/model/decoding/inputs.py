@@ -28,7 +28,8 @@ def preprocesses(facts: Facts) -> bool:
     """Whether the old API's preprocessors ran. Without them the network gets the nest itself."""
     if facts.api is Api.NEW or facts.settings.get("_disable_preprocessor_api"):
         return False
-    return facts.settings.get("preprocessor_pref", "deepmind") is not None
+    is_unwanted = facts.settings.get("preprocessor_pref", "deepmind") is None
+    return not (is_unwanted and facts.has(Quirk.PREFERENCE_ENDS_PREPROCESSING))
 
 
 def order_is_open(space: gym.Space[Any]) -> bool:
@@ -91,7 +92,8 @@ def _coding(facts: Facts, space: gym.Space[Any]) -> Coding:
             )
         return Coding.ONE_HOT
     if space.shape == ATARI_RAM and facts.api is not Api.NEW:
-        facts.settings.decide("preprocessor_pref", "deepmind")
+        if facts.has(Quirk.PREFERENCE_ENDS_PREPROCESSING):
+            facts.settings.decide("preprocessor_pref", "deepmind")
         if preprocesses(facts):
             wraps = space.dtype == np.uint8 and facts.has(Quirk.RAM_WRAPS_AROUND)
             return Coding.WRAPPED_ATARI_RAM if wraps else Coding.ATARI_RAM

@@ -1,0 +1,74 @@
+"""The sweep's judge can fail, and the agents that once showed a difference stay mended."""
+
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from compat.fixtures import Fixture
+from compat.stacks import all_stacks
+from compat.sweep.agents import draw
+from compat.sweep.verdicts import Outcome, verdicts
+from rllib_compat_guest import probe
+
+FOLDER = Path(__file__).parent / "fixtures"
+AGREES, REFUSED = Outcome.AGREES, Outcome.REFUSED
+#: What `load_policy` and `migrate` make of each whole checkpoint.
+KEPT = {
+    "ray-1.8.0/ram-unwanted-preprocessor": (AGREES, AGREES),
+    "ray-1.8.0/half-bounded-actions": (REFUSED, REFUSED),
+    "ray-1.8.0/matrix": (AGREES, REFUSED),
+    "ray-2.40.0/sac-without-env": (AGREES, AGREES),
+    "ray-2.40.0/sac-branched-critics": (AGREES, AGREES),
+    "ray-2.9.3/sac-image-tf2": (AGREES, AGREES),
+}
+
+
+def of_the_whole(folder):
+    found = verdicts(Fixture.open(folder))
+    return {name.partition(",")[0]: it for name, it in (next(found) for _ in range(3))}
+
+
+@pytest.mark.usefixtures("local_ray")
+@pytest.mark.parametrize(("name", "expected"), KEPT.items())
+def test_a_kept_agent_agrees_or_is_refused_with_its_cause(name, expected):
+    found = of_the_whole(FOLDER / name)
+    assert (found["load_policy"].outcome, found["migrate"].outcome) == expected, found
+    assert found["export"].outcome == found["load_policy"].outcome
+    assert "do not fit" not in found["migrate"].detail
+
+
+@pytest.mark.usefixtures("local_ray")
+def test_other_actions_are_a_silent_difference_whatever_was_assumed(tmp_path):
+    folder = shutil.copytree(FOLDER / "ray-2.40.0" / "sac-branched-critics", tmp_path / "copy")
+    ((name, recorded),) = probe.load(folder / "probe.npz").items()
+    answers = replace(recorded.answers, actions=[it + 0.01 for it in recorded.answers.actions])
+    probe.save(folder / "probe.npz", {name: replace(recorded, answers=answers)})
+    assert {it.outcome for it in of_the_whole(folder).values()} == {Outcome.SILENT}
+
+
+def test_a_seed_settles_the_agents_and_the_releases_take_turns():
+    stacks = all_stacks()
+    first, again, other = ([draw(seed, n, stacks) for n in range(200)] for seed in (1, 1, 2))
+    assert first == again
+    assert [it.config for it in first] != [it.config for it in other]
+    assert [it.stack for it in first[: len(stacks)]] == stacks
+    assert {it.framework for it in first} == {"torch", "tf", "tf2"}
+    assert {it.api for it in first} == {"old", "new"}
+
+
+def test_a_sweep_goes_on_from_its_results_and_fails_on_a_fault(tmp_path):
+    options = "--stack", "current", "--agents", "2", "-o", tmp_path
+    command = [sys.executable, "-m", "compat.sweep", *options]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    file = next(it for it in tmp_path.glob("*/*.json") if "verdicts" in it.read_text())
+    result = json.loads(file.read_text())
+    result["verdicts"]["export, whole"]["outcome"] = Outcome.SILENT
+    file.write_text(json.dumps(result))
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1 and "export, whole: differs silently" in done.stdout
