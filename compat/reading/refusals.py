@@ -14,7 +14,7 @@ CONFIG = "ray.rllib.algorithms.algorithm_config"
 
 _SETTER = re.compile(r"@(\w+)\.setter\n((?:.+\n)+)")
 _PROPERTY = re.compile(r"@property\n(?:.+\n)*?    def (\w+)\(")
-_FORBIDDEN = re.compile(r"if self\.(\w+) is True:\s+(?:self\._value_error|raise )")
+_FORBIDDEN = re.compile(r"\bif self\.(\w+) is True:\s+(?:self\._value_error|raise )")
 #: Keys whose text names a registered object or a module.
 _OUTSIDE = ("custom_model", "custom_action_dist", "custom_preprocessor", "callbacks_class", "type")
 

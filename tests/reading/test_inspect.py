@@ -181,3 +181,9 @@ def test_the_prediction_follows_the_installed_sources(control, tmp_path):
 def test_names_are_looked_up_in_source_text(source, name, defined, tmp_path):
     write(tmp_path / "mine.py", source.encode())
     assert Installed([str(tmp_path)]).defines(Ref("mine", name)) is defined
+
+
+@needs_current
+def test_a_value_that_ray_refuses_only_beside_another_is_no_blocker(checkpoints):
+    snapshot = compat.read(checkpoints / f"ray-{CURRENT}" / "cql-valves")
+    assert snapshot.config["simple_optimizer"] is True and causes(snapshot) == {}
