@@ -19,6 +19,10 @@ FOLDER = Path(__file__).parent / "fixtures"
 AGREES, REFUSED = Outcome.AGREES, Outcome.REFUSED
 #: What `load_policy` and `migrate` make of each whole checkpoint.
 KEPT = {
+    "ray-1.2.0/ddpg-bounds-in-weights": (AGREES, REFUSED),
+    "ray-1.2.0/image-unread-free-log-std": (AGREES, AGREES),
+    "ray-1.8.0/sac-bare-critics": (AGREES, REFUSED),
+    "ray-2.9.3/unsorted-dict-tf2": (AGREES, AGREES),
     "ray-1.8.0/ram-unwanted-preprocessor": (AGREES, AGREES),
     "ray-1.8.0/half-bounded-actions": (REFUSED, REFUSED),
     "ray-1.8.0/matrix": (AGREES, REFUSED),

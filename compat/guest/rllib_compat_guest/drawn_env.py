@@ -14,8 +14,8 @@ def space_of(entry: Mapping[str, Any]) -> Any:
     """A space from its entry in a spaces file. A Dict's `keys` are listed, to keep their order."""
     kind = entry["type"]
     if kind == "Dict":
-        parts = OrderedDict((key, space_of(part)) for key, part in zip(entry["keys"], entry["of"]))
-        return gym.spaces.Dict(parts)
+        # From a list, since Gymnasium 1.0 sorts even an OrderedDict.
+        return gym.spaces.Dict(list(zip(entry["keys"], map(space_of, entry["of"]))))
     if kind == "Tuple":
         return gym.spaces.Tuple([space_of(part) for part in entry["of"]])
     if kind == "Discrete":  # The first releases of gym have no `start`.

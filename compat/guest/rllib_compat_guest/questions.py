@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 import itertools
+from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Iterable, Iterator, List, Mapping, Tuple
@@ -51,9 +52,16 @@ def _draws(view: View, probe: Probe) -> Iterator[Steps]:
     """Episodes of samples from the observation space, ever farther out where it has no bounds."""
     space = copy.deepcopy(view.spaces(probe.policy, probe.agent)[0])
     space.seed(0)
-    example = probe.observations[0] if probe.observations else space.sample()
+    example = probe.observations[0] if probe.observations else _ordered(space.sample())
     for number in itertools.count():
         yield [(_sample(space, example, 2.0 ** (number // 4)), 0.0) for _ in range(_EPISODE)]
+
+
+def _ordered(sample: Any) -> Any:
+    """With OrderedDicts, since the old API sorts a plain dict's keys and not those of its space."""
+    if isinstance(sample, dict):
+        return OrderedDict((key, _ordered(part)) for key, part in sample.items())
+    return tuple(map(_ordered, sample)) if isinstance(sample, tuple) else sample
 
 
 def _sample(space: Any, example: Any, reach: float) -> Any:

@@ -60,6 +60,7 @@ def model_blueprint(resolved: Resolved) -> Blueprint:
     if facts.family is Family.SOFT_ACTOR:
         idle = facts.layers("_value_branch") + facts.layers("_value_branch_separate")
     if network and facts.family is Family.SOFT_ACTOR:
+        _require_same_critics(facts)
         critics = resolved.training_state.critics
         config["policy_model_config"] = _model(facts, network, "action_model.")
         config["q_model_config"] = _model(facts, critics[0], "q_net.") if critics else {}
@@ -73,6 +74,16 @@ def model_blueprint(resolved: Resolved) -> Blueprint:
     dropped |= unused(targets, "the old API does not save a target network")
     # Before Ray 1.0, SAC's alpha lay outside the network, and only its logged value was saved.
     return Blueprint(config, _parts(facts, dropped), dropped, _SPARE, from_config=("log_alpha",))
+
+
+def _require_same_critics(facts: Facts) -> None:
+    """Unless the observation is a vector, today's have layers for each part and for the action."""
+    space, names = facts.observation_space, [it for it in facts.tensors if it.startswith("q_net.")]
+    is_vector = isinstance(space, spaces.Box) and len(space.shape) == 1
+    has_parts = isinstance(facts.action_space, spaces.Box) and not is_vector
+    has_parts |= any(".logits_layer." in name for name in names)
+    if has_parts and not any(re.search(r"\.(flatten|one_hot)[._]\d", name) for name in names):
+        raise NotExactError("that release laid out SAC's critics for such observations otherwise")
 
 
 def _parts(facts: Facts, dropped: dict[str, str]) -> Parts:

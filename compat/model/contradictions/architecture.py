@@ -19,7 +19,7 @@ from compat.releases.algorithms import Family
 #: Value branches, critics, target networks, exploration, what is saved under two names, and bounds.
 _FOR_TRAINING = re.compile(
     r"value|q_net\.|q_model\.|^target|log_alpha|curiosity|sigma_|inverse_freq|(cnns|one_hot|flatten)\."
-    r"|action_out_squashed"
+    r"|action_out_squashed|^(low_action|action_range)$"
 )
 #: The width that early releases gave DQN's last hidden layer, whatever the config said.
 _FIRST_DQN_WIDTH = 256
@@ -91,7 +91,8 @@ def _shown(facts: Facts) -> dict[str, Any]:
     }
     if cell is not None:
         shown["model.lstm_cell_size"] = cell.value.shape[1]
-    if facts.layers("_logits") and facts.family is not Family.Q_LEARNING:
+    is_dense = facts.layers("_logits") and not facts.layers("_convs")  # No other reads that key.
+    if is_dense and facts.family is not Family.Q_LEARNING:
         shown["model.free_log_std"] = "_append_free_log_std" in names
     if facts.family is Family.Q_LEARNING and (head := widths(facts.layers("advantage_module"))):
         shown["hiddens"] = head[:-1]

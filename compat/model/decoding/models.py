@@ -171,10 +171,10 @@ def _deterministic_actor(model: Model) -> Network:
 def _bounds(model: Model, space: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
     """The lowest action and the span. Later releases keep them among torch's weights."""
     facts = model.facts
-    home = f"{model.prefix}policy_model.action_out_squashed"
-    if f"{home}.low_action" in facts.tensors:
-        low, span = (facts.tensors[f"{home}.{it}"] for it in ("low_action", "action_range"))
-        return low.value, span.value
+    for home in (f"{model.prefix}policy_model.action_out_squashed.", model.prefix):
+        if f"{home}low_action" in facts.tensors:
+            low, span = (facts.tensors[home + it] for it in ("low_action", "action_range"))
+            return low.value, span.value
     return space.low, space.high - space.low
 
 
