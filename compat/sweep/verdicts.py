@@ -85,7 +85,8 @@ class _Trial:
 
         folder, algorithm = self._new("new"), self.manifest["algorithm"]
         successor = {"A2C": "PPO", "PG": "PPO", "SimpleQ": "DQN"}.get(algorithm, algorithm)
-        report = compat.migrate(self.path, folder, local=True, **options | {"algorithm": successor})
+        options = options | {"algorithm": successor}
+        report = compat.migrate(self.path, folder, local=True, **options)
         env_config = self.env_config
         register_env("migrated-env", lambda _: Noise(env_config))
         restored = Algorithm.from_checkpoint(str(folder))
