@@ -1,7 +1,6 @@
 """`rllib-compat make` with no stack built, and then again: `python -m benchmarks.making`.
 
-uv's own cache of downloads is left as it is. The second run starts with no stack again, so any
-install or training would show.
+The second run starts with no stack again, so any install or training would show.
 """
 
 from __future__ import annotations

@@ -10,6 +10,9 @@ permissions:
 
 concurrency: matrix
 
+env:
+  RLLIB_COMPAT_CACHE_GB: "10"  # Some jobs go through every stack, and a runner's disk is small.
+
 jobs:
   plan:
     runs-on: ubuntu-latest
@@ -102,7 +105,7 @@ jobs:
 
   slow-tests:
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    timeout-minutes: 120
     strategy:
       fail-fast: false
       matrix:
@@ -115,6 +118,21 @@ jobs:
           persist-credentials: false
       - uses: ./.github/actions/nox
       - run: nox -s "$SESSION"
+
+  sweep:
+    runs-on: ubuntu-latest
+    timeout-minutes: 240
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/nox
+      - run: nox -s sweep -- --seed "$GITHUB_RUN_NUMBER"
+      - uses: actions/upload-artifact@v6
+        if: ${{ failure() }}
+        with:
+          name: sweep
+          path: reports/sweep
 
   new-release:
     runs-on: ubuntu-latest

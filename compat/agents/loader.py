@@ -87,7 +87,7 @@ def _through_ray(opened: Opened, hints: Hints, policy_id: str) -> tuple[Policy, 
     from compat.migration.errors import explained
     from compat.migration.plan import make_plan
 
-    with explained(opened.snapshot.path):
+    with explained(opened.snapshot.path, advice=""):
         plan = make_plan(opened, hints, only=policy_id)
         installed.require_supported_ray(installed.OWN_CODE)
         from compat.migration.ray_policy import ray_policy

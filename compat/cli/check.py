@@ -17,6 +17,7 @@ from compat.errors import InputError
 from compat.outputs import local_folder
 
 if TYPE_CHECKING:
+    from compat.matrix.bisecting import Bisection, Finding
     from compat.matrix.cells import Cell
     from compat.matrix.expectations import Expectations
     from compat.matrix.results import Result
@@ -27,7 +28,11 @@ Paths = Annotated[
 ]
 Targets = Annotated[
     list[str] | None,
-    Option("--target", metavar="V", help="Grade the stock route in this Ray, or in `latest`."),
+    Option(
+        "--target",
+        metavar="V",
+        help="Grade the stock route in this Ray or `latest`. `bisect` finds the last that works.",
+    ),
 ]
 Routes = Annotated[
     list[str] | None,
@@ -81,6 +86,7 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Grade checkpoints: do they act the same, and do they load, train on and save again?"""
+    from compat.matrix.bisecting import BISECT, Bisection
     from compat.matrix.expectations import load_expectations, update_file
     from compat.matrix.planning import Request, plan
 
@@ -105,14 +111,15 @@ def run(
     }
     given = {name: value for name, value in keywords.items() if value}
     request = Request(paths, trust, targets or (), routes or (), given, timeout, not no_tensorflow)
-    planned = plan(request)
+    bisection = Bisection(request) if BISECT in request.targets else None
+    planned = bisection.plan if bisection else plan(request)
     for note in planned.notes:
         print(f"note: {plain(note)}", file=sys.stderr)
     with guarded_stdout(), _runner(ray_address, jobs, isolate) as runner:
-        results = _grade(planned.cells, runner, output, isolate)
+        results = _grade(planned.cells, bisection, runner, output, isolate)
     if expect and update:
         expectations = update_file(expect, results)
-    _show(results, output, as_json)
+    _show(results, bisection.findings(results) if bisection else (), output, as_json)
     raise Exit(_status(results, expectations))
 
 
@@ -137,35 +144,50 @@ def _runner(address: str | None, jobs: int | None, isolate: bool) -> Iterator[Ru
 
 
 def _grade(
-    cells: Sequence[Cell], runner: Runner, output: Path | None, isolate: bool
+    cells: Sequence[Cell],
+    bisection: Bisection | None,
+    runner: Runner,
+    output: Path | None,
+    isolate: bool,
 ) -> list[Result]:
     from compat.matrix.running import run_cells
 
-    with progress("Grading", len(cells)) as advance:
+    with progress("Grading", None if bisection else len(cells)) as advance:
 
         def listener(result: Result, is_recalled: bool) -> None:
             advance(f"{result.key}: {result.summary}{' (from the last run)' * is_recalled}")
 
         try:
-            return run_cells(cells, runner, output, listener, isolate=isolate)
+            if bisection is None:
+                return run_cells(cells, runner, output, listener, isolate=isolate)
+            then = bisection.next_cells
+            return run_cells(then([]), runner, output, listener, isolate=isolate, then=then)
         except KeyboardInterrupt:
             if output is not None:
                 print("Interrupted. Run the same command again to go on.", file=sys.stderr)
             raise
 
 
-def _show(results: Sequence[Result], output: Path | None, as_json: bool) -> None:
+def _show(
+    results: Sequence[Result],
+    findings: Sequence[Finding],
+    output: Path | None,
+    as_json: bool,
+) -> None:
     from compat.matrix.reports import matrix_text
     from compat.matrix.results import to_document
 
     if as_json:
-        emit_json(to_document(results))
+        searches = {"bisect": [it.to_json() for it in findings]} if findings else {}
+        emit_json(to_document(results) | searches)
         return
     print(matrix_text(results))
     if output is None:
         print("Add -o DIR to keep the logs, and the matrix as a page.")
     else:
         print(f"Wrote results.json, matrix.md and matrix.html in {plain(output)}")
+    for finding in findings:
+        print(plain(str(finding)))
 
 
 def _status(results: Sequence[Result], expectations: Expectations | None) -> int:

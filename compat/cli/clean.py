@@ -24,4 +24,3 @@ def run(
         print(f"{size / 1e9:6.2f} GB  {terminal.plain(name)}")
     verb = "In use:" if dry_run else "Removed"
     print(f"{verb} {sum(sizes.values()) / 1e9:.1f} GB in {terminal.plain(stacks.cache_root())}.")
-    print("uv keeps the same packages in its own cache; `uv cache clean` frees that.")

@@ -56,7 +56,7 @@ def guarded_stdout() -> Iterator[None]:
 
 
 @contextmanager
-def progress(title: str, total: int) -> Iterator[Callable[[str], None]]:
+def progress(title: str, total: int | None) -> Iterator[Callable[[str], None]]:
     """Yield a function to call with one line per finished item. A terminal also gets a bar."""
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
@@ -69,6 +69,6 @@ def progress(title: str, total: int) -> Iterator[Callable[[str], None]]:
 
         def advance(line: str) -> None:
             bar.advance(task)
-            screen.print(f"[{int(bar.tasks[0].completed)}/{total}] {plain(line)}")
+            screen.print(f"[{int(bar.tasks[0].completed)}/{total or '?'}] {plain(line)}")
 
         yield advance

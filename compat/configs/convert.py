@@ -145,7 +145,7 @@ def _about_release(main: Draft) -> Iterator[str]:
             f"{release.listed} on the {request.source_api} API; --from-ray names another release."
         )
     elif str(release.version) != release.listed:
-        yield f"Ray {release.version} had the defaults of {release.listed}, the nearest listed."
+        yield f"Ray {release.version} had the defaults that were measured in {release.listed}."
     used = default_settings(request, release.listed)
     others = [default_settings(request, ray) for ray in release.candidates]
     given = {entry.name for entry in main.entries}

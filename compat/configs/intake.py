@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+from packaging.version import Version
+
 from compat.configs import releases
 from compat.configs.algorithms import REMOVED
 from compat.configs.draft import Draft, Entry, Request, Verdict
@@ -43,7 +45,9 @@ def _applies(name: str, rule: Rule, algorithm: str) -> bool:
     return not is_own or name in releases.todays_defaults(algorithm)
 
 
-def _was_read(rule: Rule, api: str) -> bool:
+def _was_read(rule: Rule, api: str, ray: str) -> bool:
+    if rule.name.startswith("model.") and not Quirk.MODULES_READ_MODEL_CONFIG.is_in(Version(ray)):
+        return True
     return rule.api in (None, api) or api == "hybrid"
 
 
@@ -60,7 +64,7 @@ def _defaults(ray: str, algorithm: str, source: str, api: str) -> dict[str, Any]
         rule = find_rule(name)
         if rule is None or not (rule.call or rule.fate is Fate.TRANSLATED):
             continue
-        if _applies(name, rule, algorithm) and _was_read(rule, api):
+        if _applies(name, rule, algorithm) and _was_read(rule, api, ray):
             plain = "code" not in rule.kinds
             settings[name] = coerce(value, rule.kinds) if plain and value is not None else None
     return settings
@@ -146,7 +150,7 @@ class _Intake:
             return Verdict(Fate.NO_EFFECT, note=rule.note)
         if not _applies(entry.name, rule, request.algorithm):
             return self._foreign(entry, key, usual)
-        if not _was_read(rule, request.source_api) and not supplied:
+        if not _was_read(rule, request.source_api, request.release.listed) and not supplied:
             entry.default |= usual
             note = f"The run was on the {request.source_api} API, which ignores it."
             return Verdict(Fate.NO_EFFECT, note=note)
@@ -164,8 +168,13 @@ class _Intake:
         """A real key, but not one of this algorithm's."""
         algorithm = self.request.algorithm
         note = f"{algorithm} has no such setting."
-        having = [ray for ray in releases.listed() if self.owner in releases.algorithms_of(ray)]
-        if not any(key in releases.flat_defaults(ray, self.owner) for ray in having):
+        forerunners = [name for name, it in REMOVED.items() if algorithm in it.successors]
+        owners = {self.owner, *(forerunners if usual else ())}
+        if not any(
+            key in releases.flat_defaults(ray, owner)
+            for ray in releases.listed()
+            for owner in owners.intersection(releases.algorithms_of(ray))
+        ):
             return unknown(key, self.prefix, f"It belongs to another algorithm than {algorithm}.")
         if usual:
             entry.default = True

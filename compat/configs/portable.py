@@ -170,14 +170,20 @@ def wrapped_env(source: Any, horizon: int | None = None, never_terminate: bool =
     return WrappedEnv
 
 
-def atari_env(name: str, dim: int = 84, framestack: bool = True) -> type:
-    """A class for `config.env`: the game in the DeepMind wrappers. It needs ale-py and OpenCV."""
+def atari_env(name: str, dim: int = 84, framestack: bool = True, by_config: bool = False) -> type:
+    """A class for `config.env`: the game in the DeepMind wrappers. It needs ale-py and OpenCV.
+
+    The wrappers skip frames if the game does not. Ray told that by its id, and later `by_config`.
+    """
 
     class AtariEnv:
         def __new__(cls, env_config: Any) -> Any:
-            env = gymnasium.make(f"ale_py:{name}", **env_config)
-            skips = "NoFrameskip" not in name and env_config.get("frameskip") != 1
-            return wrap_deepmind(env, dim=dim, framestack=framestack, noframeskip=not skips)
+            game, options = name.replace("Deterministic", "NoFrameskip"), dict(env_config)
+            if game != name:  # These ids are gone. They were the same game with a fixed skip.
+                options.setdefault("frameskip", 3 if name.startswith("SpaceInvaders") else 4)
+            env = gymnasium.make(f"ale_py:{game}", **options)
+            wraps = env_config.get("frameskip") == 1 if by_config else "NoFrameskip" in name
+            return wrap_deepmind(env, dim=dim, framestack=framestack, noframeskip=wraps)
 
     AtariEnv.__qualname__ = name  # Tune labels trials with it
     return AtariEnv

@@ -102,30 +102,24 @@ def parse_release(text: str) -> Version:
     return version
 
 
-def _position(version: Version) -> float:
-    """Ray 1.13 was followed by 2.0, and each 0.8.x was as large a step as a later minor release."""
-    starts = {0: (version.minor - 9) * 8 + version.micro, 1: version.minor}
-    return starts.get(version.major, 14 + version.minor + 1000 * (version.major - 2))
+def _listed_for(version: Version, algorithm: str) -> str:
+    """The listed patch of a minor release. For one that has none, the last before it, or the first.
 
-
-def _by_distance(version: Version, algorithm: str) -> list[str]:
-    """The nearest listed release on each side. Ray 2.6 and 2.7 stand only for themselves."""
+    Such a one is older than 0.8, newer than the current stack, or lacks the algorithm.
+    """
     having = [ray for ray in listed() if algorithm in algorithms_of(ray)]
-    here = _position(version)
-    if exact := [ray for ray in having if _position(Version(ray)) == here]:
-        return exact
-    having = [ray for ray in having if not ray.startswith(("2.6.", "2.7."))] or having
-    before = [ray for ray in having if _position(Version(ray)) < here][-1:]
-    after = [ray for ray in having if _position(Version(ray)) > here][:1]
-    return sorted(before + after, key=lambda ray: abs(_position(Version(ray)) - here))
+    if not having:
+        raise InputError(f"No release that is listed has an algorithm named {algorithm!r}.")
+    if str(version) in having:
+        return str(version)
+    minor = version.major, version.minor
+    earlier = [ray for ray in having if Version(ray).release[:2] <= minor]
+    return earlier[-1] if earlier else having[0]
 
 
 def release_defaults(algorithm: str, ray: str) -> dict[str, Any]:
-    """An algorithm's default dict in a release, or in the nearest listed one."""
-    nearest = _by_distance(parse_release(ray), algorithm)
-    if not nearest:
-        raise InputError(f"No release that is listed has an algorithm named {algorithm!r}.")
-    return copy.deepcopy(_nested(nearest[0], algorithm))
+    """An algorithm's default dict in a release."""
+    return copy.deepcopy(_nested(_listed_for(parse_release(ray), algorithm), algorithm))
 
 
 def default_dicts(ray: str) -> dict[str, dict[str, Any]]:
@@ -149,10 +143,11 @@ class Release:
 def misfit(given: Mapping[str, Any], ray: str, algorithm: str) -> float:
     """How badly a flat config fits a release: 1 for a key that it lacks, 1/2 for a retired one."""
     defaults = flat_defaults(ray, algorithm)
+    attributes = set(defaults_of(ray).get("attributes", ()))
     score = 0.0
     for key, value in given.items():
         if key not in defaults:
-            score += bool(every_default(key))
+            score += bool(every_default(key)) and key not in attributes
         elif is_unset(defaults[key]) != is_unset(value):
             score += 0.5
     if is_whole(given):
@@ -170,14 +165,9 @@ def choose_release(given: Mapping[str, Any], algorithm: str, stated: str | None)
     """The stated release, else the newest that fits the keys, preferring those of the old API."""
     version = parse_release(stated) if stated else None
     if version and version.major < 3:  # every nightly build calls itself 3.0.0.dev0
-        near = _by_distance(version, algorithm)
-        best = near[0]
-        if len(near) > 1:  # Scoring reads the defaults of every release, which takes its time.
-            best = min(near, key=lambda ray: misfit(given, ray, algorithm))
-        exact = len(version.release) < 3 and best.startswith(f"{version}.")
-        return Release(
-            Version(best) if exact else version, best, tuple(sorted(near, key=Version)), True
-        )
+        own = _listed_for(version, algorithm)
+        is_series = len(version.release) < 3 and own.startswith(f"{version}.")
+        return Release(Version(own) if is_series else version, own, (own,), True)
     having = [ray for ray in listed() if algorithm in algorithms_of(ray)]
     scores = {ray: misfit(given, ray, algorithm) for ray in having}
     fitting = [ray for ray in having if scores[ray] == min(scores.values())]

@@ -22,6 +22,9 @@ from compat.configs.translate.agents import DEFAULT_POLICY, Policy, read_policie
 from compat.configs.trust import NotAllowed, is_rays, name_of
 
 _POLICY_SPEC = Named("ray.rllib.policy.policy", "PolicySpec")
+#: Where an algorithm's own policy class was, if that is not named after it.
+_POLICY_HOMES = {"A2C": "a3c", "APEX": "dqn", "DDPPO": "ppo", "SimpleQ": "simple_q", "BC": "marwil"}
+_POLICY_HOMES |= {"TD3": "ddpg", "APEX_DDPG": "ddpg"}
 _PER_MODULE = "algorithm_config_overrides_per_module"
 #: Ray sets these itself in evaluation, or they make no sense there.
 _NOT_IN_EVALUATION = ("evaluation_", "num_env_runners", "policies", _PER_MODULE)
@@ -68,7 +71,22 @@ def _read_evaluation(main: Draft, defaults: Any) -> Draft | None:
     if not (given or defaults):
         return None
     base = read_config(main.request, defaults or {}, main, "evaluation_config.")
-    return read_config(main.request, given or {}, base, "evaluation_config.")
+    given = dict(given or {})
+    for repeated in _repeated_code(main, given):
+        verdict = Verdict(Fate.NO_EFFECT, note="It repeats the main config.")
+        key = f"evaluation_config.{repeated.key}"
+        main.entries.append(Entry(key, repeated.name, given.pop(repeated.key), True, verdict))
+    return read_config(main.request, given, base, "evaluation_config.")
+
+
+def _repeated_code(main: Draft, given: dict[str, Any]) -> list[Entry]:
+    """Ray 2.1 copied the whole config for evaluation. What stands in for code must do so there."""
+    replaced = {"env", *main.request.replacements}
+    return [
+        it
+        for it in main.entries
+        if (it.name in replaced or it.dropped) and it.key in given and same(given[it.key], it.value)
+    ]
 
 
 def _read_policy(scopes: Scopes, name: str, policy: Policy, key: str) -> None:
@@ -76,7 +94,8 @@ def _read_policy(scopes: Scopes, name: str, policy: Policy, key: str) -> None:
     entry = Entry(key, "policies", policy.policy_class, default=name == DEFAULT_POLICY)
     main.entries.append(entry)
     kind = policy.policy_class
-    own = is_rays(kind) and request.source_algorithm.lower() in (name_of(kind) or "").lower()
+    home = _POLICY_HOMES.get(request.source_algorithm, request.source_algorithm.lower())
+    own = is_rays(kind) and home in (name_of(kind) or "").lower()
     if is_dropped(request, f"{key}.policy_class"):
         kind, entry.dropped = None, True
     try:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from compat.configs import apis, releases
 from compat.fixtures import Fixture, find_fixtures
 from compat.matrix.cells import MIGRATING, Cell
 from compat.matrix.interpreters import installed_target
@@ -82,14 +83,17 @@ def _of_fixture(fixture: Fixture, request: Request) -> Iterator[Cell]:
     stock, migrated = _config_cells(fixture.stack, fixture.scenario, arguments)
     obstacle = tensorflow_obstacle(manifest["framework"], stock.target, request)
     stock = replace(stock, framework=manifest["framework"], obstacle=obstacle)
-    return (replace(cell, written_by=manifest["versions"]) for cell in (stock, migrated))
+    origin = {"written_by": manifest["versions"], "api": manifest["api"]}
+    return (replace(cell, **origin) for cell in (stock, migrated))
 
 
 def _defaults(stack: str) -> Iterator[Cell]:
     for name in MIGRATING:
         arguments = {"algorithm": name, "from_ray": stack}
         scenario, handler = f"defaults-{name.lower()}", "compat.matrix.handlers:defaults"
-        yield Cell("config", "migrated", stack, scenario, installed_target(), handler, arguments)
+        is_old = apis.source_api({}, name, releases.choose_release({}, name, stack)) == "old"
+        cell = Cell("config", "migrated", stack, scenario, installed_target(), handler, arguments)
+        yield replace(cell, api="old" if is_old else "new")
 
 
 def _without_fixture() -> Iterator[Cell]:

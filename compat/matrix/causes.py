@@ -10,7 +10,7 @@ import re
 
 CRASHED, TIMED_OUT = "crashed", "timed out"
 DAMAGED_FILE, DAMAGED_FIXTURE = "damaged file", "checksum mismatch"
-TOO_LARGE = "too large"
+TOO_LARGE, OTHER_PYTHON = "too large", "other Python"
 ACTS_DIFFERENTLY, POLICY_FAULT = "acts differently", "policy fault"
 
 #: Every cause, with what it means and what to do.
@@ -20,7 +20,7 @@ ADVICE = {
     "class moved": "The pickle names a Ray module or class that is not there. Migrate it.",
     "old gym": "The pickle holds objects of another gym or Gymnasium. Migrate it.",
     "other NumPy": "The pickle holds objects of another NumPy. Migrate it.",
-    "other Python": "The pickle holds another Python's bytecode. Migrate it, with --set for code.",
+    OTHER_PYTHON: "The pickle holds another Python's bytecode. Migrate it, with --set for code.",
     "config key refused": "This Ray rejects a key or value of the saved config. Migrate it.",
     "state changed": "A saved object lacks something that this Ray's code expects. Migrate it.",
     "env retired": "Gymnasium has dropped that version of the env. Migrate it, or give --env.",
@@ -66,7 +66,7 @@ _RULES = (
     ("newer format", r"No `algorithm_class` key was found"),
     ("not flattened", r"No default encoder config"),
     ("signature changed", r"missing \d required (positional|keyword-only) argument"),
-    ("other Python", r"code\(\) argument|code expected|unknown opcode|an integer is required"),
+    (OTHER_PYTHON, r"code\(\) argument|code expected|unknown opcode|an integer is required"),
     ("other NumPy", r"No module named 'numpy|is not a known BitGenerator|__\w+_ctor\(\)"),
     ("old gym", r"No module named 'gym(nasium)?[.']|on <module 'gym"),
     ("class moved", r"No module named 'ray\.|on <module 'ray\.|cannot import name .* from 'ray"),

@@ -86,6 +86,8 @@ class Cell:
     arguments: Mapping[str, Any] = field(default_factory=dict, hash=False)
     source: Source | None = None
     framework: str = "torch"
+    #: `old` or `new`: the API that the checkpoint or the config was written on, if that is known.
+    api: str | None = None
     #: Modules that the user allowed, to import before the cell.
     imports: tuple[str, ...] = ()
     timeout: float = DEFAULT_TIMEOUT

@@ -37,6 +37,10 @@ class Career:
     results: tuple[Result, ...]
 
     @property
+    def row(self) -> str:
+        return self.results[0].row
+
+    @property
     def newest_reader(self) -> Result | None:
         """The result in the newest target that restores it."""
         return next(filter(restores, reversed(self.results)), None)

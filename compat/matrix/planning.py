@@ -72,6 +72,7 @@ class _Subject:
     scenario: str
     framework: str = "torch"
     algorithm: str | None = None
+    api: str | None = None
     written_by: Mapping[str, str] = field(default_factory=dict)
     #: What its manifest asks for, which counts only with trust.
     asks: Mapping[str, Any] = field(default_factory=dict)
@@ -124,6 +125,7 @@ def _of_fixture(fixture: Fixture) -> _Subject:
         fixture.scenario,
         framework=manifest["framework"],
         algorithm=manifest["algorithm"],
+        api=_entry(fixture, manifest, "api", str) or None,
         written_by=_entry(fixture, manifest, "versions", dict),
         asks=_asks(fixture),
         requirements=tuple(it for it in requirements if not _OF_THE_STACK.match(it)),
@@ -149,6 +151,7 @@ def _of_checkpoint(path: str, checkpoint: Checkpoint) -> _Subject:
         name,
         framework=snapshot.framework or "torch",
         algorithm=snapshot.algorithm,
+        api=snapshot.api,
         written_by={library: str(version) for library, version in versions.items()},
         demands=Demands.of(snapshot.config),
         obstacle=None if is_whole else f"It holds a {snapshot.kind} alone, not an algorithm.",
@@ -246,6 +249,7 @@ def _cell(subject: _Subject, request: Request, route: str, target: Target) -> Ce
         MIGRATED_HANDLER,
         {"given": given},
         subject.source,
+        api=subject.api,
         imports=modules_named(given),
         timeout=request.timeout,
         written_by=subject.written_by,

@@ -42,10 +42,18 @@ class Result:
     command: str = ""
     seconds: float = 0.0
     log: str = ""
+    api: str | None = None  #: that it was written on
 
     @property
     def key(self) -> Key:
         return Key(self.kind, self.route, self.stack, self.scenario, self.target)
+
+    @property
+    def row(self) -> str:
+        """Its row in a table. A bare scenario is on its release's default API, which changed."""
+        if self.api is None:
+            return self.scenario
+        return f"{self.scenario.removesuffix(f'-{self.api}api')}, {self.api} API"
 
     @property
     def verdict(self) -> tuple[str, str | None, str | None]:
@@ -62,7 +70,8 @@ class Result:
         return self.status == FAILED or (self.status == NOT_RUN and not self.passed)
 
     def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        fields = dataclasses.asdict(self)
+        return {name: it for name, it in fields.items() if it is not None or name != "api"}
 
 
 def describe_verdict(status: str, stage: str | None, cause: str | None) -> str:
@@ -116,6 +125,7 @@ def result_of(cell: Cell, outcome: Mapping[str, Any]) -> Result:
         path=cell.source.path if cell.source else None,
         given=cell.arguments.get("given", {}),
         written_by=cell.written_by,
+        api=cell.api,
         versions=outcome.get("versions", {}),
         command=cell.command,
         seconds=round(outcome.get("seconds", 0.0), 2),

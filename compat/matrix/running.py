@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from compat.errors import InputError
@@ -23,6 +23,23 @@ def require_outside_inputs(folder: Path, cells: Iterable[Cell]) -> None:
             raise InputError(f"{folder} is inside the input {source}. Name a folder outside it.")
 
 
+def _round(
+    cells: Sequence[Cell], runner: Runner, journal: Journal | None, listener: Listener
+) -> Iterator[Result]:
+    pending = {}
+    for cell in cells:
+        if journal and (result := journal.recall(cell)):
+            listener(result, True)
+            yield result
+        else:
+            pending[cell.key] = cell
+    for result in runner(list(pending.values())):
+        if journal:
+            journal.record(pending[result.key], result)
+        listener(result, False)
+        yield result
+
+
 def run_cells(
     cells: Sequence[Cell],
     runner: Runner,
@@ -30,28 +47,22 @@ def run_cells(
     listener: Listener,
     *,
     isolate: bool = False,
+    then: Callable[[Sequence[Result]], Sequence[Cell]] = lambda results: (),
 ) -> list[Result]:
     """Grade the cells. With a folder, go on from its unfinished run, and write the reports.
 
-    `isolate` says whether the runner gives each cell a fresh process.
+    `isolate` says whether the runner gives each cell a fresh process. `then` is given the results
+    so far, and names the cells of another round, until it names none.
     """
     journal = None
     if folder is not None:
         require_outside_inputs(folder, cells)
         require_writable(folder)
         journal = Journal(folder, isolate=isolate)
-    results, pending = [], {}
-    for cell in cells:
-        if journal and (result := journal.recall(cell)):
-            results.append(result)
-            listener(result, True)
-        else:
-            pending[cell.key] = cell
-    for result in runner(list(pending.values())):
-        if journal:
-            journal.record(pending[result.key], result)
-        results.append(result)
-        listener(result, False)
+    results: list[Result] = []
+    while cells:
+        results += _round(cells, runner, journal, listener)
+        cells = then(results)
     if folder is not None and journal is not None:
         write_reports(folder, results)
         journal.discard()

@@ -128,12 +128,12 @@ def _legend(cells: Sequence[Result]) -> str:
 
 
 def _grid(title: str, cells: Sequence[Result], *, is_detail: bool) -> Table:
-    boxes = _grouped(cells, "scenario", "stack")
+    boxes = _grouped(cells, "row", "stack")
     stacks = _releases(each.stack for each in cells)
     rows = []
-    for scenario in sorted({each.scenario for each in cells}):
-        row = [tuple(boxes.get((scenario, stack), ())) for stack in stacks]
-        rows.append([scenario, *(Entry(" ".join(map(mark, box)), box) for box in row)])
+    for name in sorted({each.row for each in cells}):
+        row = [tuple(boxes.get((name, stack), ())) for stack in stacks]
+        rows.append([name, *(Entry(" ".join(map(mark, box)), box) for box in row)])
     header = ("written by Ray", *stacks)
     return Table(title, header, make_rows(rows), _legend(cells), True, is_detail)
 
@@ -161,11 +161,20 @@ def _list(title: str, cells: Sequence[Result], *, is_detail: bool) -> Table:
     return Table(title, header, make_rows(rows), is_detail=is_detail)
 
 
-def _laid_out(title: str, cells: Sequence[Result], *, is_detail: bool) -> Table:
-    """A grid for many cells whose scenarios recur from stack to stack, and else a list."""
-    is_dense = len({each.scenario for each in cells}) < len(_grouped(cells, "scenario", "stack"))
-    layout = _grid if is_dense and len(cells) > _LISTED else _list
-    return layout(title, cells, is_detail=is_detail)
+def _laid_out(title: str, cells: Sequence[Result], *, is_detail: bool) -> Iterator[Table]:
+    """A grid for many cells whose scenarios recur from stack to stack, and else a list.
+
+    Releases with far fewer scenarios than the fullest get a grid of their own, to spare the holes.
+    """
+    boxes = _grouped(cells, "row", "stack")
+    if len(cells) <= _LISTED or len({each.row for each in cells}) == len(boxes):
+        yield _list(title, cells, is_detail=is_detail)
+        return
+    heights = Counter(stack for _, stack in boxes)
+    short = {stack for stack, height in heights.items() if height < 0.4 * max(heights.values())}
+    yield _grid(title, [it for it in cells if it.stack not in short], is_detail=is_detail)
+    if few := [it for it in cells if it.stack in short]:
+        yield _grid(f"{title}, from releases with few scenarios", few, is_detail=is_detail)
 
 
 def _acts_tables(results: Sequence[Result]) -> Iterator[Table]:
@@ -173,7 +182,9 @@ def _acts_tables(results: Sequence[Result]) -> Iterator[Table]:
     groups = _grouped((each for each in results if each.route == "acts"), "target")
     for (target,), cells in groups.items():
         beside = f", beside Ray {target}" if len(groups) > 1 else ""
-        yield _laid_out(f"Acts: checkpoints through load_policy{beside}", cells, is_detail=False)
+        yield from _laid_out(
+            f"Acts: checkpoints through load_policy{beside}", cells, is_detail=False
+        )
 
 
 def _training_tables(results: Sequence[Result]) -> Iterator[Table]:
@@ -185,7 +196,7 @@ def _training_tables(results: Sequence[Result]) -> Iterator[Table]:
             is_few = len(cells) <= _LISTED
             is_main = is_few or target == targets[-1] or any(c.route != "stock" for c in cells)
             title = f"{_TITLES.get(kind, kind)} in Ray {target}"
-            yield _laid_out(title, cells, is_detail=not is_main)
+            yield from _laid_out(title, cells, is_detail=not is_main)
 
 
 def _causes(results: Sequence[Result]) -> Iterator[Table]:
@@ -245,11 +256,11 @@ def _newest_readers(careers: Sequence[history.Career]) -> Table:
     if len({each.scenario for each in careers}) == len(careers):
         rows = [(each.scenario, each.stack, _newest_reader(each)) for each in careers]
         return Table(title, ("checkpoint", "written by Ray", "newest"), make_rows(rows), note)
-    newest = {(each.scenario, each.stack): _newest_reader(each) for each in careers}
+    newest = {(each.row, each.stack): _newest_reader(each) for each in careers}
     stacks = _releases(each.stack for each in careers)
     grid = [
-        (scenario, *(newest.get((scenario, stack), "") for stack in stacks))
-        for scenario in sorted({each.scenario for each in careers})
+        (name, *(newest.get((name, stack), "") for stack in stacks))
+        for name in sorted({each.row for each in careers})
     ]
     return Table(title, ("written by Ray", *stacks), make_rows(grid), note, True)
 

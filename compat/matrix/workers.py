@@ -53,6 +53,7 @@ class Worker:
     def __init__(self, interpreter: Interpreter, profile: Profile, cancelled: threading.Event):
         self.profile = profile
         self.usable = True
+        self._interpreter = interpreter  # It keeps its stack from being evicted.
         self._cancelled = cancelled
         self._unread = b""
         # Ray's sockets go in here, so the path must be short.

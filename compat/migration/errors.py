@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from compat.errors import CompatError, RefusedError
 from compat.model.errors import MisfitError
 
+STILL_ACTS = "To make it act without Ray, use `rllib-compat export` or `compat.load_policy`."
+
 
 class NotExactError(RefusedError):
     """One API has no exact counterpart of a network. The other API may have."""
@@ -27,7 +29,7 @@ def naming_config(source: str | None) -> Iterator[None]:
 
 
 @contextmanager
-def explained(path: str) -> Iterator[None]:
+def explained(path: str, advice: str = STILL_ACTS) -> Iterator[None]:
     """Where a migration ends: whatever Ray or the user's own code raised becomes a refusal."""
     try:
         yield
@@ -35,5 +37,5 @@ def explained(path: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = f"{type(error).__name__}: {str(error).strip()[:600]}"
-        cause = "\n".join([cause, *getattr(error, "__notes__", ())])
+        cause = "\n".join([cause, *getattr(error, "__notes__", ()), advice]).strip()
         raise RefusedError(f"{path} could not be rebuilt in the installed Ray. {cause}") from error

@@ -43,12 +43,14 @@ def for_old_api(resolved: Resolved) -> Connectors:
         _require_one_hot(leaf)
         if leaf.coding is Coding.WRAPPED_ATARI_RAM:
             raise NotExactError("that release's rescaling of Atari RAM wrapped around")
+        if leaf.coding is Coding.WRAPPED_ONE_HOT:
+            raise NotExactError(f"that release did not take the start off {leaf.space}")
     space, normalization = resolved.facts.observation_space, resolved.normalization
     is_whole = (
         isinstance(space, spaces.Box | spaces.MultiBinary) and np.dtype(space.dtype).kind != "f"
     )
     is_raw = is_whole and resolved.leaves[0].coding is Coding.NUMBERS
-    if normalization and is_raw and normalization.rounded_to is None:
+    if normalization and is_raw and not normalization.rounded_to:
         raise NotExactError("today's old API rounds filtered integer observations")
     return Connectors(space, False, _todays_filter(resolved), resolved.is_filtered)
 
@@ -58,6 +60,10 @@ def for_new_api(resolved: Resolved, *, has_factory: bool) -> Connectors:
     facts, statistics = resolved.facts, _todays_filter(resolved)
     space, seen = facts.observation_space, facts.policy.network_observation_space
     if facts.api is Api.NEW:
+        if resolved.normalization and resolved.normalization.rounded_to:
+            raise NotExactError(
+                "its filter rounded integer observations, which today are cast first"
+            )
         names = [step.rpartition(".")[2] for step in connectors.observation_steps(facts)]
         flatten = FLATTEN in names or not isinstance(space, spaces.Box)
         received = _floats((spaces.flatdim(space),) if flatten else space.shape or ())
@@ -113,7 +119,7 @@ def _require_plain_observations(resolved: Resolved) -> None:
             raise NotExactError(f"the new API does not take the start off {leaf.space}")
     if resolved.is_filtered and facts.policy.filter and set(facts.policy.filter.leaves) != {()}:
         raise NotExactError("its filter works on the parts of an observation, before flattening")
-    if resolved.normalization and resolved.normalization.rounded_to is not None:
+    if resolved.normalization and resolved.normalization.rounded_to:
         raise NotExactError("only the old API rounds filtered integer observations")
 
 

@@ -6,14 +6,14 @@ No Ray is imported here, unless the user's own code or env needs it.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from compat.configs import Conversion, Observations
 from compat.errors import RefusedError
 from compat.migration import observations
 from compat.migration.converter import Converter
-from compat.migration.errors import NotExactError
+from compat.migration.errors import STILL_ACTS, NotExactError
 from compat.migration.needs import all_needs, with_successor
 from compat.migration.networks.blueprint import Blueprint
 from compat.migration.networks.models import CUSTOM_TENSORFLOW, model_blueprint
@@ -40,7 +40,6 @@ DEFAULT_POLICY = "default_policy"
 ALGORITHMS = ("PPO", "APPO", "IMPALA", "DQN", "SAC")
 #: Removed algorithms whose network is that of their successor.
 SAME_NETWORK = ("A2C", "A3C", "PG", "DDPPO", "APEX", "SimpleQ")
-_STILL_ACTS = "`compat.load_policy` and `rllib-compat export` need no such counterpart."
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,8 +122,9 @@ def plan_run(run: Run, only: str | None = None) -> MigrationPlan:
         resolved = resolve_all(run, names)
     except NeedsError as error:
         resolved, missing = rehearse(run, names, error), error
-    if resolved:  # Files beside the checkpoint may have given way to the user's config.
-        run = run.with_snapshot(resolved[0].facts.run.snapshot)
+    if resolved:  # Files beside it may have given way to the user's config, or its release be told.
+        told = resolved[0].facts.run
+        run = replace(run.with_snapshot(told.snapshot), supposed_release=told.supposed_release)
     is_part = snapshot.kind != "algorithm" and len(names) == 1
     alone = snapshot.policies[names[0]] if only or is_part else None
     converter = Converter(with_successor(run), alone, acting=bool(only))
@@ -141,7 +141,7 @@ def _require_same_network(run: Run) -> None:
         raise RefusedError(
             f"The networks of {run.algorithm} have no exact counterpart that can be migrated to. "
             f"Migration covers {', '.join(ALGORITHMS)}, and with a successor named by "
-            f"--algorithm, {', '.join(SAME_NETWORK)}. {_STILL_ACTS}"
+            f"--algorithm, {', '.join(SAME_NETWORK)}. {STILL_ACTS}"
         )
 
 
@@ -229,16 +229,16 @@ class _Planner:
             except NotExactError as error:
                 why = str(error)
             if wanted == Api.NEW or has_modules:
-                advice = "" if has_modules else " Leave out --api, and it goes to the old one."
-                raise RefusedError(f"It cannot go to the new API exactly: {why}.{advice}")
+                way = STILL_ACTS if has_modules else "Leave out --api, and it goes to the old one."
+                raise RefusedError(f"It cannot go to the new API exactly: {why}. {way}")
         if self.survey.algorithm == "DQN":
             needs = "" if wanted else f", and the new one is not exact: {why}"
-            raise RefusedError(f"Today's Ray cannot build DQN on the old API{needs}.")
+            raise RefusedError(f"Today's Ray cannot build DQN on the old API{needs}. {STILL_ACTS}")
         try:
             return Api.OLD, f"{why}.", [self._for_old_api(it) for it in self.resolved]
         except NotExactError as error:
             raise RefusedError(
-                f"Neither API of today's Ray can hold it exactly: {error}. {_STILL_ACTS}"
+                f"Neither API of today's Ray can hold it exactly: {error}. {STILL_ACTS}"
             ) from None
 
     def _for_old_api(self, resolved: Resolved) -> PolicyPlan:

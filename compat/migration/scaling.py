@@ -8,7 +8,7 @@ from itertools import product
 from compat.migration.errors import NotExactError
 from compat.model import Resolved
 from compat.model.acting_settings import SCALING
-from compat.model.decoding.actions import output_steps, scaling_steps
+from compat.model.decoding.actions import as_sent, output_steps, scaling_steps
 from compat.model.run import Api
 from compat.model.spaces import leaves
 from compat.releases.algorithms import Family
@@ -17,6 +17,8 @@ from compat.releases.algorithms import Family
 def scaling_flags(policies: Sequence[Resolved], api: Api) -> dict[str, bool]:
     """One pair for all these policies: the saved one, unless another is needed to act alike."""
     facts = policies[0].facts
+    if any(as_sent(facts, it.facts.action_space) != it.facts.action_space for it in policies):
+        raise NotExactError("its Ray gave the env fractions for a Box of integers")
     saved = tuple(bool(facts.settings.get(key)) for key in SCALING)
     choices = [saved, *product((True, False), repeat=2)]
     if facts.family is Family.SOFT_ACTOR:  # Its distribution goes by the first as well.

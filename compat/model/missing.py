@@ -67,3 +67,14 @@ def missing_spaces(run: Run, spaceless: list[Policy], why_no_env: str) -> Missin
         needs.append(Need(what, ("--config FILE",)))
     likely = {it.id: _template(run, it, is_filled=True) for it in spaceless}
     return MissingFactsError(run.snapshot.path, needs, "\n".join(evidence), likely)
+
+
+def missing_release(run: Run, series: list[list[str]]) -> MissingFactsError:
+    """The error for a checkpoint that would act in another way in each series of releases."""
+    spans = [it[0] if len(it) == 1 else f"{it[0]} to {it[-1]}" for it in series]
+    need = Need("the Ray that wrote it, which decides how it acts", ("--from-ray VERSION",))
+    evidence = (
+        f"It acts in one way if that was Ray {spans[0]}, and in another if it was "
+        f"{' or '.join(spans[1:])}. The run's .tune_metadata file or its requirements may tell."
+    )
+    return MissingFactsError(run.snapshot.path, [need], evidence)

@@ -20,6 +20,7 @@ class Coding(enum.Enum):
 
     NUMBERS = enum.auto()  #: its values, flattened
     ONE_HOT = enum.auto()  #: of a Discrete or each entry of a MultiDiscrete, less its `start`
+    WRAPPED_ONE_HOT = enum.auto()  #: the same with no `start` taken off: -1 is the last column
     ATARI_RAM = enum.auto()  #: (x - 128) / 128
     WRAPPED_ATARI_RAM = enum.auto()  #: ((x - 128) mod 256) / 128, as uint8 arithmetic gave it
 
@@ -33,7 +34,7 @@ class Leaf:
     @property
     def width(self) -> int:
         """How many columns it becomes."""
-        if self.coding is Coding.ONE_HOT:
+        if self.coding in (Coding.ONE_HOT, Coding.WRAPPED_ONE_HOT):
             return gym.spaces.flatdim(self.space)
         return int(np.prod(self.space.shape or ()))
 
@@ -45,8 +46,9 @@ class Normalization:
     mean: np.ndarray  #: one for each column
     scale: np.ndarray
     clip: float | None = None
-    #: The result is then cast to this integer type, which rounds it toward zero.
-    rounded_to: np.dtype[Any] | None = None
+    #: For each leaf, any integer type that its result is cast to, which rounds it toward zero.
+    #: Empty if no leaf has one.
+    rounded_to: tuple[np.dtype[Any] | None, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from gymnasium.spaces import Box
 
 from compat.configs.spaces import is_space, to_gymnasium
 from compat.errors import CompatError, RefusedError
-from compat.model import assumptions, connectors, shapes
+from compat.model import assumptions, connectors, likeness, shapes
 from compat.model.contradictions import architecture, config_fit, env_fit
 from compat.model.decoding import actions, inputs, models, modules
 from compat.model.environment import Environment
@@ -29,7 +29,7 @@ from compat.model.errors import (
 from compat.model.facts import Facts
 from compat.model.hints import Hints
 from compat.model.layering import policies_in
-from compat.model.missing import missing_spaces
+from compat.model.missing import missing_release, missing_spaces
 from compat.model.network import Network
 from compat.model.policy_model import ActionPart, Inputs, Leaf, Normalization, PolicyModel
 from compat.model.run import Api, Run
@@ -69,10 +69,13 @@ class Resolved:
             raise self.obstacles[0]
         assert self.network and self.actions
         whole = Inputs(self.leaves, self.normalization)
-        facts = self.facts
-        return PolicyModel(
-            facts.observation_space, facts.action_space, whole, self.network, self.actions
-        )
+        sent = actions.as_sent(self.facts, self.facts.action_space)
+        return PolicyModel(self.facts.observation_space, sent, whole, self.network, self.actions)
+
+    @property
+    def acting_parts(self) -> tuple[Any, ...]:
+        """All that was decoded on the way from an observation to an action."""
+        return self.leaves, self.normalization, self.network, self.actions
 
     @cached_property
     def training_state(self) -> TrainingState:
@@ -198,9 +201,11 @@ def _resolve_all(run: Run, policy_ids: Sequence[str]) -> list[Resolved]:
     if spaceless:
         why = env.seen.why_not or "it is not known which of the env's agents used it"
         raise missing_spaces(run, spaceless, why)
+    known = [(it, pair) for it in policies if (pair := pairs[it.id])]
+    run = _with_release_told(run, known, env)
     resolved = []
-    for policy in policies:
-        facts = Facts(run, policy, run.settings_of(policy), *pairs[policy.id] or ())
+    for policy, pair in known:
+        facts = Facts(run, policy, run.settings_of(policy), *pair)
         _require_no_contradiction(facts, env)
         try:
             resolved.append(_decode(facts, env))
@@ -210,6 +215,29 @@ def _resolve_all(run: Run, policy_ids: Sequence[str]) -> list[Resolved]:
             need = Need("its config, since the defaults do not fit its weights", ("--config FILE",))
             raise MissingOptionsError(run.snapshot.path, [need], str(error)) from None
     return resolved
+
+
+def _with_release_told(run: Run, policies: Sequence[tuple[Policy, Pair]], env: Environment) -> Run:
+    """The run, as from a release whose networks fit the weights. All such must act alike."""
+    if len(run.possible_releases) == 1:
+        return run
+    decodings: dict[str, tuple[Any, ...]] = {}
+    for ray in run.possible_releases:
+        supposed = replace(run, supposed_release=ray)
+        try:
+            facts = (Facts(supposed, it, supposed.settings_of(it), *pair) for it, pair in policies)
+            decodings[ray] = tuple(_decode(it, env).acting_parts for it in facts)
+        except MisfitError:
+            continue
+        except RefusedError:
+            decodings[ray] = ()
+    if run.config is None and decodings and not any(decodings.values()):
+        # Some refuse it, and the others may fit once there is a config.
+        decodings = {ray: decodings.get(ray, (None,)) for ray in run.possible_releases}
+    kinds = likeness.series_alike(decodings)
+    if len(kinds) > 1:
+        raise missing_release(run, kinds)
+    return replace(run, supposed_release=kinds[0][-1]) if kinds else run
 
 
 def require_usable(run: Run, policy_ids: Sequence[str]) -> None:

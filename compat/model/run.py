@@ -30,7 +30,7 @@ from compat.model.sources import Opened
 from compat.reading import Policy, Snapshot
 from compat.releases.algorithms import FAMILIES, Family, may_be_confused
 from compat.releases.measured import evolution_defaults
-from compat.releases.quirks import Quirk
+from compat.releases.quirks import Quirk, earlier_patches
 
 #: Names of tensors that only one family has, in torch or in TensorFlow, and an algorithm of it.
 _TELLING_TENSORS = {
@@ -66,6 +66,8 @@ class Run:
     hints: Hints
     #: Whether it is only looked at, as by `inspect`. No env is then made but Gymnasium's own.
     is_inspected: bool = False
+    #: Which of the `possible_releases` it is taken to be from, if not the likeliest.
+    supposed_release: str | None = None
 
     @property
     def may_have_registrations(self) -> bool:
@@ -177,8 +179,8 @@ class Run:
         return self.algorithm if self.algorithm in known else _ANY_ACTOR_CRITIC
 
     @cached_property
-    def release(self) -> Release:
-        """The Ray that wrote it, or else the latest that both the files and the config allow."""
+    def _named_release(self) -> str | None:
+        """The one that the files state, or else the user."""
         allowed, named = self.snapshot.ray, self.hints.from_ray
         if named:
             named = str(releases.parse_release(named))
@@ -187,25 +189,31 @@ class Run:
                 raise InputError(
                     f"--from-ray is {named}, but the files show Ray {allowed}. Leave it out."
                 )
-        version = (
-            allowed.exact if allowed.exact and not allowed.inferred else named or allowed.exact
-        )
-        if version is None and self._flat:
-            by_keys = releases.choose_release(self._flat, self._defaults_owner, None)
-            ends = (by_keys.candidates[0], by_keys.listed, by_keys.candidates[-1])
-            version = next(filter(allowed.allows, reversed(ends)), None)
-        version = version or allowed.highest or allowed.lowest
+        return named if allowed.inferred else allowed.exact
+
+    @cached_property
+    def possible_releases(self) -> tuple[str, ...]:
+        """Those that can have written it, by its files and its config. The likeliest is last."""
+        if self._named_release:
+            return (self._named_release,)
+        allowed, owner = self.snapshot.ray, self._defaults_owner
+        having = [ray for ray in releases.listed() if owner in releases.algorithms_of(ray)]
+        fitting = list(filter(allowed.allows, having))
+        if not fitting:
+            return (allowed.highest or allowed.lowest or having[-1],)
+        if self.snapshot.config or releases.is_whole(self._flat):
+            scores = {ray: releases.misfit(self._flat, ray, owner) for ray in fitting}
+            fitting = [ray for ray in fitting if scores[ray] == min(scores.values())]
+        return (*(it for it in earlier_patches(fitting) if allowed.allows(it)), *fitting)
+
+    @cached_property
+    def release(self) -> Release:
+        version = self.supposed_release or self.possible_releases[-1]
         return releases.choose_release(self._flat, self._defaults_owner, version)
 
     @property
     def ray(self) -> Version:
         return self.release.version
-
-    def may_have(self, quirk: Quirk) -> bool:
-        """Whether the earliest release that can have written it had a quirk, if none is known."""
-        allowed = self.snapshot.ray
-        is_open = not (allowed.exact or self.hints.from_ray)
-        return is_open and quirk.is_in(Version(allowed.lowest or "0"))
 
     @cached_property
     def api(self) -> Api:
@@ -221,16 +229,7 @@ class Run:
             own = stated(evolution_defaults(self.algorithm, self.ray))
             del own["observation_filter"]  # They always save theirs, so the checkpoint tells.
             return self._folded(own)
-        defaults = dict(releases.settings_of(self.release.listed, self._defaults_owner))
-        if self.release.has(Quirk.UNSQUASHES_IN_WRAPPER):  # whichever listed release is nearest
-            having = [
-                it for it in releases.listed() if self._defaults_owner in releases.algorithms_of(it)
-            ]
-            early = [it for it in having if Quirk.UNSQUASHES_IN_WRAPPER.is_in(Version(it))]
-            first = releases.settings_of(early[-1], self._defaults_owner) if early else {}
-            defaults["normalize_actions"] = first.get("normalize_actions", False)
-            defaults["clip_actions"] = first.get("clip_actions", True)
-        return self._folded(defaults)
+        return self._folded(releases.settings_of(self.release.listed, self._defaults_owner))
 
     def _folded(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """With each old key's value under the names that it stood for."""

@@ -9,19 +9,19 @@ from typing import Any
 
 from compat.reading.bytecode import PYTHONS
 from compat.reading.snapshot import Versions
-from compat.reading.source import Contents
+from compat.reading.source import Contents, as_dict
 from compat.reading.unpickle import Findings
 
 _RELEASE = re.compile(r"(\d{1,3}\.\d{1,3}(?:\.\d{1,3})?)([-.+a-z0-9]{0,40})", re.ASCII)
 
-#: The releases that wrote each format. An edge that was not seen is put wide.
+#: The releases that wrote each format. Without its metadata, a 2.1 looks like a 2.0.
 _FORMATS = {
     "0": (None, "2.0"),
     "0.1": ("2.0", "2.0"),
     "1.0": ("2.1", "2.3"),
     "1.1": ("2.4", None),
     "1.2": ("2.5", "2.40"),
-    "2.0": ("2.31", "2.43"),
+    "2.0": ("2.33", None),
     "2.1": ("2.41", None),
 }
 #: From which Ray on a Python has wheels, and up to which.
@@ -56,17 +56,49 @@ def _names(prefix: str) -> Callable[[Contents, set[str]], bool]:
     return lambda contents, modules: any(module.startswith(prefix) for module in modules)
 
 
-def _is_bare(contents: Contents, modules: set[str]) -> bool:
-    return contents.format == "0" and "policy_specs" not in contents.worker
+def _lacks_specs(contents: Contents, modules: set[str]) -> bool:
+    return (
+        contents.format == "0" and bool(contents.worker) and "policy_specs" not in contents.worker
+    )
 
 
+def _states_have(key: str, *, truly: bool = True) -> Callable[[Contents, set[str]], bool]:
+    """Whether the state of a policy in the worker has that key, or with `truly` off, lacks it."""
+
+    def shown(contents: Contents, modules: set[str]) -> bool:
+        states = contents.worker.get("state")
+        dicts = (
+            [it for it in states.values() if isinstance(it, dict) and it]
+            if isinstance(states, dict)
+            else []
+        )
+        return any((key in it) == truly for it in dicts)
+
+    return shown
+
+
+def _counts_agent_steps(contents: Contents, modules: set[str]) -> bool:
+    """Not to count them shows nothing: some algorithms went on counting in their own way."""
+    plan = as_dict(contents.state.get("train_exec_impl"))
+    return "num_agent_steps_sampled" in as_dict(plan.get("counters"))
+
+
+#: A test holds these to every release's fixtures. An edge that none of those shows is put wide.
 _SIGNS = (
     _Sign("its worker is an evaluator", None, "0.7", lambda c, m: "evaluator" in c.state),
     _Sign("it has a rollout worker", "0.7", None, lambda c, m: "worker" in c.state),
     _Sign("it has a policy optimizer", None, "0.8", lambda c, m: "optimizer" in c.state),
     _Sign("it has an execution plan", "0.8", "2.8", lambda c, m: "train_exec_impl" in c.state),
-    _Sign("it has no policy specs", None, "1.7", lambda c, m: c.worker and _is_bare(c, m)),
-    _Sign("it has policy specs", "1.4", None, lambda c, m: "policy_specs" in c.worker),
+    _Sign("it has no policy specs", None, "1.5", _lacks_specs),
+    _Sign("it has policy specs", "1.6", None, lambda c, m: "policy_specs" in c.worker),
+    _Sign("its policy state is bare weights", None, "1.4", _states_have("weights", truly=False)),
+    _Sign("its policy state counts steps", "1.5", None, _states_have("global_timestep")),
+    _Sign("it counts agent steps", "1.3", None, _counts_agent_steps),
+    _Sign("it names torch_utils", "1.9", None, _names("ray.rllib.utils.torch_utils")),
+    _Sign("it names torch_ops", None, "1.8", _names("ray.rllib.utils.torch_ops")),
+    _Sign(
+        "its policy state has the KL coefficient", "1.12", None, _states_have("current_kl_coeff")
+    ),
     _Sign("it names ray.rllib.agents", None, "1.13", _names("ray.rllib.agents.")),
     _Sign("it names ray.rllib.algorithms", "2.0", None, _names("ray.rllib.algorithms.")),
     _Sign("it names Gymnasium", "2.3", None, _names("gymnasium.")),

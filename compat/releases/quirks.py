@@ -7,6 +7,7 @@ compares versions. To add one, add its row.
 from __future__ import annotations
 
 import enum
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from packaging.version import Version
@@ -27,7 +28,11 @@ class Quirk(enum.Enum):
     RAM_WRAPS_AROUND = Span("Atari RAM is rescaled in its own dtype", until="1.3")
     SMALL_FILTER_EPSILON = Span("The filter adds 1e-8 to the deviation, not 1e-6", until="1.10")
     FILTER_RETURNS_FLOATS = Span("Filtered integers are not cast back", until="1.10")
+    GRAPHS_KEEP_INTEGERS = Span(
+        "TensorFlow's graphs cast observations to their space's dtype", since="1.1"
+    )
     PREFERENCE_ENDS_PREPROCESSING = Span("`preprocessor_pref=None` switches it off", since="2.1")
+    PREFERENCE_BRIEFLY_ENDS_IT = Span("So it did in one release before", since="1.7", until="1.8")
     # Networks.
     RECTIFIED_IMAGE_VALUE = Span("torch puts a ReLU on an image network's value", until="1.0")
     BARE_VECTOR_BRANCHES = Span("Vectors beside images pass no layers of their own", until="1.10")
@@ -45,18 +50,20 @@ class Quirk(enum.Enum):
     CHOOSES_INTEGERS = Span("A Box of integers is chosen from, not Gaussian", since="1.4")
     MIXES_UP_DICT_ACTIONS = Span("Sorted keys get the parts in the space's order", until="1.12")
     UNSQUASHES_INTEGERS = Span("Unsquashing adds `low` to a Box of integers", since="1.13")
+    CUTS_MULTI_DISCRETE = Span("A module's greedy MultiDiscrete action is cut short", until="2.49")
     # Configs.
     ENV_CONFIG_REACHES_MAKE = Span("`env_config` is passed to `gym.make`", since="1.0")
     MODEL_SHARES_LAYERS = Span("`vf_share_layers` is read from `model`", since="1.2")
     VF_CLIP_CAPS_LOSS = Span("`vf_clip_param` caps the loss", since="1.12")
     BETA_NEVER_ANNEALED = Span("Prioritized replay's beta stays as it is", since="0.8.6")
     SAC_MODELS_REPLACE_DEFAULTS = Span("A given model dict of SAC's replaces its own", since="2.2")
-    SAC_MODELS_FOLLOW_MODEL = Span("SAC's model dicts start from `model`", since="2.3")
+    SAC_MODELS_FOLLOW_MODEL = Span("SAC's model dicts start from `model`", since="2.4")
     TIME_LIMITS_BOOTSTRAP = Span("Values look past a time limit", since="2.3")
-    MODULES_READ_MODEL_CONFIG = Span("RLModules read `model_config`", since="2.10")
+    MODULES_READ_MODEL_CONFIG = Span("RLModules read `model_config`, not `model`", since="2.12")
     NUM_SGD_ITER_IGNORED = Span("`num_epochs` alone counts", since="2.38")
-    SAC_HAS_THREE_RATES = Span("SAC's RLModule has three learning rates", since="2.35")
-    SAC_FUSES_ENCODERS = Span("SAC's critics fuse two encoders", since="2.53")
+    SAC_HAS_THREE_RATES = Span("SAC's RLModule has three learning rates", since="2.36")
+    ATARI_SKIPS_BY_CONFIG = Span("Frames are skipped by `frameskip`, not by the id", since="2.3")
+    SAC_FUSES_ENCODERS = Span("SAC's critics fuse two encoders", since="2.55")
 
     def is_in(self, release: Version) -> bool:
         """Whether that release of Ray has it."""
@@ -64,3 +71,11 @@ class Quirk(enum.Enum):
         return release >= Version(span.since) and not (
             span.until and release >= Version(span.until)
         )
+
+
+def earlier_patches(releases: Sequence[str]) -> list[str]:
+    """The patches before these, in the same minor release, that had other quirks."""
+    edges = {edge for it in Quirk for edge in (it.value.since, it.value.until) if edge}
+    inner = sorted(it.release for it in map(Version, edges) if it.micro)
+    series = {Version(ray).release[:2] for ray in releases}
+    return [f"{a}.{b}.{patch - 1}" for a, b, patch in inner if (a, b) in series]

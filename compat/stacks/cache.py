@@ -6,10 +6,14 @@ temporary folder and is named by user id, never by user name. `RLLIB_COMPAT_CACH
 
 from __future__ import annotations
 
+import fcntl
 import hashlib
 import os
 import shutil
 import tempfile
+import weakref
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -18,6 +22,8 @@ from compat.errors import StackError
 from compat.outputs import new_folder
 
 GUEST = Path(__file__).parent.parent / "guest" / "rllib_compat_guest"
+#: The file that is written last in an environment.
+STAMP = ".complete"
 
 
 def cache_root() -> Path:
@@ -40,8 +46,16 @@ def bytecode_variables() -> dict[str, str]:
     """
     if not os.environ.get("PYTHONDONTWRITEBYTECODE"):
         return {}
-    folder = cache_root() / "tools" / "bytecode"
-    return {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder)}
+    return {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(_bytecode_folder())}
+
+
+def _bytecode_folder() -> Path:
+    return cache_root() / "tools" / "bytecode"
+
+
+def packages_folder() -> Path:
+    """uv's cache. It lies beside the stacks, since a hard link cannot leave its file system."""
+    return cache_root() / "tools" / "packages"
 
 
 def short_digest(*parts: str) -> str:
@@ -52,6 +66,47 @@ def guard(path: Path) -> FileLock:
     """A lock across processes, to hold while `path` is checked, built or removed."""
     path.parent.mkdir(parents=True, exist_ok=True)
     return FileLock(path.with_name(f".{path.name}.lock"))
+
+
+def _use_file(folder: Path) -> Path:
+    return folder.with_name(f".{folder.name}.use")
+
+
+class Lease:
+    """Keeps a folder from being removed, by any process, for as long as this object lives."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(_use_file(folder), os.O_CREAT | os.O_RDWR, 0o600)
+        self.end = weakref.finalize(self, os.close, descriptor)
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        os.utime(descriptor)
+
+
+def last_use(folder: Path) -> float:
+    """When a lease on the folder was last taken."""
+    return _use_file(folder).stat().st_mtime if _use_file(folder).exists() else 0
+
+
+@contextmanager
+def if_idle(folder: Path) -> Iterator[bool]:
+    """Whether nobody builds or leases the folder. If so, nobody can until the block ends."""
+    with ExitStack() as held:
+        try:
+            held.enter_context(guard(folder).acquire(timeout=0))
+            use = held.enter_context(_use_file(folder).open("a"))
+            fcntl.flock(use, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            is_idle = True
+        except (Timeout, BlockingIOError):
+            is_idle = False
+        yield is_idle
+
+
+def remove(folder: Path) -> None:
+    """Remove a built folder with its bytecode. The stamp goes first, so no remnant seems whole."""
+    (folder / STAMP).unlink(missing_ok=True)
+    for each in (folder, _bytecode_folder() / folder.relative_to(folder.anchor)):
+        shutil.rmtree(each, ignore_errors=True)
 
 
 def guest_folder() -> Path:
@@ -81,7 +136,7 @@ def _size(folder: Path, seen: set[int]) -> int:
 
 
 def clean(*, dry_run: bool = False) -> dict[str, int]:
-    """Remove what was built, except what is being built now. Return each folder's bytes.
+    """Remove what was built, except what is in use. Return each folder's bytes.
 
     A file that several stacks share counts once.
     """
@@ -89,11 +144,9 @@ def clean(*, dry_run: bool = False) -> dict[str, int]:
     seen: set[int] = set()
     for kind in ("stacks", "pythons", "guest", "locks", "tools"):
         for folder in sorted((cache_root() / kind).glob("[!.]*/")):
-            try:
-                with guard(folder).acquire(timeout=0):
+            with if_idle(folder) as is_idle:
+                if is_idle:
                     sizes[f"{kind}/{folder.name}"] = _size(folder, seen)
-                    if not dry_run:
-                        shutil.rmtree(folder)
-            except Timeout:
-                continue
+                if is_idle and not dry_run:
+                    remove(folder)
     return sizes

@@ -33,6 +33,8 @@ class Stack:
     pins: tuple[str, ...] = ()
     build_pins: tuple[str, ...] = ()
     extras: Mapping[str, tuple[str, ...]] = field(default_factory=dict, hash=False)
+    #: Whether it has a fixture of every scenario, and not only of the core ones.
+    every_scenario: bool = True
     #: A user's own requirements, resolved as of today on top of the rest.
     additions: tuple[str, ...] = ()
     #: Only a listed stack has a committed lock.
@@ -75,11 +77,15 @@ def parse_version(text: str) -> Version:
 
 
 def listed_stack(text: str) -> Stack | None:
-    """The listed stack with this version. `2.9` means the listed 2.9.x; `2.9.0` means itself."""
+    """The listed stack with this version. `2.9` means the listed 2.9.x; `2.9.0` means itself.
+
+    Of two listed patches, it means the one with every scenario.
+    """
     if text == "current":
         return current_stack()
     wanted = parse_version(text)
-    for stack in reversed(all_stacks()):
+    by_preference = sorted(all_stacks(), key=lambda it: it.every_scenario)
+    for stack in reversed(by_preference):
         version = Version(stack.ray)
         is_series = len(wanted.release) == 2 and version.release[:2] == wanted.release
         if is_series or (version == wanted and len(wanted.release) > 2):

@@ -16,7 +16,7 @@ from functools import cache
 from pathlib import Path
 
 from compat.errors import StackError
-from compat.stacks.cache import cache_root, guard
+from compat.stacks.cache import Lease, cache_root, guard, packages_folder
 
 TIMEOUT = 3600
 
@@ -96,4 +96,9 @@ def source_flags(*, extra_indexes: bool) -> list[str]:
 
 
 def uv(arguments: Sequence[str | Path], purpose: str, *, stdin: str = "") -> str:
-    return run_tool([uv_program(), "--no-progress", *arguments], purpose, stdin=stdin)
+    lease = Lease(packages_folder())
+    try:
+        command = [uv_program(), "--no-progress", f"--cache-dir={packages_folder()}", *arguments]
+        return run_tool(command, purpose, stdin=stdin)
+    finally:
+        lease.end()

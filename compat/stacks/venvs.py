@@ -10,7 +10,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from compat.stacks.cache import bytecode_variables, cache_root, guard, guest_folder, short_digest
+from compat.stacks import eviction
+from compat.stacks.cache import (
+    STAMP,
+    Lease,
+    bytecode_variables,
+    cache_root,
+    guard,
+    guest_folder,
+    short_digest,
+)
 from compat.stacks.catalog import Stack
 from compat.stacks.installer import run_tool, source_flags, uv
 from compat.stacks.locking import UNPARSABLE, build_flags, lock_file
@@ -42,6 +51,8 @@ class Venv:
     folder: Path
     #: What its processes need beyond the usual variables.
     variables: Mapping[str, str] = field(default_factory=dict)
+    #: A stack is not evicted while its Venv lives, so keep that for as long as its processes run.
+    lease: Lease | None = field(default=None, compare=False, repr=False)
 
     @property
     def python(self) -> Path:
@@ -74,7 +85,7 @@ def install(stack: Stack, folder: Path, requirements: Sequence[str]) -> Venv:
 
     An environment cannot be moved, so it is built in place, and a stamp is written last.
     """
-    venv, stamp_file = Venv(folder), folder / ".complete"
+    venv, stamp_file = Venv(folder), folder / STAMP
     stamp = short_digest(stack.python, *requirements)
     with guard(folder), tempfile.TemporaryDirectory() as scratch:
         if stamp_file.exists() and stamp_file.read_text() == stamp and venv.python.exists():
@@ -83,6 +94,7 @@ def install(stack: Stack, folder: Path, requirements: Sequence[str]) -> Venv:
         shutil.rmtree(folder, ignore_errors=True)
         uv(["venv", "--no-project", f"--python={python}", folder], f"create {folder}")
         flags = [*source_flags(extra_indexes=True), *build_flags(stack, Path(scratch))]
+        flags.append("--link-mode=hardlink")
         lines = "\n".join(line for line in requirements if line != UNPARSABLE)
         command = ["pip", "install", f"--python={venv.python}", *flags, "-r", "-"]
         uv(command, f"install {stack.name}", stdin=lines)
@@ -100,6 +112,10 @@ def lock_digest(stack: Stack, extra: str | None = None) -> str:
 def build(stack: Stack, extra: str | None = None) -> Venv:
     """The stack's environment, built on first use. Each lock has a folder of its own."""
     folder = cache_root() / "stacks" / f"{stack.label(extra)}-{lock_digest(stack, extra)}"
+    lease, is_new = Lease(folder), not (folder / STAMP).exists()
+    eviction.limit()  # A bad one is better named before the work.
     install(stack, folder, lock_file(stack, extra).read_text(encoding="utf-8").splitlines())
+    if is_new:
+        eviction.make_room()
     is_older = stack.released < _TORCH_2_6
-    return Venv(folder, {"TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"} if is_older else {})
+    return Venv(folder, {"TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1"} if is_older else {}, lease)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import logging
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -22,7 +23,7 @@ from compat.outputs import write_text
 from compat.stacks import all_stacks, find_stack
 from compat.sweep.agents import Agent, draw
 from compat.sweep.recording import folder_of, record
-from compat.sweep.verdicts import FAULTS, Outcome, verdicts
+from compat.sweep.verdicts import FAULTS, Outcome, needs_restoring, verdicts
 
 
 def _result_file(agent: Agent, out: Path) -> Path:
@@ -35,11 +36,17 @@ def _save(agent: Agent, out: Path, result: dict[str, Any]) -> None:
 
 def _recorded(agents: Sequence[Agent], out: Path) -> list[Agent]:
     """Those that have a fixture now. Each of the others gets its Ray's error as its result."""
-    absent = [it for it in agents if not (folder_of(it, out) / MANIFEST).exists()]
-    for agent, error in record(absent, out) if absent else ():
-        if error:
+    _record([it for it in agents if not (folder_of(it, out) / MANIFEST).exists()], out)
+    built = [it for it in agents if (folder_of(it, out) / MANIFEST).exists()]
+    doubted = [it for it in built if needs_restoring(Fixture.open(folder_of(it, out)))]
+    _record(doubted, out, restore=True)
+    return built
+
+
+def _record(agents: Sequence[Agent], out: Path, *, restore: bool = False) -> None:
+    for agent, error in record(agents, out, restore=restore) if agents else ():
+        if error and not restore:
             _save(agent, out, {"not built": error, "config": agent.config})
-    return [it for it in agents if (folder_of(it, out) / MANIFEST).exists()]
 
 
 def run(agents: Sequence[Agent], out: Path) -> None:
@@ -83,10 +90,11 @@ def report(agents: Sequence[Agent], out: Path) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="nox -s sweep --", description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--agents", type=int, default=2000, metavar="N")
+    parser.add_argument("--agents", type=int, default=2500, metavar="N")
     parser.add_argument("--stack", action="append", default=[], metavar="V")
     parser.add_argument("-o", type=Path, default=Path("reports", "sweep"), metavar="DIR")
     arguments = parser.parse_args()
+    logging.getLogger("compat").setLevel(logging.ERROR)  # The verdicts have what was assumed.
     try:
         stacks = list(map(find_stack, arguments.stack)) or all_stacks()
         agents = [draw(arguments.seed, number, stacks) for number in range(arguments.agents)]

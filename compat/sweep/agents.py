@@ -183,7 +183,15 @@ def draw(seed: int, number: int, stacks: Sequence[Stack]) -> Agent:
     api = dice.one(*scenarios.apis_of(algorithm, stack.ray))
     has_tensorflow = api == "old" and "tf" in stack.extras
     framework = dice.one("torch", "tf", "tf2") if has_tensorflow else "torch"
+    settings = dice.settings(algorithm, api)
+    return agent_of(name, stack, framework, api, algorithm, settings, dice.random.getrandbits(31))
+
+
+def agent_of(
+    name: str, stack: Stack, framework: str, api: str, algorithm: str, settings: Json, seed: int
+) -> Agent:
+    """The agent with these settings, which are spelled as a scenario's are."""
     env = ENV.removeprefix("rllib_compat_guest.")
-    scenario = scenarios.Scenario("drawn", algorithm, env, dice.settings(algorithm, api))
+    scenario = scenarios.Scenario("drawn", algorithm, env, settings)
     config = spelling.spell(scenarios.Recipe(scenario, stack.ray, api, framework, name))
-    return Agent(name, stack, framework, api, algorithm, dice.random.getrandbits(31), config)
+    return Agent(name, stack, framework, api, algorithm, seed, config)

@@ -16,17 +16,23 @@ _TIMEOUT = 180
 _FIELDS = ("algorithm", "framework", "config")
 
 
-def record(agents: Sequence[Agent], out: Path) -> Iterator[tuple[Agent, str]]:
+def record(
+    agents: Sequence[Agent], out: Path, *, restore: bool = False
+) -> Iterator[tuple[Agent, str]]:
     """Write a fixture below `out` for each of these, which share a stack and a framework.
 
-    Yields each with why its Ray could not build it, or with "". A crash costs only one.
+    Yields each with why its Ray could not build it, or with "". A crash costs only one. With
+    `restore`, each manifest also says whether that Ray `restores` the agent.
     """
     first, waiting = agents[0], list(agents)
     venv = build(first.stack, None if first.framework == "torch" else "tf")
     while waiting:
         with guests.work_folder() as work:
             fields = ("name", "api", "seed", *_FIELDS)
-            orders = [{key: getattr(agent, key) for key in fields} for agent in waiting]
+            orders = [
+                {key: getattr(agent, key) for key in fields} | {"restore": restore}
+                for agent in waiting
+            ]
             (work / "agents.json").write_text(json.dumps(orders), encoding="utf-8")
             with guests.running(venv, "untrained", [str(work)], work) as guest:
                 mishap = None

@@ -14,8 +14,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import compat
 from compat.fixtures.store import PROBE, Fixture
+from compat.model.errors import UnsavedWeightsError
 from compat.policy.replay import disagreements
 from rllib_compat_guest import live, probe, replay
 from rllib_compat_guest.drawn_env import Noise
@@ -24,7 +27,7 @@ from rllib_compat_guest.runtime import stop_algorithm
 #: What people leave behind when they copy a checkpoint.
 _METADATA = ("*.tune_metadata", "params.*", "rllib_checkpoint.json", "metadata.json")
 #: Each round may correct the assumptions that the one before stated.
-_ROUNDS = 4
+_ROUNDS = 5
 
 Options = dict[str, Any]
 #: What a command assumed, and how its result differs from the probe.
@@ -34,12 +37,17 @@ Answer = tuple[Sequence[str], Sequence[str]]
 class Outcome(enum.StrEnum):
     AGREES = "agrees"
     EXPLAINED = "explained"  #: It differs, and agrees once its stated assumptions are corrected.
+    ASKED = "asked for the release"  #: It agrees once it has that.
+    NOT_IMITATED = "says what it does not imitate"  #: Its Ray could not act as was meant.
+    UNSAVED = "never saved"  #: It is refused for that, and its own Ray cannot restore it either.
     REFUSED = "refused"
     SILENT = "differs silently"
+    STRANDED = "refused with no way on"  #: It can be exported, but the refusal does not say so.
+    MISJUDGED = "refused for a false cause"  #: It is said to be unsaved, but its Ray restores it.
     CRASHED = "crashed"
 
 
-FAULTS = (Outcome.SILENT, Outcome.CRASHED)
+FAULTS = (Outcome.SILENT, Outcome.STRANDED, Outcome.MISJUDGED, Outcome.CRASHED)
 
 
 @dataclass(frozen=True)
@@ -97,16 +105,31 @@ class _Trial:
         return report.assumed, probe.compare(self.probe.answers, replace(found, targets=None))
 
     def corrected(self, options: Options, assumed: Sequence[str]) -> Options:
-        """The options, with the true value of all that these sentences name, and no more."""
+        """The options, with the true value of all that these sentences name, and no more.
+
+        The release is not among them: wherever it matters, it must be asked for.
+        """
         text, result = "\n".join(assumed), dict(options)
-        if "--from-ray" in text:
-            result["from_ray"] = self.manifest["stack"]
         if "--dict-order" in text:
             result["dict_order"] = "space" if self.env_config["ordered"] else "sorted"
         words = set(re.findall(r"\w+", text))
-        if config := _named(self.manifest["config"], words, options.get("config", {})):
+        unspoken = {"dueling": False} if self.manifest["algorithm"] == "SimpleQ" else {}
+        if config := _named(self.manifest["config"] | unspoken, words, options.get("config", {})):
             result["config"] = config
         return result
+
+    def _is_stated_bug(self, problems: Sequence[str], assumed: str) -> bool:
+        """Whether the probe shows a bug of Ray's that the command said it does not imitate."""
+        assert self.probe.answers
+        if "over the batch" in assumed:
+            return not np.ptp(self.probe.answers.dist_inputs)
+        is_cut = all(it.startswith("greedy actions have shape") for it in problems)
+        return is_cut and "gave the env only the first" in assumed
+
+    def _refusal(self, error: compat.CompatError) -> Outcome:
+        if isinstance(error, UnsavedWeightsError) and "restores" in self.manifest:
+            return Outcome.MISJUDGED if self.manifest["restores"] else Outcome.UNSAVED
+        return Outcome.REFUSED
 
     def verdict(self, command: Callable[[Options], Answer]) -> Verdict:
         options, outcome = self.known, Outcome.AGREES
@@ -114,11 +137,16 @@ class _Trial:
             try:
                 assumed, problems = command(options)
             except compat.CompatError as error:
-                return Verdict(Outcome.REFUSED, str(error).replace(str(self.path), "PATH"))
+                if "--from-ray" in str(error) and "from_ray" not in options:
+                    options, outcome = options | {"from_ray": self.manifest["stack"]}, Outcome.ASKED
+                    continue
+                return Verdict(self._refusal(error), str(error).replace(str(self.path), "PATH"))
             except Exception:
                 return Verdict(Outcome.CRASHED, traceback.format_exc())
             if not problems:
                 return Verdict(outcome)
+            if self._is_stated_bug(problems, "\n".join(assumed)):
+                return Verdict(Outcome.NOT_IMITATED)
             before, options, outcome = options, self.corrected(options, assumed), Outcome.EXPLAINED
             if options == before:
                 break
@@ -139,10 +167,24 @@ def _named(config: Mapping[str, Any], words: set[str], given: Mapping[str, Any])
     return result
 
 
+def needs_restoring(fixture: Fixture) -> bool:
+    """Whether we say that its Ray did not save all of it, and that Ray has not yet been asked."""
+    try:
+        compat.load_policy(fixture.folder, imports=fixture.manifest["migrate"]["import"])
+    except Exception as error:  # Any other gets its verdict later.
+        return isinstance(error, UnsavedWeightsError) and "restores" not in fixture.manifest
+    return False
+
+
 def verdicts(fixture: Fixture) -> Iterator[tuple[str, Verdict]]:
     """One for each command, on the whole checkpoint and on a stripped one. Ray must be running."""
     for copy in ("whole", "stripped"):
         with tempfile.TemporaryDirectory(prefix="rllib-compat-") as scratch:
             trial = _Trial(fixture, Path(scratch), is_stripped=copy == "stripped")
-            for command in (trial.load_policy, trial.export, trial.migrate):
-                yield f"{command.__name__}, {copy}", trial.verdict(command)
+            yield f"load_policy, {copy}", trial.verdict(trial.load_policy)
+            yield f"export, {copy}", (exported := trial.verdict(trial.export))
+            migrated = trial.verdict(trial.migrate)
+            is_only_refusal = migrated.outcome is Outcome.REFUSED and not exported.detail
+            if is_only_refusal and not re.search(r"export|--config", migrated.detail):
+                migrated = replace(migrated, outcome=Outcome.STRANDED)
+            yield f"migrate, {copy}", migrated

@@ -1,9 +1,11 @@
 """The dumped defaults, and what is inferred from them."""
 
 import pytest
+from packaging.version import Version
 
 import compat
 from compat.configs import default_dicts, release_defaults, releases
+from compat.configs.algorithms import REMOVED
 from compat.configs.reference import key_reference
 from compat.configs.regenerate import REFERENCE
 from compat.configs.rules import all_rules, find_rule, old_spellings
@@ -28,7 +30,17 @@ def test_a_default_dict_is_known_quiet_and_recognized(ray):
         assert not {"unknown", "unsupported"} & {key.fate for key in conversion.keys}
     inferred = compat.convert_config(default_dicts(ray)["IMPALA"])
     assert inferred.algorithm == "IMPALA"
-    assert ray in inferred.from_ray
+    first, _, last = inferred.from_ray.removesuffix(" or earlier").partition(" to ")
+    assert Version(first) <= Version(ray) <= Version(last or first)
+
+
+@pytest.mark.parametrize("ray", releases.listed())
+def test_no_default_dict_of_any_algorithm_is_blocked(ray):
+    for name in releases.algorithms_of(ray):
+        algorithm = REMOVED[name].successors[0] if name in REMOVED else name
+        old = release_defaults(name, ray)
+        conversion = compat.convert_config(old, algorithm=algorithm, from_ray=ray, strict=False)
+        assert (name, conversion.blockers) == (name, ())
 
 
 def test_moved_defaults_are_pinned_unless_chosen_or_current():
@@ -49,7 +61,7 @@ def test_moved_defaults_are_pinned_unless_chosen_or_current():
     [
         ({"use_pytorch": True}, "0.8.7 or earlier"),
         ({"horizon": 5, "min_time_s_per_iteration": 1}, "2.0.0 to 2.2.0"),
-        ({"num_epochs": 3}, f"2.40.0 to {releases.listed()[-1]}"),
+        ({"num_epochs": 3}, f"2.38.0 to {releases.listed()[-1]}"),
     ],
 )
 def test_an_unknown_release_is_inferred_and_said_to_be(old, text):
@@ -58,12 +70,15 @@ def test_an_unknown_release_is_inferred_and_said_to_be(old, text):
     assert text in conversion.assumed[0]
 
 
-@pytest.mark.parametrize(
-    ("asked", "listed"),
-    [("1.13", "1.13.0"), ("ray==1.12.1", "1.13.0"), ("1.0.1", "0.8.7"), ("2.8.1", "2.9.3")],
-)
-def test_an_unlisted_release_takes_its_neighbours_defaults(asked, listed):
+@pytest.mark.parametrize(("asked", "listed"), [("1.13", "1.13.0"), ("ray==1.4.0", "1.4.1")])
+def test_a_patch_has_the_defaults_of_its_own_minor_release(asked, listed):
     assert release_defaults("PPO", asked) == release_defaults("PPO", listed)
+
+
+@pytest.mark.parametrize(("ray", "unsquashes"), [("1.0", False), ("1.4", False), ("1.5", True)])
+def test_ppo_clipped_its_actions_before_it_unsquashed_them(ray, unsquashes):
+    defaults = release_defaults("PPO", ray)
+    assert (defaults["normalize_actions"], defaults["clip_actions"]) == (unsquashes, not unsquashes)
 
 
 def test_every_old_spelling_leads_to_a_rule():

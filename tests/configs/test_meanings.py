@@ -4,6 +4,7 @@ import math
 
 import pytest
 
+from compat.reading import Ref
 from tests.configs.test_keys import convert, fates, sets
 
 
@@ -30,6 +31,30 @@ def test_the_top_level_vf_share_layers_overrules_only_where_it_did(ray, shared):
 
 def test_an_atari_game_is_known_by_its_plain_id():
     assert fates(convert({"env": "Pong-v0"}))["env"] == "translated"
+
+
+@pytest.mark.parametrize(("ray", "by_config"), [("2.2", False), ("2.3", True)])
+def test_atari_frames_are_skipped_by_the_rule_of_the_release(ray, by_config):
+    done = convert({"env": "PongNoFrameskip-v4"}, from_ray=ray)
+    assert ("by_config" in repr(sets(done)["env"])) is by_config
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "last_old", "first_new"),
+    [("PPO", "2.38", "2.39"), ("APPO", "2.39", "2.40"), ("IMPALA", "2.39", "2.40")],
+)
+def test_model_counts_until_the_new_api_is_the_default(algorithm, last_old, first_new):
+    old = {"env": "CartPole-v1", "model": {"fcnet_hiddens": [7]}}
+    assert fates(convert(old, algorithm, last_old))["model.fcnet_hiddens"] != "no effect"
+    assert fates(convert(old, algorithm, first_new))["model.fcnet_hiddens"] == "no effect"
+
+
+@pytest.mark.parametrize(("ray", "is_read"), [("2.10", True), ("2.11", True), ("2.12", False)])
+def test_the_first_env_runners_built_their_modules_from_model(ray, is_read):
+    runner = Ref("ray.rllib.env.single_agent_env_runner", "SingleAgentEnvRunner")
+    old = {"_enable_new_api_stack": True, "env_runner_cls": runner, "model": {"fcnet_hiddens": [7]}}
+    done = convert({"env": "CartPole-v1", **old}, from_ray=ray)
+    assert (fates(done)["model.fcnet_hiddens"] != "no effect") is is_read
 
 
 def test_a_known_env_settles_whether_the_network_sees_images():

@@ -1,6 +1,7 @@
 import html
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -79,6 +80,24 @@ def test_several_targets_give_a_grid_of_writer_by_reader():
     markdown = matrix_markdown(HISTORY)
     assert "| written by Ray | 2.9.3 | 2.40.0 | 2.44.1 |" in markdown
     assert "| read by 2.61.0 | 0/1 | 1/1 | 0/1 |" in markdown
+
+
+def test_a_row_is_one_scenario_on_one_api_and_wide_grids_come_in_bands():
+    results = []
+    for minor in range(30, 62):
+        default, other = ("old", "new") if minor < 39 else ("new", "old")
+        results.append(result("ppo", f"2.{minor}.0", api=default))
+        results.append(result(f"ppo-{other}api", f"2.{minor}.0", api=other))
+    failed = {"status": "failed", "stage": "load", "cause": "class moved", "passed": ()}
+    results = [replace(it, **failed) if it.api == "old" else it for it in results]
+    lines = matrix_text(results).splitlines()
+    marks = {
+        api: [mark for it in lines if it.startswith(f"ppo, {api} API") for mark in it.split()[3:]]
+        for api in ("old", "new")
+    }
+    assert marks["old"] == ["L"] * 32
+    assert len(marks["new"]) == 32 and "L" not in marks["new"]
+    assert max(len(it) for it in lines if it.startswith(("ppo", "written by"))) <= 100
 
 
 def test_text_from_a_checkpoint_stays_text_in_markdown_and_terminal():

@@ -22,7 +22,7 @@ ROOT = Path(__file__).parents[2]
 def step(tmp_path, monkeypatch):
     """Run a step in a checkout that has two fixtures a stack and expects every cell to pass."""
     for stack in stacks.all_stacks():
-        for name in ("ppo-cartpole", "ppo-lstm"):
+        for name in ("ppo-pendulum-filter", "sac-pendulum"):
             folder = Path("checkpoints", stack.name, name)
             shutil.copytree(ROOT / folder, tmp_path / folder)
     (tmp_path / schedule.EXPECTATIONS).parent.mkdir(parents=True)

@@ -6,6 +6,8 @@ import pytest
 
 from compat.fixtures import Fixture
 
+pytestmark = pytest.mark.sample
+
 #: The grader holds a migration to what was saved. These hold its report to the same.
 NEVER_LOST = ("counters", "a counter", "filter")
 KEEP_THEIR_OPTIMIZER = ("PPO", "DQN")

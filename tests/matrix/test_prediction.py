@@ -7,6 +7,8 @@ import pytest
 
 from compat.reading import Installed, find_blockers, read, verdict
 
+pytestmark = pytest.mark.sample
+
 OUTCOMES = ("fails at load", "fails later", "passes")
 
 

@@ -22,9 +22,7 @@ FOLDER = Path(__file__).parent / "fixtures"
 ENV = {"imports": ["tests.migration.variants"]}
 REFUSED = {
     "ray-0.8.7/dqn-noisy-old-torch": "left torch's noisy layers out",
-    "ray-0.8.7/notches-old-torch": "gave the env fractions",
     "ray-1.8.0/controls-old-torch": "under another part's key",
-    "ray-2.40.0/offset-new-torch": "without taking off its start",
 }
 SOFTMAX_OVER_BATCH = ["ray-0.8.7/dqn-atoms-old-torch", "ray-0.8.7/dqn-atoms-plain-old-torch"]
 OTHERWISE = {FOLDER / name for name in (*REFUSED, *SOFTMAX_OVER_BATCH)}
@@ -57,10 +55,13 @@ def test_what_cannot_act_as_it_did_is_refused(name, cause):
         compat.load_policy(FOLDER / name, **ENV)
 
 
-def test_fractions_for_a_box_of_integers_come_with_a_box_of_floats():
+def test_a_box_of_integers_gets_the_fractions_that_it_got_and_does_not_migrate(tmp_path):
     folder = FOLDER / "ray-0.8.7" / "notches-old-torch"
-    given = spaces.Box(-np.inf, np.inf, (3,)), spaces.Box(-1, 2, (2,))
-    assert disagreements(compat.load_policy(folder, spaces=given), recorded(folder)) == []
+    policy = compat.load_policy(folder, **ENV)
+    assert policy.action_space == spaces.Box(-1, 2, (2,))
+    assert any("fractions" in line for line in policy.assumed)
+    with pytest.raises(RefusedError, match=r"fractions.*export"):
+        compat.migrate(folder, tmp_path / "new", **ENV)
 
 
 @pytest.mark.parametrize("name", SOFTMAX_OVER_BATCH)

@@ -1,7 +1,10 @@
 """`--from-ray`, on a checkpoint whose files allow releases that acted differently."""
 
 import json
+from pathlib import Path
 
+import gymnasium
+import numpy as np
 import pytest
 
 import compat
@@ -12,20 +15,31 @@ from compat.policy import describe_file
 from compat.policy.replay import disagreements
 from rllib_compat_guest import probe
 
-ENV = "rllib_compat_guest.environments:Valves"
+ENV = f"{__name__}:Console"
+
+
+class Console(gymnasium.Env):
+    observation_space = gymnasium.spaces.Box(0, 255, (128,), np.uint8)
+    action_space = gymnasium.spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        return self.observation_space.sample(), 0.0, False, False, {}
 
 
 @pytest.fixture
-def fixture(checkpoints):
-    """Ray 0.8 clipped its actions, where 1.7 would have unsquashed them."""
-    return checkpoints / "ray-0.8.7" / "pg-valves"
+def fixture():
+    """Ray 1.2 wrapped its rescaled Atari RAM around. Ray 1.3 saved alike, and did not."""
+    return Path(__file__).parents[1] / "model" / "fixtures" / "ray-1.2.0" / "ram-old-torch"
 
 
 @pytest.fixture
 def undated(fixture, tmp_path):
     checkpoint = Fixture.open(fixture).unpack(tmp_path / "run")
-    (metadata,) = checkpoint.glob("*.tune_metadata")
-    metadata.unlink()
+    for file in [*tmp_path.rglob("*.tune_metadata"), *tmp_path.rglob("params.*")]:
+        file.unlink()
     return checkpoint
 
 
@@ -35,7 +49,7 @@ def status_of(*arguments):
     return ending.value.code
 
 
-@pytest.mark.parametrize(("release", "is_right"), [("0.8.7", True), ("1.7", False)])
+@pytest.mark.parametrize(("release", "is_right"), [("1.2", True), ("1.3", False)])
 def test_it_decides_the_actions_of_a_policy_and_of_its_file(
     fixture, undated, tmp_path, release, is_right
 ):
@@ -46,8 +60,9 @@ def test_it_decides_the_actions_of_a_policy_and_of_its_file(
         assert (disagreements(policy, recorded) == []) is is_right
 
 
-def test_without_it_the_guess_is_told(undated):
-    assert any("--from-ray" in line for line in compat.load_policy(undated, env=ENV).assumed)
+def test_without_it_no_release_is_picked(undated):
+    with pytest.raises(InputError, match=r"(?s)--from-ray VERSION.*to 1\.2\.0.*1\.3\.0 to 1\.4\.1"):
+        compat.load_policy(undated, env=ENV)
 
 
 def test_a_release_that_the_files_rule_out_is_refused(undated, capsys):

@@ -53,8 +53,8 @@ def test_atari_ram(coding, dtype):
     [
         ({}, [-2.5, 1.75, 40]),
         ({"clip": 2}, [-2, 1.75, 2]),
-        ({"rounded_to": np.dtype(np.int32)}, [-2, 1, 40]),
-        ({"rounded_to": np.dtype(np.uint8)}, [254, 1, 40]),
+        ({"rounded_to": (np.dtype(np.int32),)}, [-2, 1, 40]),
+        ({"rounded_to": (np.dtype(np.uint8),)}, [254, 1, 40]),
     ],
 )
 def test_the_filter(more, expected):

@@ -42,7 +42,7 @@ def test_what_is_unknown_is_null_and_a_range_is_marked(inspect, tmp_path):
     one_file(tmp_path / "checkpoint-1")
     (entry,) = inspect(tmp_path, "--json")[1]["checkpoints"]
     assert (entry["ray_version"], entry["algorithm"], entry["env"]) == (None, None, None)
-    assert "Ray 0.7 to 1.7 (inferred)" in inspect(tmp_path)[1]
+    assert "Ray 0.7 to 1.4 (inferred)" in inspect(tmp_path)[1]
 
 
 def test_a_bad_checkpoint_hides_no_other(inspect, tmp_path):

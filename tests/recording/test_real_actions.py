@@ -16,15 +16,19 @@ from tests.recording.test_unlisted import command
 HERE = Path(__file__).parent
 
 
-@pytest.fixture(scope="module")
-def project(tmp_path_factory):
-    folder, venv = tmp_path_factory.mktemp("project"), build(find_stack("2.9.3"))
+def run_in_ray_2_9(name, folder):
+    venv = build(find_stack("2.9.3"))
     with work_folder() as work:
         variables = {**venv.environment(work / "home"), "TMPDIR": str(work)}
-        script = [venv.python, HERE / "masked.py", folder]
+        script = [venv.python, HERE / name, folder]
         done = subprocess.run(script, env=variables, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stderr[-3000:]
     return folder
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    return run_in_ray_2_9("masked.py", tmp_path_factory.mktemp("project"))
 
 
 @pytest.fixture(autouse=True)
@@ -62,6 +66,13 @@ def test_the_probe_has_the_actions_that_the_env_received(project, tmp_path):
     np.testing.assert_allclose(
         [policy.act(it) for it in recorded.observations], received, atol=1e-6
     )
+
+
+def test_the_first_env_runner_never_unsquashed(tmp_path):
+    steps = np.load(run_in_ray_2_9("first_runner.py", tmp_path) / "steps.npz")
+    assert steps["received"].max() < 3
+    actions = compat.load_policy(tmp_path / "lever").act_batch(list(steps["shown"]))
+    np.testing.assert_allclose(actions, steps["received"], atol=1e-6)
 
 
 @pytest.mark.parametrize(

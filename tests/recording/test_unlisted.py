@@ -11,7 +11,7 @@ from compat.fixtures import Fixture
 from compat.fixtures.guests import work_folder
 from compat.stacks import all_stacks, build, find_stack
 
-RELEASES = ("1.4.1", "1.11.1", "2.1.0", "2.5.1", "2.24.0", "2.47.1")
+RELEASES = ("1.4.0", "1.11.0", "2.3.0", "2.5.0", "2.36.0", "2.47.0")
 
 
 def command(*arguments):

@@ -7,11 +7,13 @@ from dataclasses import replace
 
 import pytest
 
-from compat.errors import StackError
-from compat.stacks import cache_root, clean, current_stack, installer, pythons
+from compat.errors import InputError, StackError
+from compat.stacks import cache_root, clean, current_stack, eviction, installer, pythons
+from compat.stacks.cache import Lease, packages_folder
 from compat.stacks.venvs import install
 
 THIS_PYTHON = "{}.{}".format(*sys.version_info)
+MEGABYTE = 10**6
 
 
 @pytest.fixture(autouse=True)
@@ -19,24 +21,24 @@ def offline(tmp_path, monkeypatch):
     """An empty cache, and a folder of wheels as the only package source."""
     wheels = tmp_path / "wheels"
     wheels.mkdir()
-    for version in ("1.0", "1.0+cpu"):
+    for version in ("1.0", "1.0+cpu", "2.0", "3.0"):
         with zipfile.ZipFile(wheels / f"toy-{version}-py3-none-any.whl", "w") as wheel:
             info = f"toy-{version}.dist-info"
-            wheel.writestr("toy.py", f"print({version!r})")
+            wheel.writestr("toy.py", text := f"print({version!r})\n".ljust(MEGABYTE))
             wheel.writestr(
                 f"{info}/METADATA", f"Metadata-Version: 2.1\nName: toy\nVersion: {version}"
             )
             wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-            wheel.writestr(f"{info}/RECORD", "")
+            wheel.writestr(f"{info}/RECORD", f"toy.py,,{len(text)}\n")
     monkeypatch.setenv("RLLIB_COMPAT_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
     monkeypatch.setenv("PIP_FIND_LINKS", str(wheels))
     monkeypatch.setenv("UV_OFFLINE", "1")
 
 
-def build(requirement="toy==1.0"):
+def build(requirement="toy==1.0", name="toy"):
     stack = replace(current_stack(), python=THIS_PYTHON)
-    return install(stack, cache_root() / "stacks" / "toy", [requirement])
+    return install(stack, cache_root() / "stacks" / name, [requirement])
 
 
 def test_a_plain_pin_takes_the_cpu_build_that_pip_was_told_of():
@@ -65,6 +67,53 @@ def test_clean_frees_the_stacks():
     assert venv.python.exists()
     clean()
     assert not venv.folder.exists()
+
+
+def use(name, requirement, when):
+    """Build a stack that was last used at that time, and return a lease on it."""
+    lease = Lease(folder := build(requirement, name).folder)
+    os.utime(folder.with_name(f".{name}.use"), (when, when))
+    return lease
+
+
+def stacks_left():
+    return sorted(it.name for it in (cache_root() / "stacks").glob("[!.]*"))
+
+
+def test_a_package_that_stacks_share_counts_once(monkeypatch):
+    monkeypatch.setenv("RLLIB_COMPAT_CACHE_GB", "0.0015")
+    for name in "abc":
+        use(name, "toy==2.0", 1)
+    assert len({it.stat().st_ino for it in cache_root().glob("stacks/*/lib/*/*/toy.py")}) == 1
+    assert (eviction.make_room(), stacks_left()) == ([], ["a", "b", "c"])
+
+
+def test_the_stack_used_longest_ago_goes_first_and_its_packages_with_it(monkeypatch):
+    monkeypatch.setenv("RLLIB_COMPAT_CACHE_GB", "0.0025")
+    for name, version, when in (("a", "1.0", 2), ("b", "2.0", 1), ("c", "3.0", 3)):
+        use(name, f"toy=={version}", when)
+    assert (eviction.make_room(), stacks_left()) == (["b"], ["a", "c"])
+    assert len(list(packages_folder().glob("archive-*/*/toy.py"))) == 2
+    again = build("toy==2.0", "b")
+    assert subprocess.check_output([again.python, "-c", "import toy"], text=True) == "2.0\n"
+
+
+def test_a_stack_in_use_outlives_eviction_and_cleaning_by_another_process(monkeypatch):
+    monkeypatch.setenv("RLLIB_COMPAT_CACHE_GB", "0")
+    held = use("a", "toy==1.0", 1)
+    use("b", "toy==2.0", 2)
+    code = "from compat.stacks import clean, eviction; eviction.make_room(); clean()"
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert stacks_left() == ["a"]
+    held.end()
+    assert eviction.make_room() == ["a"]
+
+
+@pytest.mark.parametrize("text", ["20GB", "-1", "nan"])
+def test_a_limit_that_is_no_size_is_named(text, monkeypatch):
+    monkeypatch.setenv("RLLIB_COMPAT_CACHE_GB", text)
+    with pytest.raises(InputError, match=r"RLLIB_COMPAT_CACHE_GB.*such as 20"):
+        eviction.make_room()
 
 
 def test_a_guest_sees_the_guest_package_alone(tmp_path, monkeypatch):

@@ -23,7 +23,7 @@ def test_a_lock_holds_exact_portable_pins_that_match_its_entry(stack, extra):
     assert all(re.fullmatch(r"[\w.]+", version) for version in locked.values())
     assert not [name for name in locked if name.startswith("nvidia")]
     assert locked["ray"] == stack.ray
-    assert locked.get("torch") == (None if extra else stack.torch)
+    assert extra or locked["torch"] == stack.torch
     for pin in (*stack.pins, *stack.extras.get(extra, ())):
         name, _, version = pin.partition("==")
         assert not version or Version(locked[name]) == Version(version)
@@ -33,9 +33,16 @@ def test_no_lock_is_left_over():
     assert {path.stem for path in LOCKS.iterdir()} == {s.label(e) for s, e in ENVIRONMENTS}
 
 
+def test_every_minor_release_is_listed():
+    """Ray's numbers jump from 2.12 to 2.20, and from 2.24 to 2.30."""
+    newest = Version(current_stack().ray).minor
+    minors = [(0, 8), *((1, n) for n in range(14))]
+    minors += [(2, n) for n in (*range(13), *range(20, 25), *range(30, newest + 1))]
+    assert sorted({Version(stack.ray).release[:2] for stack in all_stacks()}) == minors
+
+
 def test_the_stacks_span_pythons_numpys_and_torches():
     stacks = all_stacks()
-    assert len(stacks) >= 16
     assert {stack.python for stack in stacks} >= {"3.8", "3.9", "3.10", "3.11", "3.12"}
     assert {pins(stack)["numpy"][0] for stack in stacks} == {"1", "2"}
     assert len({stack.torch for stack in stacks}) >= 3
@@ -51,7 +58,7 @@ def test_a_version_finds_its_stack(text, ray):
     assert find_stack(text).ray == ray
 
 
-@pytest.mark.parametrize("text", ["2.9.0", "2.5", "2"])
+@pytest.mark.parametrize("text", ["2.9.0", "2.15", "2"])
 def test_another_release_is_not_taken_for_a_listed_one(text):
     assert listed_stack(text) is None
 

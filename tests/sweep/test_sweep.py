@@ -14,6 +14,7 @@ from compat.stacks import all_stacks
 from compat.sweep.agents import draw
 from compat.sweep.verdicts import Outcome, verdicts
 from rllib_compat_guest import probe
+from tests.harness.making import edit_manifest
 
 FOLDER = Path(__file__).parent / "fixtures"
 AGREES, REFUSED = Outcome.AGREES, Outcome.REFUSED
@@ -29,6 +30,17 @@ KEPT = {
     "ray-2.40.0/sac-without-env": (AGREES, AGREES),
     "ray-2.40.0/sac-branched-critics": (AGREES, AGREES),
     "ray-2.9.3/sac-image-tf2": (AGREES, AGREES),
+    "ray-1.6.0/multi-binary-unsquashed-integers": (AGREES, REFUSED),
+    "ray-1.10.0/unsaved-branches": (Outcome.UNSAVED, Outcome.UNSAVED),
+    "ray-1.13.0/discrete-sac-tf": (AGREES, AGREES),
+    "ray-1.13.0/ddpg-tf2": (AGREES, REFUSED),
+    "ray-2.0.1/a2c-policy-class": (AGREES, AGREES),
+    "ray-2.0.1/filtered-long-vector": (AGREES, AGREES),
+    "ray-2.1.0/copied-evaluation-config": (AGREES, AGREES),
+    "ray-2.3.1/filtered-integer-leaf": (AGREES, REFUSED),
+    "ray-2.34.0/cut-multi-discrete": (Outcome.NOT_IMITATED, Outcome.NOT_IMITATED),
+    "ray-2.35.0/filtered-bytes": (AGREES, REFUSED),
+    "ray-2.59.0/sac-wide-log-std": (AGREES, AGREES),
 }
 
 
@@ -53,6 +65,19 @@ def test_other_actions_are_a_silent_difference_whatever_was_assumed(tmp_path):
     answers = replace(recorded.answers, actions=[it + 0.01 for it in recorded.answers.actions])
     probe.save(folder / "probe.npz", {name: replace(recorded, answers=answers)})
     assert {it.outcome for it in of_the_whole(folder).values()} == {Outcome.SILENT}
+
+
+@pytest.mark.usefixtures("local_ray")
+def test_to_call_unsaved_what_its_ray_restores_is_a_fault(tmp_path):
+    folder = shutil.copytree(FOLDER / "ray-1.10.0" / "unsaved-branches", tmp_path / "copy")
+    edit_manifest(folder, restores=True)
+    assert of_the_whole(folder)["load_policy"].outcome is Outcome.MISJUDGED
+
+
+@pytest.mark.usefixtures("local_ray")
+def test_an_lstm_reaches_the_old_api_without_its_config():
+    found = dict(verdicts(Fixture.open(FOLDER / "ray-1.9.2" / "lstm-previous-reward")))
+    assert found["migrate, stripped"].outcome in (AGREES, Outcome.ASKED), found
 
 
 def test_a_seed_settles_the_agents_and_the_releases_take_turns():

@@ -104,6 +104,8 @@ def _atari(draft: Draft, name: str) -> Any:
         draft.refuse("preprocessor_pref", "Only the DeepMind wrappers are left. Drop it for those.")
     stacked = draft.get("model.framestack", True) and draft.get("model.num_framestacks") not in (1,)
     options = {"dim": draft.get("model.dim", 84), "framestack": bool(stacked)}
+    if draft.request.release.has(Quirk.ATARI_SKIPS_BY_CONFIG):
+        options["by_config"] = True
     draft.translate("env", "env", "In the DeepMind wrappers, which old RLlib added by itself.")
     draft.assumed.append("ale-py and OpenCV are installed.")
     if draft.api == "old":

@@ -10,7 +10,7 @@ import enum
 import importlib
 import json
 import sys
-from typing import Any
+from typing import Any, Iterable
 
 #: Tune's name for an algorithm: the modules that have held it, and the names of its class there.
 HOMES = {
@@ -52,13 +52,26 @@ def _find_class(modules: str, names: str) -> Any:
     return None
 
 
-def _default_config(algorithm: Any) -> Any:
+def _own_default(algorithm: Any) -> Any:
+    """A dict, or in later releases an object."""
     config = getattr(algorithm, "_default_config", None) or None
     if hasattr(algorithm, "get_default_config") and (
         config is None or "get_default_config" in vars(algorithm)
     ):
         config = algorithm.get_default_config()
-    return config if isinstance(config, dict) else config.to_dict()  # type: ignore[union-attr]
+    return config
+
+
+def _default_config(algorithm: Any) -> Any:
+    config = _own_default(algorithm)
+    return config if isinstance(config, dict) else config.to_dict()
+
+
+def _attributes(classes: Iterable[Any]) -> dict[str, list[str]]:
+    """A checkpoint may hold a config's attributes. These are not among the keys of its dict."""
+    objects = [it for it in map(_own_default, classes) if not isinstance(it, dict)]
+    names = {name for it in objects for name in vars(it).keys() - it.to_dict().keys()}
+    return {"attributes": sorted(names)} if names else {}
 
 
 def _plain(value: Any) -> Any:
@@ -115,6 +128,7 @@ def collect() -> dict[str, Any]:
         for name, config in configs.items()
     }
     sections = {"shared": shared, "algorithms": own, **_evolution_defaults(shared)}
+    sections.update(_attributes(filter(None, classes.values())))
     return {"ray": ray.__version__, **sections, **_module_defaults()}
 
 

@@ -100,6 +100,12 @@ def _forget_token() -> None:
         loader.instance().reset_cache()
 
 
+def _speed_up_connectors() -> None:
+    """Each new connector inspects the stack. Under `python -m` that has frames of no file, and
+    `inspect` looks through all loaded modules for each of those, every time."""
+    inspect.modulesbyfile["<frozen runpy>"] = "runpy"
+
+
 def scratch_parent() -> str:
     """Where Ray's files go. Its sockets need a path of under 108 bytes."""
     default = tempfile.gettempdir()
@@ -112,6 +118,7 @@ def private_ray(num_cpus: int = 4) -> Iterator[None]:
     with _variables(SETTINGS):
         import ray
 
+    _speed_up_connectors()
     if ray.is_initialized():
         yield
         return

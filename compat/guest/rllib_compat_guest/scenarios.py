@@ -132,12 +132,14 @@ SCENARIOS = (
 )
 
 #: Each algorithm's APIs from a release on, the default first.
-_LATE = (("0", ("old",)), ("2.34", ("old", "new")), ("2.40", ("new", "old")))
+_OLD, _OFFERS_NEW = ("0", ("old",)), ("2.34", ("old", "new"))
+_NEW_FIRST = ("new", "old")
 _APIS = {
-    "PPO": (("0", ("old",)), ("2.6", ("new", "old")), ("2.9", ("old", "new")), _LATE[-1]),
-    **dict.fromkeys(("DQN", "SAC", "APPO", "IMPALA"), _LATE),
-    **dict.fromkeys(("MARWIL", "CQL"), (("0", ("old",)), _LATE[-1])),
-    "BC": (("0", ("old",)), ("2.7", ("new", "old"))),
+    "PPO": (_OLD, ("2.6", _NEW_FIRST), ("2.9", ("old", "new")), ("2.39", _NEW_FIRST)),
+    **dict.fromkeys(("DQN", "SAC"), (_OLD, _OFFERS_NEW, ("2.38", _NEW_FIRST))),
+    **dict.fromkeys(("APPO", "IMPALA"), (_OLD, _OFFERS_NEW, ("2.40", _NEW_FIRST))),
+    **dict.fromkeys(("MARWIL", "CQL"), (_OLD, ("2.40", _NEW_FIRST))),
+    "BC": (_OLD, ("2.7", _NEW_FIRST), ("2.34", ("old",)), ("2.40", _NEW_FIRST)),
 }
 
 #: (start of a scenario's name, API, first release, first release that has it again, reason)
@@ -175,14 +177,14 @@ def _supported(scenario: Scenario, api: str, ray: str) -> bool:
 def apis_of(algorithm: str, ray: str) -> list[str]:
     """The APIs on which a release can run an algorithm."""
     plain = Scenario(algorithm.lower(), algorithm, "")
-    apis = pick(ray, _APIS.get(algorithm, (("0", ("old",)),)))
+    apis = pick(ray, _APIS.get(algorithm, (_OLD,)))
     return [api for api in apis if _supported(plain, api, ray)]
 
 
 def _chosen(scenario: Scenario, ray: str, framework: str) -> Recipe:
     if framework != "torch":
         return Recipe(scenario, ray, "old", framework, f"{scenario.name}-{framework}")
-    apis = pick(ray, _APIS.get(scenario.algorithm, (("0", ("old",)),)))
+    apis = pick(ray, _APIS.get(scenario.algorithm, (_OLD,)))
     return Recipe(scenario, ray, apis[0], framework, scenario.name)
 
 
@@ -201,3 +203,16 @@ def recipes(ray: str, *, tensorflow: bool) -> Iterator[Recipe]:
                 yield Recipe(scenario, ray, api, "torch", scenario.name + suffix)
         for framework in ("tf", "tf2") if tensorflow and scenario.tensorflow_too else ():
             yield Recipe(scenario, ray, "old", framework, f"{scenario.name}-{framework}")
+
+
+def core_recipes(ray: str) -> list[Recipe]:
+    """The few that every release makes.
+
+    They are the filter and action scaling on each API, and SAC on the default one. DQN is the third
+    where there is only one API. A new API that saved no filter also gets an agent without one.
+    """
+    names = ["ppo-pendulum-filter", "sac-pendulum"]
+    names += [f"ppo-pendulum-filter-{api}api" for api in apis_of("PPO", ray)[1:]] or ["dqn-dueling"]
+    if since("2.10", ray) and not since("2.33", ray):
+        names.append("ppo-frozenlake-newapi")
+    return [recipe for recipe in recipes(ray, tensorflow=False) if recipe.name in names]

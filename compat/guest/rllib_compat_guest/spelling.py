@@ -103,8 +103,8 @@ _OFFLINE_ALGORITHMS = ("MARWIL", "BC", "CQL")
 _RENAMED = {
     "num_workers": (("2.21", "num_env_runners"),),
     "num_envs_per_worker": (("2.21", "num_envs_per_env_runner"),),
-    "num_sgd_iter": (("2.37", "num_epochs"),),
-    "sgd_minibatch_size": (("2.37", "minibatch_size"),),
+    "num_sgd_iter": (("2.38", "num_epochs"),),
+    "sgd_minibatch_size": (("2.38", "minibatch_size"),),
     "metrics_smoothing_episodes": (("1.10", "metrics_num_episodes_for_smoothing"),),
     "min_iter_time_s": (("1.10", "min_time_s_per_reporting"), ("2.0", "min_time_s_per_iteration")),
     "timesteps_per_iteration": (("2.0", "min_sample_timesteps_per_iteration"),),
@@ -138,7 +138,7 @@ _HAS_NO_RUNNER = {
     "CQL": (("0", False),),
     **dict.fromkeys(("MARWIL", "BC"), (("0", False), ("2.45", True))),
 }
-_MODEL_CONFIG = (("0", "model"), ("2.10", "_model_config_dict"), ("2.38", "_model_config"))
+_MODEL_CONFIG = (("0", "model"), ("2.12", "_model_config_dict"), ("2.38", "_model_config"))
 _OLD_BUFFER = {
     "type": "MultiAgentPrioritizedReplayBuffer",
     "prioritized_replay_alpha": 0.6,
@@ -226,7 +226,7 @@ def _for_env_runners(config: Config, recipe: Recipe, flatten: bool) -> None:
         if since("2.55", recipe.ray):
             config["model"]["fusionnet_hiddens"] = _LAYERS
         rates = dict(zip(("actor_lr", "critic_lr", "alpha_lr"), _SAC_RATES.values()))
-        config.update(rates if since("2.35", recipe.ray) else {"lr": _SAC_RATES["actor"]})
+        config.update(rates if since("2.36", recipe.ray) else {"lr": _SAC_RATES["actor"]})
     if recipe.scenario.algorithm in ("APPO", "IMPALA") and since("2.40", recipe.ray):
         config["num_learners"] = 0  # a learner of its own would cost each cell ten seconds
     if pick(recipe.ray, _IGNORES_BATCH_SIZE.get(recipe.scenario.algorithm, (("0", False),))):
@@ -271,7 +271,7 @@ def spell(recipe: Recipe) -> Config:
     if recipe.api == "new" and since("2.10", ray):
         _for_env_runners(config, recipe, flatten)
         config[pick(ray, _MODEL_CONFIG)] = config.pop("model")
-    elif "buffer_size" in config and since("2.40", ray):
+    elif "buffer_size" in config and since("2.38", ray):
         config["replay_buffer_config"] = dict(_OLD_BUFFER)
     if recipe.name != scenario.name or (recipe.api == "new" and not since("2.40", ray)):
         config.update(api_switches(ray, recipe.api))

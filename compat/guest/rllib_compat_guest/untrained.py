@@ -20,9 +20,11 @@ from typing import Any, Mapping
 import numpy as np
 
 from rllib_compat_guest import live, questions, recording, replay, rollouts, saving
+from rllib_compat_guest.live import frameworks
 from rllib_compat_guest.live.base import Arrays
 from rllib_compat_guest.live.learners import LearnerView
 from rllib_compat_guest.live.modules import ModuleView
+from rllib_compat_guest.probe import Probe
 from rllib_compat_guest.runtime import private_ray, stop_algorithm
 from rllib_compat_guest.tagged import revive
 
@@ -37,10 +39,14 @@ def _random_weights(view: live.View, seed: int) -> Arrays:
     """Ray starts with no biases and a tiny last layer, which would hide most mistakes."""
     random, constants = np.random.RandomState(seed), view.buffers(_POLICY)
     weights = view.tensors(_POLICY)
+    policy = None if isinstance(view, LearnerView) else view.runner.policy_map[_POLICY]
+    if policy is not None and not frameworks.is_torch(policy.model):
+        weights = frameworks.weights_of(policy, policy.model)  # by place, as they are given back
     for name, array in weights.items():
         if _LEARNED.match(name) and name not in constants and array.dtype.kind == "f":
             noise = random.normal(size=array.shape) * 0.7 / max(array.size, 4) ** 0.25
-            weights[name] = np.asarray(array / 2 + noise, array.dtype)
+            damping = 8 if 128 in array.shape else 1  # or 128 raw bytes drown in rounding
+            weights[name] = np.asarray((array / 2 + noise) / damping, array.dtype)
     return weights
 
 
@@ -51,6 +57,15 @@ def _give_to_learner(view: LearnerView, weights: Arrays) -> None:
     view.on_module(_POLICY, lambda _, module: module.load_state_dict(tensors))
 
 
+def _has_tie(recorded: Probe) -> bool:
+    assert recorded.answers
+    actions, inputs = recorded.answers.actions, np.sort(recorded.answers.dist_inputs)
+    is_choice = isinstance(actions[0], (int, np.integer)) or getattr(actions[0], "shape", 1) == ()
+    if not is_choice or inputs.shape[1] < 2 or not np.ptp(inputs):  # All alike is a bug of Ray's.
+        return False
+    return bool((inputs[:, -1] - inputs[:, -2]).min() < 1e-6)
+
+
 def _record(agent: Mapping[str, Any], folder: Path) -> None:
     algorithm = saving.build(agent["algorithm"], revive(agent["config"]))
     with ExitStack() as stack:
@@ -58,7 +73,7 @@ def _record(agent: Mapping[str, Any], folder: Path) -> None:
         view = live.view(algorithm)
         if view.api != agent["api"]:
             raise RuntimeError(f"Asked for the {agent['api']} API, but Ray built the other.")
-        weights = _random_weights(view, agent["seed"])
+        first, weights = view.fingerprint(), _random_weights(view, agent["seed"])
         if isinstance(view, LearnerView):
             _give_to_learner(view, weights)
         if isinstance(view, ModuleView):
@@ -67,15 +82,32 @@ def _record(agent: Mapping[str, Any], folder: Path) -> None:
         else:
             stack.enter_context(view.holding(_POLICY, weights))
             view.runner.sample()
+        if view.fingerprint() == first:
+            raise RuntimeError("The random weights did not reach the policy.")
         asked = questions.from_env(view, rollouts.World(view))
         saved, _ = saving.save(view, folder / "saved")
         taken = recording.take(view, asked, agent["framework"])
+        if _has_tie(taken.probes[_POLICY]):
+            raise RuntimeError("Two actions are so close that rounding decides between them.")
         difference = replay.first_difference(view, taken.probes)
         if difference:
             raise RuntimeError(f"The sampler is not greedy, or not frozen: {difference}.")
     checkpoint = saving.as_people_keep_it(algorithm, saved, folder / "files")
     inside = checkpoint.relative_to(folder / "files").as_posix()
-    recording.write(taken, checkpoint, folder, checkpoint=inside)
+    more = {"restores": _restores(agent, checkpoint, taken.probes)} if agent.get("restore") else {}
+    recording.write(taken, checkpoint, folder, checkpoint=inside, **more)
+
+
+def _restores(agent: Mapping[str, Any], checkpoint: Path, probes: Mapping[str, Probe]) -> bool:
+    """Whether this release gets the same agent back from its checkpoint."""
+    algorithm = saving.build(agent["algorithm"], revive(agent["config"]))
+    try:
+        algorithm.restore(saving.restore_argument(checkpoint))
+        return not replay.first_difference(live.view(algorithm), probes)
+    except Exception:
+        return False
+    finally:
+        stop_algorithm(algorithm)
 
 
 def main(work: Path) -> None:

@@ -66,7 +66,7 @@ def model_blueprint(resolved: Resolved) -> Blueprint:
         config["q_model_config"] = _model(facts, critics[0], "q_net.") if critics else {}
         config["twin_q"] = bool(facts.layers("twin_q_net"))
     elif network:
-        config["model"] = _model(facts, network, "")
+        config["model"] = _model(facts, network, "") | _memory(facts, network)
     if facts.settings.get("preprocessor_pref", "deepmind") is None and not preprocesses(facts):
         config["preprocessor_pref"] = None
     dropped = unused(idle, "a value branch that no output used")
@@ -107,7 +107,9 @@ def _model(facts: Facts, network: Network, prefix: str) -> Config:
     if isinstance(encoder, BranchedEncoder):
         wrapped = {"vf_share_layers": True} if network.trunk.memory else {}
         return _branches(encoder) | wrapped
-    if isinstance(encoder, VectorEncoder) and len(facts.observation_space.shape or ()) > 1:
+    space = facts.observation_space
+    gets_branches = isinstance(space, spaces.MultiBinary) or len(space.shape or ()) > 1
+    if isinstance(encoder, VectorEncoder) and gets_branches:
         raise NotExactError("the old API now gives such observations a network of another layout")
     is_separate = facts.layers(f"{prefix}_value_branch_separate") and not network.trunk.memory
     model = {
@@ -133,6 +135,21 @@ def _model(facts: Facts, network: Network, prefix: str) -> Config:
         | _vector(encoder, "fcnet")
         | {"fcnet_hiddens": _widths(encoder), "post_fcnet_hiddens": []}
     )
+
+
+def _memory(facts: Facts, network: Network) -> Config:
+    """The config may be missing, or hold only what the user knew."""
+    memory = network.trunk.memory
+    if memory is None or facts.settings.get("model.use_attention"):
+        return {}
+    if not isinstance(memory, Lstm):
+        raise NotExactError("an attention network is built from its config, so give --config")
+    return {
+        "use_lstm": True,
+        "lstm_cell_size": memory.hidden_weight.value.shape[1],
+        "lstm_use_prev_action": bool(memory.history.actions),
+        "lstm_use_prev_reward": bool(memory.history.rewards),
+    }
 
 
 def _widths(encoder: Encoder) -> list[int]:

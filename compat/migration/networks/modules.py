@@ -220,6 +220,8 @@ def _sac_module(resolved: Resolved, network: Network) -> Blueprint:
     facts, state = resolved.facts, resolved.training_state
     if facts.api is Api.OLD and not isinstance(facts.action_space, spaces.Discrete):
         raise NotExactError("the new API's SAC has its critics laid out differently")
+    if any(name.startswith("target.") for name in facts.tensors):
+        raise NotExactError("TensorFlow's SAC saved a target actor, which the new API's has not")
     parts, encoder = _trunk(network.trunk, "pi_encoder")
     head, config = _direct_head(network, resolved)
     parts, config = parts | head, config | encoder

@@ -39,16 +39,43 @@ def decode_actions(facts: Facts) -> tuple[ActionPart, ...]:
             "The greedy action is the likeliest one. ES and ARS drew such actions at random, even "
             "without their noise, as explore=True does."
         )
+    is_multi = any(
+        isinstance(it, spaces.MultiDiscrete) for it in leaves(facts.action_space).values()
+    )
+    if is_multi and facts.api is Api.NEW and facts.has(Quirk.CUTS_MULTI_DISCRETE):
+        facts.doubts.append(
+            "A greedy MultiDiscrete action has all its parts, as was meant. Unless it explored, "
+            "that release gave the env only the first."
+        )
+    if (sent := as_sent(facts, facts.action_space)) != facts.action_space:
+        facts.doubts.append(
+            f"The actions are fractions, since Ray {facts.run.ray} gave the env those and not the "
+            f"integers of {facts.action_space}."
+        )
     return tuple(
         ActionPart(place, space, _distribution(facts, space), output_steps(facts, space))
-        for place, space in leaves(facts.action_space, sort=True).items()
+        for place, space in leaves(sent, sort=True).items()
     )
+
+
+def as_sent(facts: Facts, space: gym.Space[Any]) -> gym.Space[Any]:
+    """The space of what the env got. The first releases took a Box of integers for any other."""
+    if facts.has(Quirk.CHOOSES_INTEGERS):
+        return space
+    if isinstance(space, spaces.Dict):
+        return spaces.Dict([(key, as_sent(facts, part)) for key, part in space.items()])
+    if isinstance(space, spaces.Tuple):
+        return spaces.Tuple([as_sent(facts, part) for part in space])
+    if isinstance(space, spaces.Box) and np.dtype(space.dtype).kind != "f":
+        return spaces.Box(space.low.astype(np.float32), space.high.astype(np.float32))
+    return space
 
 
 def _require_unmixed_parts(facts: Facts) -> None:
     """The mix-up is harmless where the parts that change places have the same distribution."""
+    sent = as_sent(facts, facts.action_space)
     declared, by_key = (
-        [_distribution(facts, it) for it in leaves(facts.action_space, sort=sort).values()]
+        [_distribution(facts, it) for it in leaves(sent, sort=sort).values()]
         for sort in (False, True)
     )
     if declared != by_key:
@@ -68,13 +95,10 @@ def _distribution(facts: Facts, space: gym.Space[Any]) -> Distribution:
     if not isinstance(space, spaces.Box):
         raise RefusedError(f"Ray had no distribution for the actions {space}.")
     size = int(np.prod(space.shape))
-    if np.dtype(space.dtype).name.startswith("int") and facts.has(Quirk.CHOOSES_INTEGERS):
+    if np.dtype(space.dtype).name.startswith("int"):
         return Categorical((int(space.high.max()) - int(space.low.min()) + 1,) * size)
-    if np.dtype(space.dtype).kind != "f":
-        cause = f"Ray {facts.run.ray} gave the env fractions, not the integers of {space}."
-        if facts.has(Quirk.CHOOSES_INTEGERS):  # These are unsigned, and today's Ray does the same.
-            raise NeedsCodeError(cause)
-        raise RefusedError(f"{cause} To get the same, give a Box of float32 with --spaces.")
+    if np.dtype(space.dtype).kind != "f":  # These are unsigned, and today's Ray does the same.
+        raise NeedsCodeError(f"Ray gave the env fractions, not the integers of {space}.")
     is_whole = isinstance(facts.action_space, spaces.Box)  # ES gave a nested Box a Gaussian.
     if facts.family in (Family.DETERMINISTIC_ACTOR, Family.EVOLUTION) and is_whole:
         return Deterministic(size)

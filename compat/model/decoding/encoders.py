@@ -133,12 +133,6 @@ def _vector_branch(model: Model, number: int) -> VectorEncoder:
     is_bare = model.facts.has(Quirk.BARE_VECTOR_BRANCHES) or not model.setting("fcnet_hiddens")
     if is_bare or any(re.search(r"(one_hot|flatten)[._]\d", it) for it in model.facts.tensors):
         return VectorEncoder(())
-    if model.facts.run.may_have(Quirk.BARE_VECTOR_BRANCHES):
-        model.facts.doubts.append(
-            "Vectors beside images pass no layers of their own, as in the earlier of the releases "
-            "that can have written it. Later ones had such layers, and never saved them."
-        )
-        return VectorEncoder(())
     raise _never_saved(model, "its vectors")
 
 

@@ -17,6 +17,7 @@ from compat.model.policy_model import Coding, Leaf, Normalization, Place
 from compat.model.run import Api
 from compat.model.spaces import leaves, parts
 from compat.reading import Filter
+from compat.reading.connectors import FLATTEN
 from compat.releases.quirks import Quirk
 
 ATARI_SCREEN, ATARI_RAM = (210, 160, 3), (128,)
@@ -24,12 +25,18 @@ ATARI_SCREEN, ATARI_RAM = (210, 160, 3), (128,)
 FIRST_EPSILON, EPSILON = 1e-8, 1e-6
 
 
+def _heeds_preference(facts: Facts) -> bool:
+    return any(
+        map(facts.has, (Quirk.PREFERENCE_ENDS_PREPROCESSING, Quirk.PREFERENCE_BRIEFLY_ENDS_IT))
+    )
+
+
 def preprocesses(facts: Facts) -> bool:
     """Whether the old API's preprocessors ran. Without them the network gets the nest itself."""
     if facts.api is Api.NEW or facts.settings.get("_disable_preprocessor_api"):
         return False
     is_unwanted = facts.settings.get("preprocessor_pref", "deepmind") is None
-    return not (is_unwanted and facts.has(Quirk.PREFERENCE_ENDS_PREPROCESSING))
+    return not (is_unwanted and _heeds_preference(facts))
 
 
 def order_is_open(space: gym.Space[Any]) -> bool:
@@ -84,20 +91,26 @@ def _coding(facts: Facts, space: gym.Space[Any]) -> Coding:
     if isinstance(space, spaces.MultiDiscrete) and facts.has(Quirk.DISCRETE_AS_NUMBERS):
         return Coding.NUMBERS
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        subtracts_start = preprocesses(facts) and not facts.has(Quirk.ONE_HOT_IGNORES_START)
-        if np.any(space.start) and not subtracts_start:
-            raise RefusedError(
-                f"Ray one-hot coded {space} without taking off its start, which cannot be "
-                "rebuilt. Use this policy in the Ray that wrote it."
-            )
-        return Coding.ONE_HOT
+        return _one_hot(facts, space) if np.any(space.start) else Coding.ONE_HOT
     if space.shape == ATARI_RAM and facts.api is not Api.NEW:
-        if facts.has(Quirk.PREFERENCE_ENDS_PREPROCESSING):
+        if _heeds_preference(facts):
             facts.settings.decide("preprocessor_pref", "deepmind")
         if preprocesses(facts):
             wraps = space.dtype == np.uint8 and facts.has(Quirk.RAM_WRAPS_AROUND)
             return Coding.WRAPPED_ATARI_RAM if wraps else Coding.ATARI_RAM
     return Coding.NUMBERS
+
+
+def _one_hot(facts: Facts, space: spaces.Discrete[Any] | spaces.MultiDiscrete) -> Coding:
+    """Of a space that does not start at 0. NumPy counts a negative index from the end."""
+    if preprocesses(facts):
+        return Coding.WRAPPED_ONE_HOT if facts.has(Quirk.ONE_HOT_IGNORES_START) else Coding.ONE_HOT
+    if facts.api is Api.NEW:
+        return Coding.WRAPPED_ONE_HOT
+    raise RefusedError(
+        f"The network one-hot coded {space} itself, without taking off its start, which cannot be "
+        "rebuilt. Use this policy in the Ray that wrote it."
+    )
 
 
 def require_no_resizing(facts: Facts) -> None:
@@ -127,17 +140,29 @@ def decode_normalization(facts: Facts, inputs: tuple[Leaf, ...], saved: Filter) 
         mean if saved.demean else np.zeros(width),
         np.sqrt(np.maximum(variance, 0)) + epsilon if saved.destd else np.ones(width),
         saved.clip if saved.clip and np.isfinite(saved.clip) else None,
-        _rounding(facts, inputs),
+        _rounding(facts, inputs, is_by_leaf=set(saved.leaves) != {()}),
     )
 
 
-def _rounding(facts: Facts, inputs: tuple[Leaf, ...]) -> np.dtype[Any] | None:
+def _rounding(
+    facts: Facts, inputs: tuple[Leaf, ...], *, is_by_leaf: bool
+) -> tuple[np.dtype[Any] | None, ...]:
     """The filter gives back the dtype that it got. Whatever was flattened is floats by then."""
-    first = inputs[0]
-    dtype = np.dtype(first.space.dtype)
-    is_raw = first.place == () and first.coding is Coding.NUMBERS
-    is_raw &= isinstance(first.space, spaces.Box | spaces.MultiBinary)
-    is_raw &= "FlattenObservations" not in facts.policy.observation_connectors
-    if is_raw and dtype.kind != "f" and not facts.has(Quirk.FILTER_RETURNS_FLOATS):
-        return dtype
-    return None
+    is_flattened = inputs[0].place != () or FLATTEN in facts.policy.observation_connectors
+    is_cast = not facts.has(Quirk.FILTER_RETURNS_FLOATS) or (
+        facts.policy.framework == "tf"
+        and facts.has(Quirk.GRAPHS_KEEP_INTEGERS)
+        and facts.settings.get("_use_trajectory_view_api", True)
+    )
+    if not is_cast or (is_flattened and not is_by_leaf):
+        return ()
+    dtypes = tuple(_integer_dtype(leaf) for leaf in inputs)
+    return dtypes if any(it is not None for it in dtypes) else ()
+
+
+def _integer_dtype(leaf: Leaf) -> np.dtype[Any] | None:
+    is_raw = leaf.coding is Coding.NUMBERS and isinstance(
+        leaf.space, spaces.Box | spaces.MultiBinary
+    )
+    dtype = np.dtype(leaf.space.dtype)
+    return dtype if is_raw and dtype.kind != "f" else None

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import gymnasium as gym
 import numpy as np
 
+from compat.configs.rules import setting_name
 from compat.errors import RefusedError
 from compat.model.errors import MisfitError, UnsavedWeightsError
 from compat.model.spaces import leaves
@@ -253,13 +254,13 @@ class _Search:
         for model in (_Layout().claiming(setting, count=False), *preprocessors):
             for depth in self._depths:
                 plain = [f"actor_hidden_{i}" for i in range(depth)]
-                claimed = model.claiming("actor_hiddens", count=depth)
+                claimed = model.claiming(setting_name("actor_hiddens"), count=depth)
                 actors = [
                     claimed.followed_by([*names, *["actor_out"] * bool(depth)])
                     for names in (plain, _normalized(plain))
                 ]
                 for actor in self._fitting(actors):
-                    yield from self._plain_critics(actor, "critic_hiddens")
+                    yield from self._plain_critics(actor, setting_name("critic_hiddens"))
 
     def _plain_critics(self, start: _Layout, setting: str) -> Iterator[_Layout]:
         for depth in self._depths:

@@ -118,10 +118,11 @@ def _head(facts: Facts, home: str, last: Activation = Activation.LINEAR) -> Stac
 
 
 def _direct_head(facts: Facts) -> DirectHead:
-    """Only the modules that clip have the constant, and they clip only for a Box of actions."""
+    """Only the modules that clip have the constant, and they clip only a plain Gaussian's."""
     home = "pi" if facts.layers("pi") else "_pi_head"
     limit = facts.tensors.get(f"{home}.log_std_clip_param_const")
     clips = limit is not None and isinstance(facts.action_space, gym.spaces.Box)
+    clips &= facts.family is not Family.SOFT_ACTOR
     return DirectHead(
         _head(facts, home),
         facts.tensors.get(f"{home}.log_std"),

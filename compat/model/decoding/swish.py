@@ -6,6 +6,7 @@ import dataclasses
 import re
 from typing import Any
 
+from compat.model.errors import MisfitError
 from compat.model.network import Activation, Convolution, Dense, Network
 from compat.model.tensors import Tensor, Tensors
 
@@ -24,9 +25,13 @@ def with_learned_swish(network: Network, tensors: Tensors) -> Network:
 
 def _rebuilt(part: Any, by_weight: dict[str, Tensor]) -> Any:
     if isinstance(part, Dense | Convolution):
-        if part.activation is not Activation.SWISH:
-            return part
-        return dataclasses.replace(part, swish_beta=by_weight.get(part.weight.sources[0]))
+        beta = by_weight.get(part.weight.sources[0])
+        if beta and part.activation is not Activation.SWISH:
+            raise MisfitError(
+                f"The saved {beta.sources[0]} is the slope of a swish, but the activation there "
+                f"would be {part.activation.value}."
+            )
+        return dataclasses.replace(part, swish_beta=beta)
     if isinstance(part, tuple):
         return tuple(_rebuilt(item, by_weight) for item in part)
     if not dataclasses.is_dataclass(part) or isinstance(part, Tensor | type):

@@ -21,7 +21,14 @@ def observation_row(graph: Graph, space: Space[Any], inputs: Inputs) -> str:
     if inputs.normalization is None:
         return graph.concat([_columns(graph, leaf, np.float32) for leaf in inputs.leaves])
     row = graph.concat([_columns(graph, leaf, np.float64) for leaf in inputs.leaves])
-    return graph.cast(_normalized(graph, row, inputs.normalization), np.float32)
+    row = _normalized(graph, row, inputs.normalization)
+    for index, dtype in enumerate(inputs.normalization.rounded_to):
+        if dtype is not None:
+            is_own = [it is inputs.leaves[index] for it in inputs.leaves for _ in range(it.width)]
+            row = graph.apply(
+                "Where", graph.constant(is_own, bool), _rounded(graph, row, dtype), row
+            )
+    return graph.cast(row, np.float32)
 
 
 def one_hot(graph: Graph, numbers: str, sizes: list[int], starts: list[int]) -> str:
@@ -36,33 +43,39 @@ def one_hot(graph: Graph, numbers: str, sizes: list[int], starts: list[int]) -> 
 def _columns(graph: Graph, leaf: Leaf, dtype: DTypeLike) -> str:
     name, space = tensor_name("obs", leaf.place), leaf.space
     flat = [math.prod(space.shape or ())]
-    if leaf.coding is Coding.ONE_HOT and isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+    is_wrapped = leaf.coding is Coding.WRAPPED_ONE_HOT
+    is_one_hot = is_wrapped or leaf.coding is Coding.ONE_HOT
+    if is_one_hot and isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
-        numbers = graph.reshape(graph.cast(name, np.int64), flat)
-        return graph.cast(one_hot(graph, numbers, sizes, np.ravel(space.start).tolist()), dtype)
+        numbers, starts = graph.reshape(graph.cast(name, np.int64), flat), np.ravel(space.start)
+        if is_wrapped:
+            numbers = graph.apply("Mod", numbers, graph.constant(sizes, np.int64))
+            starts = np.zeros_like(starts)
+        return graph.cast(one_hot(graph, numbers, sizes, starts.tolist()), dtype)
 
-    columns = graph.cast(name, dtype)
+    columns = graph.cast(name, dtype if leaf.coding is Coding.NUMBERS else np.float32)
     if len(space.shape or ()) != 1:  # Each operator costs microseconds, even one that does nothing.
         columns = graph.reshape(columns, flat)
-    if leaf.coding is Coding.ATARI_RAM:
-        columns = graph.apply("Sub", columns, graph.constant(128, dtype))
-    elif leaf.coding is Coding.WRAPPED_ATARI_RAM:
-        # Adding 128 is the same modulo 256, and leaves no negative number to fmod.
-        columns = graph.apply("Add", columns, graph.constant(128, dtype))
-        columns = graph.apply("Mod", columns, graph.constant(256, dtype), fmod=1)
-    else:
+    if leaf.coding is Coding.NUMBERS:
         return columns
-    return graph.apply("Div", columns, graph.constant(128, dtype))
+    # Ray rescaled in float32, and a filter can magnify that rounding.
+    if leaf.coding is Coding.ATARI_RAM:
+        columns = graph.apply("Sub", columns, graph.constant(128))
+    else:  # Adding 128 is the same modulo 256, and leaves no negative number to fmod.
+        columns = graph.apply("Add", columns, graph.constant(128))
+        columns = graph.apply("Mod", columns, graph.constant(256), fmod=1)
+    return graph.cast(graph.apply("Div", columns, graph.constant(128)), dtype)
 
 
 def _normalized(graph: Graph, row: str, normalization: Normalization) -> str:
     row = graph.apply("Sub", row, graph.constant(np.ravel(normalization.mean), np.float64))
     row = graph.apply("Div", row, graph.constant(np.ravel(normalization.scale), np.float64))
-    if normalization.clip is not None:
-        row = graph.clip(row, -normalization.clip, normalization.clip, np.float64)
-    if normalization.rounded_to is None:
+    if normalization.clip is None:
         return row
-    if np.dtype(normalization.rounded_to).kind == "b":
-        return graph.cast(row, bool)
-    # A cast from a negative float to an unsigned type is undefined. From int64 it wraps around.
-    return graph.cast(graph.cast(row, np.int64), normalization.rounded_to)
+    return graph.clip(row, -normalization.clip, normalization.clip, np.float64)
+
+
+def _rounded(graph: Graph, row: str, dtype: np.dtype[Any]) -> str:
+    """A cast from a negative float to an unsigned type is undefined. From int64 it wraps around."""
+    whole = row if dtype.kind == "b" else graph.cast(row, np.int64)
+    return graph.cast(graph.cast(whole, dtype), np.float64)

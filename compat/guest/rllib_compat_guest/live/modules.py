@@ -19,6 +19,7 @@ from rllib_compat_guest.live.base import (
 )
 from rllib_compat_guest.live.learners import LearnerView, module_tensors
 from rllib_compat_guest.live.runner_sampler import filter_connectors, is_multi_agent
+from rllib_compat_guest.releases import since
 from rllib_compat_guest.scripted import Script, Spaces
 
 _STEPS = "num_env_steps_sampled_lifetime"
@@ -102,10 +103,14 @@ class ModuleView(LearnerView):
             yield
 
     def schedule_step(self, policy_id: str) -> int:
+        if not since("2.20"):
+            return int(self.runner.global_num_env_steps_sampled)
         count = first_attribute(self.runner, _STEPS)
         return int(self.runner.metrics.peek(_STEPS, default=0) if count is None else count)
 
     def env_steps(self) -> int:
+        if not since("2.20"):
+            return int(self.algorithm._counters["num_env_steps_sampled"])
         metrics = self.algorithm.metrics
         counts = [metrics.peek(key, default=0) for key in (("env_runners", _STEPS), _STEPS)]
         return int(max(counts))

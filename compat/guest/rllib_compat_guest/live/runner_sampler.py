@@ -104,10 +104,12 @@ def _copy(live: Any, config: Any) -> Any:
         elif isinstance(value, list) and "episodes" in name:
             setattr(runner, name, [None])
     runner._callbacks = [] if isinstance(live._callbacks, list) else NoCallbacks()
-    runner.metrics = type(live.metrics)()
+    if hasattr(live, "metrics"):
+        runner.metrics = type(live.metrics)()
     runner.config, runner.env = config, None
     runner._cached_to_module = runner._env_runner_state_server = None
-    runner.make_env()
+    first_attribute(runner, "make_env", "_make_env")()
+    runner._needs_initial_reset = True
     return runner
 
 
@@ -123,5 +125,5 @@ def sample(
     with ExitStack() as changes, torch.no_grad(), suppress(scripted.ScriptOver):
         for connector in filter_connectors(live):
             changes.enter_context(swapped(connector, _update_stats=False))
-        runner.sample(num_timesteps=_ENDLESS, explore=False, force_reset=True)
+        runner.sample(num_timesteps=_ENDLESS, explore=False)
     return listener.decisions
