@@ -12,13 +12,16 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from compat import reading, stacks
-from compat.errors import InputError
+from compat import stacks
+from compat.errors import CompatError, InputError
 from compat.matrix import causes
 from compat.matrix.cells import Cell
 from compat.matrix.history import restores
 from compat.matrix.planning import Plan, Request, plan
 from compat.matrix.results import FAILED, Result
+from compat.model import sources
+from compat.model.hints import Hints
+from compat.model.run import Run
 from compat.stacks.catalog import parse_version
 
 BISECT = "bisect"
@@ -107,11 +110,12 @@ def _writing_minors(cell: Cell, from_ray: str | None) -> tuple[tuple[int, ...], 
     """The first and the last minor release that can have written a checkpoint."""
     ends: Iterable[str | None] = [from_ray if cell.stack == "unknown" else cell.stack] * 2
     if cell.stack == "unknown" and not from_ray and cell.source:
-        with suppress(InputError):
-            ray = reading.read(cell.source.address or cell.source.path).ray
-            ends = ray.lowest, ray.highest
+        path = cell.source.address or cell.source.path
+        with suppress(CompatError), sources.opened(sources.latest_job(path)) as opened:
+            possible = Run(opened, Hints()).possible_releases
+            ends = possible[0], possible[-1]
     first, last = (parse_version(it).release[:2] if it else () for it in ends)
-    return first, last or first
+    return first, last
 
 
 def _search(cells: Sequence[Cell], from_ray: str | None) -> Search:

@@ -132,6 +132,9 @@ class Pool:
                     future.set_result(result_of(cell, self._outcome(cell, profile, warm)))
                 except Exception as error:  # a fault of ours, or the pool closing: not a result
                     future.set_exception(error)
+                if not (line := self._lines[profile]).waiting:
+                    with line.lock:
+                        line.interpreter = None  # Its stack may be evicted once its workers end.
                 if warm and (self._isolate or future.exception() or not warm[0].usable):
                     warm.pop().close()
         finally:
@@ -153,8 +156,9 @@ class Pool:
             with line.lock:
                 if line.obstacle is None and line.interpreter is None:
                     line.interpreter = find_interpreter(profile)
-            if line.obstacle is None and line.interpreter is not None:
-                return self._start_twice(line.interpreter, profile)
+                interpreter = line.interpreter
+            if line.obstacle is None and interpreter is not None:
+                return self._start_twice(interpreter, profile)
         except CompatError as error:
             line.obstacle = str(error)
         raise Unfit({"status": NOT_RUN, "reason": line.obstacle})

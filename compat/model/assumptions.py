@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from compat.configs.expressions import brief
 from compat.configs.flattening import SECTIONS
@@ -27,6 +27,7 @@ def of_run(run: Run) -> Iterator[str]:
         yield "The algorithm is PPO or one of its kin, such as A2C or IMPALA. They all act alike."
     if not snapshot.ray.exact and not run.hints.from_ray:
         yield f"Ray {run.ray} wrote it. The evidence allows {snapshot.ray}; --from-ray names one."
+    yield from run.doubts
     for key in stated(run.own):
         if find_rule(key) is None and key not in SECTIONS:
             yield f"The given key {key} is not known, and has no effect on how it acts."
@@ -43,6 +44,16 @@ def of_policy(facts: Facts) -> Iterator[str]:
             "run had a filter, this acts differently: use the whole checkpoint."
         )
     yield from (f"{facts.policy.id}: {line}" for line in lines)
+
+
+def of_others(by_release: Mapping[str, Sequence[Facts]], chosen: str) -> Iterator[str]:
+    """What only the releases that were not chosen would have had to take for granted."""
+    said: set[str] = set()
+    for ray in (chosen, *reversed(list(by_release))):
+        for line in (line for facts in by_release[ray] for line in of_policy(facts)):
+            if (gist := line.replace(f"Ray {ray}", "")) not in said and ray != chosen:
+                yield f"If Ray {ray} wrote it, {line}"
+            said.add(gist)
 
 
 def _default(fact: Fact, run: Run) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -18,20 +19,21 @@ _BESIDE_ACTING = ("value", "log_std_range", "log_std_limit")
 _TOLERANCE = 2e-5
 
 
-def alike(one: Any, other: Any) -> bool:
-    """Whether two parts of a policy model give the same greedy actions."""
+def alike(one: Any, other: Any, *, wholly: bool = False) -> bool:
+    """Whether two parts of a model give the same greedy actions, or `wholly` the same outputs."""
+    same = partial(alike, wholly=wholly)
     if type(one) is not type(other):
         return False
     if isinstance(one, Tensor):
-        return alike(one.value, other.value)
+        return same(one.value, other.value)
     if isinstance(one, np.ndarray):
         is_same = one is other or np.array_equal(one, other)
         return is_same or (one.shape == other.shape and np.allclose(one, other, _TOLERANCE, 0))
     if isinstance(one, tuple):
-        return len(one) == len(other) and all(map(alike, one, other))
+        return len(one) == len(other) and all(map(same, one, other))
     if is_dataclass(one):
-        names = [it.name for it in fields(one) if not _is_beside_acting(one, it.name)]
-        return all(alike(_part(one, name), _part(other, name)) for name in names)
+        names = [it.name for it in fields(one) if wholly or not _is_beside_acting(one, it.name)]
+        return all(same(_part(one, name), _part(other, name)) for name in names)
     return bool(one == other)
 
 

@@ -221,23 +221,37 @@ def _with_release_told(run: Run, policies: Sequence[tuple[Policy, Pair]], env: E
     """The run, as from a release whose networks fit the weights. All such must act alike."""
     if len(run.possible_releases) == 1:
         return run
-    decodings: dict[str, tuple[Any, ...]] = {}
+    decoded: dict[str, list[Resolved]] = {}
     for ray in run.possible_releases:
         supposed = replace(run, supposed_release=ray)
         try:
             facts = (Facts(supposed, it, supposed.settings_of(it), *pair) for it, pair in policies)
-            decodings[ray] = tuple(_decode(it, env).acting_parts for it in facts)
+            decoded[ray] = [_decode(it, env) for it in facts]
         except MisfitError:
             continue
         except RefusedError:
-            decodings[ray] = ()
-    if run.config is None and decodings and not any(decodings.values()):
+            decoded[ray] = []
+    parts = {ray: tuple(it.acting_parts for it in each) for ray, each in decoded.items()}
+    if run.config is None and parts and not any(parts.values()):
         # Some refuse it, and the others may fit once there is a config.
-        decodings = {ray: decodings.get(ray, (None,)) for ray in run.possible_releases}
-    kinds = likeness.series_alike(decodings)
+        parts = {ray: parts.get(ray, ((),)) for ray in run.possible_releases}
+    kinds = likeness.series_alike(parts)
     if len(kinds) > 1:
         raise missing_release(run, kinds)
-    return replace(run, supposed_release=kinds[0][-1]) if kinds else run
+    if not kinds:
+        return run
+    chosen = kinds[0][-1]
+    doubts = list(
+        assumptions.of_others({r: [it.facts for it in decoded[r]] for r in decoded}, chosen)
+    )
+    if others := [
+        ray for ray in parts if not likeness.alike(parts[ray], parts[chosen], wholly=True)
+    ]:
+        doubts.append(
+            f"If Ray {others[-1]} wrote it, its value or its sampled actions were not these. To "
+            "settle that, give --from-ray."
+        )
+    return replace(run, supposed_release=chosen, doubts=tuple(doubts))
 
 
 def require_usable(run: Run, policy_ids: Sequence[str]) -> None:

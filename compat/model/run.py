@@ -68,6 +68,8 @@ class Run:
     is_inspected: bool = False
     #: Which of the `possible_releases` it is taken to be from, if not the likeliest.
     supposed_release: str | None = None
+    #: What would hold if it were from another of those, as sentences.
+    doubts: tuple[str, ...] = ()
 
     @property
     def may_have_registrations(self) -> bool:

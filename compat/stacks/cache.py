@@ -141,10 +141,14 @@ def clean(*, dry_run: bool = False) -> dict[str, int]:
     A file that several stacks share counts once.
     """
     sizes: dict[str, int] = {}
+    is_busy = False
     seen: set[int] = set()
     for kind in ("stacks", "pythons", "guest", "locks", "tools"):
+        if kind != "stacks" and is_busy:  # A stack in use needs its Python and the guest.
+            break
         for folder in sorted((cache_root() / kind).glob("[!.]*/")):
             with if_idle(folder) as is_idle:
+                is_busy |= kind == "stacks" and not is_idle
                 if is_idle:
                     sizes[f"{kind}/{folder.name}"] = _size(folder, seen)
                 if is_idle and not dry_run:

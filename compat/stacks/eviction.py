@@ -59,7 +59,8 @@ def _drop_unused_packages() -> None:
 def make_room() -> list[str]:
     """Remove idle stacks until the rest fit the limit. Return their names."""
     allowed = limit()
-    held = {it: _packages(it) for it in (cache.cache_root() / "stacks").glob("[!.]*/")}
+    stamps = cache.cache_root().glob(f"stacks/*/{cache.STAMP}")
+    held = {it.parent: _packages(it.parent) for it in stamps}
     removed = []
     for stack in sorted(held, key=cache.last_use):
         shared = {number: size for sizes in held.values() for number, size in sizes.items()}

@@ -104,14 +104,16 @@ class _Trial:
             stop_algorithm(restored)
         return report.assumed, probe.compare(self.probe.answers, replace(found, targets=None))
 
-    def corrected(self, options: Options, assumed: Sequence[str]) -> Options:
+    def corrected(self, options: Options, assumed: Sequence[str], is_only_values: bool) -> Options:
         """The options, with the true value of all that these sentences name, and no more.
 
-        The release is not among them: wherever it matters, it must be asked for.
+        The release is among them only for values: where it decides an action, it must be asked for.
         """
         text, result = "\n".join(assumed), dict(options)
         if "--dict-order" in text:
             result["dict_order"] = "space" if self.env_config["ordered"] else "sorted"
+        if "its value or its sampled actions" in text and is_only_values:
+            return result | {"from_ray": self.manifest["stack"]}
         words = set(re.findall(r"\w+", text))
         unspoken = {"dueling": False} if self.manifest["algorithm"] == "SimpleQ" else {}
         if config := _named(self.manifest["config"] | unspoken, words, options.get("config", {})):
@@ -147,7 +149,12 @@ class _Trial:
                 return Verdict(outcome)
             if self._is_stated_bug(problems, "\n".join(assumed)):
                 return Verdict(Outcome.NOT_IMITATED)
-            before, options, outcome = options, self.corrected(options, assumed), Outcome.EXPLAINED
+            is_only_values = all(it.startswith("values") for it in problems)
+            before, options, outcome = (
+                options,
+                self.corrected(options, assumed, is_only_values),
+                Outcome.EXPLAINED,
+            )
             if options == before:
                 break
         return Verdict(Outcome.SILENT, "\n".join([*problems, *assumed]))
@@ -176,6 +183,13 @@ def needs_restoring(fixture: Fixture) -> bool:
     return False
 
 
+def acting_verdict(fixture: Fixture, *, is_stripped: bool) -> Verdict:
+    """That of `load_policy` alone, which needs no Ray."""
+    with tempfile.TemporaryDirectory(prefix="rllib-compat-") as scratch:
+        trial = _Trial(fixture, Path(scratch), is_stripped=is_stripped)
+        return trial.verdict(trial.load_policy)
+
+
 def verdicts(fixture: Fixture) -> Iterator[tuple[str, Verdict]]:
     """One for each command, on the whole checkpoint and on a stripped one. Ray must be running."""
     for copy in ("whole", "stripped"):
@@ -184,7 +198,8 @@ def verdicts(fixture: Fixture) -> Iterator[tuple[str, Verdict]]:
             yield f"load_policy, {copy}", trial.verdict(trial.load_policy)
             yield f"export, {copy}", (exported := trial.verdict(trial.export))
             migrated = trial.verdict(trial.migrate)
+            way_on = "export|--config" if copy == "stripped" else "export"
             is_only_refusal = migrated.outcome is Outcome.REFUSED and not exported.detail
-            if is_only_refusal and not re.search(r"export|--config", migrated.detail):
+            if is_only_refusal and not re.search(way_on, migrated.detail):
                 migrated = replace(migrated, outcome=Outcome.STRANDED)
             yield f"migrate, {copy}", migrated

@@ -3,18 +3,20 @@
 import pytest
 
 from compat.errors import InputError
+from compat.fixtures import Fixture
 from compat.matrix.bisecting import Bisection
 from compat.matrix.cells import release_order
 from compat.matrix.planning import Request
 from compat.stacks import all_stacks, current_stack
 from tests.harness.making import result
+from tests.model.test_telling_the_release import stripped
 
 RELEASES = [stack.ray for stack in all_stacks()]
 
 
 def search(path, outcome):
     """The finding and the releases tried, where `outcome` gives a release's result as keywords."""
-    bisection, results = Bisection(Request([path], True, ["bisect"])), []
+    bisection, results = Bisection(Request([str(path)], True, ["bisect"])), []
     while cells := bisection.next_cells(results):
         results += [
             result(cell.scenario, cell.stack, cell.target.ray, **outcome(cell.target.ray))
@@ -45,6 +47,13 @@ def test_it_ends_on_both_sides_of_a_break_after_a_few_tries(path, edge):
     }
     assert {before, edge} <= set(tried) and len(tried) <= 8
     assert min(tried, key=release_order) == "2.4.0"
+
+
+def test_a_checkpoint_that_states_no_release_is_tried_in_those_that_fit(checkpoints, tmp_path):
+    path = stripped(Fixture.open(checkpoints / "ray-2.49.2" / "ppo-frozenlake"), tmp_path)
+    failure = {"at": "load", "cause": "class moved"}
+    finding, _ = search(path, lambda ray: {} if ray in ("2.49.2", "2.50.1") else failure)
+    assert finding.to_json()["newest"] == "2.50.1"
 
 
 def test_what_the_newest_ray_restores_takes_one_try(path):

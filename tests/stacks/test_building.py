@@ -9,7 +9,7 @@ import pytest
 
 from compat.errors import InputError, StackError
 from compat.stacks import cache_root, clean, current_stack, eviction, installer, pythons
-from compat.stacks.cache import Lease, packages_folder
+from compat.stacks.cache import Lease, guest_folder, packages_folder
 from compat.stacks.venvs import install
 
 THIS_PYTHON = "{}.{}".format(*sys.version_info)
@@ -102,11 +102,13 @@ def test_a_stack_in_use_outlives_eviction_and_cleaning_by_another_process(monkey
     monkeypatch.setenv("RLLIB_COMPAT_CACHE_GB", "0")
     held = use("a", "toy==1.0", 1)
     use("b", "toy==2.0", 2)
+    guest = guest_folder()
     code = "from compat.stacks import clean, eviction; eviction.make_room(); clean()"
     subprocess.run([sys.executable, "-c", code], check=True)
-    assert stacks_left() == ["a"]
+    assert stacks_left() == ["a"] and guest.exists()
     held.end()
-    assert eviction.make_room() == ["a"]
+    (cache_root() / "stacks" / "notes").mkdir()
+    assert (eviction.make_room(), stacks_left()) == (["a"], ["notes"])
 
 
 @pytest.mark.parametrize("text", ["20GB", "-1", "nan"])

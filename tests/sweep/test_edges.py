@@ -5,8 +5,10 @@ from packaging.version import Version
 
 import compat
 from compat.errors import RefusedError
+from compat.fixtures import find_fixtures
 from compat.policy.replay import disagreements
 from compat.releases.quirks import Quirk
+from compat.sweep.verdicts import FAULTS, acting_verdict
 from rllib_compat_guest import probe
 from tests.sweep.edges import CASES, FOLDER, name_of, sides
 
@@ -25,7 +27,7 @@ UNPROBED = {
 #: These are said and not imitated, so the actions are the same with them and without.
 ONLY_SAID = (Quirk.SOFTMAX_OVER_BATCH, Quirk.PLAIN_SOFTMAX_OVER_BATCH, Quirk.CUTS_MULTI_DISCRETE)
 #: What a release did where it had these, or lacked this one, cannot be brought back.
-REFUSED_WITH = (Quirk.UNSQUASHES_WITHOUT_BOUNDS, Quirk.MIXES_UP_DICT_ACTIONS)
+REFUSED_WITH = (Quirk.MIXES_UP_DICT_ACTIONS,)
 REFUSED_WITHOUT = (Quirk.BARE_VECTOR_BRANCHES,)
 
 
@@ -64,3 +66,11 @@ def test_an_edge_that_is_one_release_off_would_be_wrong(quirk, ray, monkeypatch)
     is_in = Quirk.is_in
     monkeypatch.setattr(Quirk, "is_in", lambda it, release: is_in(it, release) != (it is quirk))
     assert outcome(folder) not in ("agrees", measured)
+
+
+@pytest.mark.parametrize(
+    "fixture", find_fixtures([FOLDER]), ids=lambda it: f"{it.stack}-{it.scenario}"
+)
+def test_without_its_metadata_it_still_differs_only_with_a_word(fixture):
+    verdict = acting_verdict(fixture, is_stripped=True)
+    assert verdict.outcome not in FAULTS, verdict.detail

@@ -25,7 +25,7 @@ KEPT = {
     "ray-1.8.0/sac-bare-critics": (AGREES, REFUSED),
     "ray-2.9.3/unsorted-dict-tf2": (AGREES, AGREES),
     "ray-1.8.0/ram-unwanted-preprocessor": (AGREES, AGREES),
-    "ray-1.8.0/half-bounded-actions": (REFUSED, REFUSED),
+    "ray-1.8.0/half-bounded-actions": (AGREES, REFUSED),
     "ray-1.8.0/matrix": (AGREES, REFUSED),
     "ray-2.40.0/sac-without-env": (AGREES, AGREES),
     "ray-2.40.0/sac-branched-critics": (AGREES, AGREES),

@@ -126,8 +126,10 @@ def output_steps(facts: Facts, space: gym.Space[Any]) -> tuple[OutputStep, ...]:
     is_reached = isinstance(facts.action_space, spaces.Box) or not facts.has(
         Quirk.UNSQUASHES_IN_WRAPPER
     )
-    if unsquash and is_reached and facts.has(Quirk.UNSQUASHES_WITHOUT_BOUNDS):
-        _require_bounds(facts, space)
+    is_endless = np.dtype(space.dtype).kind == "f" and not space.is_bounded()
+    is_endless &= unsquash and is_reached and facts.has(Quirk.UNSQUASHES_WITHOUT_BOUNDS)
+    if is_endless:
+        _note_infinite_actions(facts, space)
     if facts.has(Quirk.UNSQUASHES_IN_WRAPPER):
         clip = bool(facts.settings.decide("clip_actions"))
         if not unsquash or not isinstance(facts.action_space, spaces.Box):
@@ -136,6 +138,8 @@ def output_steps(facts: Facts, space: gym.Space[Any]) -> tuple[OutputStep, ...]:
         return (
             (OutputStep.CLIP, OutputStep.UNSQUASH) if clip and is_narrow else (OutputStep.UNSQUASH,)
         )
+    if is_endless:
+        return (OutputStep.UNSQUASH,)
     if np.dtype(space.dtype).kind != "f" and unsquash and not facts.has(Quirk.UNSQUASHES_INTEGERS):
         return ()
     # The old API's connectors unsquash and then clip. Every other sampler does one or the other.
@@ -145,13 +149,18 @@ def output_steps(facts: Facts, space: gym.Space[Any]) -> tuple[OutputStep, ...]:
     return scaling_steps(space, unsquash=unsquash, clip=clip)
 
 
-def _require_bounds(facts: Facts, space: spaces.Box) -> None:
-    if np.dtype(space.dtype).kind == "f" and not space.is_bounded():
+def _note_infinite_actions(facts: Facts, space: spaces.Box) -> None:
+    """An env that clips its actions can have lived with infinities, but none with NaN."""
+    remedy = "For the network's own outputs, give a --config that sets normalize_actions to false."
+    if not space.is_bounded("below"):
         raise RefusedError(
-            f"With normalize_actions, Ray {facts.run.ray} gave the env infinities and NaN for the "
-            f"actions {space}. For the network's own outputs, give a --config that sets "
-            "normalize_actions to false."
+            f"With normalize_actions, Ray {facts.run.ray} gave the env NaN for the actions "
+            f"{space}. {remedy}"
         )
+    facts.doubts.append(
+        f"An action is its lowest value or infinite, as Ray {facts.run.ray} made it when it "
+        f"unsquashed into {space}. {remedy}"
+    )
 
 
 def scaling_steps(space: gym.Space[Any], *, unsquash: bool, clip: bool) -> tuple[OutputStep, ...]:
