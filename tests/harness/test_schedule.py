@@ -64,15 +64,15 @@ def test_a_missing_shard_fails_the_run(step, shards, name):
 
 
 def test_a_shard_that_stopped_early_fails_the_run(step, shards):
-    write_reports(Path("shards/stack-2.4.0"), [result()])
+    write_reports(Path("shards/stack-2.4.0"), [result("ppo-pendulum-filter")])
     assert step("merge shards") == 1
-    assert "ray-2.4.0/ppo-lstm" in Path("summary").read_text()
+    assert "ray-2.4.0/sac-pendulum" in Path("summary").read_text()
 
 
 def test_a_break_is_not_hidden_by_another_shard_and_shows_in_the_diff(step, shards):
     assert step("merge shards") == 0
-    broken = result(at="load", cause="class moved")
-    write_reports(Path("shards/stack-2.4.0"), [broken, result("ppo-lstm")])
+    broken = result("ppo-pendulum-filter", at="load", cause="class moved")
+    write_reports(Path("shards/stack-2.4.0"), [broken, result("sac-pendulum")])
     assert step("merge shards --previous reports/results.json") == 1
     assert broken in load_results(Path("reports"))
     assert "## 1 broke" in Path("summary").read_text()

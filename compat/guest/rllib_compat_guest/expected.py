@@ -14,6 +14,7 @@ from rllib_compat_guest.live.base import ALPHA, KL, Moment, Statistics
 from rllib_compat_guest.losses import Losses
 from rllib_compat_guest.manifest_state import fingerprint, last_step
 from rllib_compat_guest.probe import OUTPUTS, Answers, disagreement
+from rllib_compat_guest.releases import since
 
 TARGET = "target network"
 #: What a stock restore loses too, and so says nothing of one cell.
@@ -21,6 +22,8 @@ _NO_RESTORE_KEEPS = ("time_total_s", "other counters")
 #: A release that does not save a coefficient logs it, at worst one iteration's updates earlier.
 #: These are the factors by which it can have moved since.
 _ONE_UPDATE = {KL: 2.0, ALPHA: 1.1}
+#: From Ray 1.10 on, the filter adds this much more to a deviation before it divides by it.
+_EPSILON_GROWTH = 1e-6 - 1e-8
 
 
 def _some(names: Sequence[str]) -> str:
@@ -39,9 +42,16 @@ def require_none(names: Sequence[str], message: str) -> None:
 
 
 def same_filter(
-    found: Sequence[Statistics], wanted: Sequence[Statistics], *, in_any_order: bool = False
+    found: Sequence[Statistics],
+    wanted: Sequence[Statistics],
+    *,
+    in_any_order: bool = False,
+    allowance: float = 0.0,
 ) -> bool:
-    """Whether two filters have the same counts, means and variances, however split into leaves."""
+    """Whether two filters have the same counts, means and variances, however split into leaves.
+
+    A deviation may also be less than the wanted one by just the `allowance`.
+    """
     if not (found and wanted):
         return not (found or wanted)
     for part in ("mean", "variance"):
@@ -49,7 +59,10 @@ def same_filter(
             np.concatenate([np.ravel(getattr(it, part)) for it in each]) for each in (found, wanted)
         )
         a, b = (np.sort(a), np.sort(b)) if in_any_order else (a, b)
-        if a.shape != b.shape or not np.allclose(a, b, rtol=1e-5, atol=1e-8):
+        if a.shape != b.shape:
+            return False
+        other = np.maximum(np.sqrt(b) - allowance, 0) ** 2 if part == "variance" else b
+        if not np.any([np.isclose(a, it, rtol=1e-5, atol=1e-8) for it in (b, other)], 0).all():
             return False
     return max(it.count for it in found) == max(it.count for it in wanted)
 
@@ -63,6 +76,7 @@ class Expected:
 
     state: Mapping[str, Any]
     migration: Mapping[str, Any] | None = None
+    ray: str | None = None  #: that wrote it
 
     def unsaved(self, policy_id: str, what: str) -> list[str]:
         """The arrays of one kind that the live algorithm held, and its checkpoint does not."""
@@ -175,7 +189,9 @@ class Expected:
         leaves = (self.state["policies"][policy_id]["filter"] or {}).values()
         wanted = [Statistics(**leaf) for leaf in leaves]
         # Migration may reorder a Dict's keys. The probe has shown that the order is right.
-        is_same = same_filter(found, wanted, in_any_order=bool(self.migration))
+        is_early = self.migration and self.ray and not since("1.10", self.ray)
+        allowance = _EPSILON_GROWTH if is_early else 0.0
+        is_same = same_filter(found, wanted, in_any_order=bool(self.migration), allowance=allowance)
         require(
             is_same or self.unsaved(policy_id, "filter"),
             f"{policy_id}: the filter's statistics are not the saved ones "

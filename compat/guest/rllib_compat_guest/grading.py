@@ -69,7 +69,8 @@ class _Cell:
     ) -> None:
         self.checkpoint, self.fixture, self.manifest = checkpoint, fixture, manifest
         self.migration, self.scratch = migration, scratch
-        self.expected = Expected(manifest["state"], migration) if fixture else None
+        ray = manifest.get("versions", {}).get("ray") if fixture else None
+        self.expected = Expected(manifest["state"], migration, ray) if fixture else None
         self.caveats = list((self.expected or Expected(_NO_RECORD, migration)).caveats())
         self.caveats += [f"assumed in recording: {it}" for it in probe.assumptions(manifest)]
         if not self.expected:
