@@ -46,10 +46,7 @@ def for_old_api(resolved: Resolved) -> Connectors:
         if leaf.coding is Coding.WRAPPED_ONE_HOT:
             raise NotExactError(f"that release did not take the start off {leaf.space}")
     space, normalization = resolved.facts.observation_space, resolved.normalization
-    is_whole = (
-        isinstance(space, spaces.Box | spaces.MultiBinary) and np.dtype(space.dtype).kind != "f"
-    )
-    is_raw = is_whole and resolved.leaves[0].coding is Coding.NUMBERS
+    is_raw = any(it.place == () and inputs.integer_dtype(it) is not None for it in resolved.leaves)
     if normalization and is_raw and not normalization.rounded_to:
         raise NotExactError("today's old API rounds filtered integer observations")
     return Connectors(space, False, _todays_filter(resolved), resolved.is_filtered)

@@ -66,13 +66,8 @@ def _states_have(key: str, *, truly: bool = True) -> Callable[[Contents, set[str
     """Whether the state of a policy in the worker has that key, or with `truly` off, lacks it."""
 
     def shown(contents: Contents, modules: set[str]) -> bool:
-        states = contents.worker.get("state")
-        dicts = (
-            [it for it in states.values() if isinstance(it, dict) and it]
-            if isinstance(states, dict)
-            else []
-        )
-        return any((key in it) == truly for it in dicts)
+        states = as_dict(contents.worker.get("state")).values()
+        return any((key in it) == truly for it in states if isinstance(it, dict) and it)
 
     return shown
 

@@ -56,15 +56,21 @@ class Verdict:
     detail: str = ""
 
 
+def strip_metadata(folder: Path) -> None:
+    """Leave of an unpacked checkpoint only what people keep."""
+    for pattern in _METADATA:
+        for file in list(folder.rglob(pattern)):
+            file.unlink()
+
+
 class _Trial:
     """One copy of an agent's checkpoint."""
 
     def __init__(self, fixture: Fixture, scratch: Path, *, is_stripped: bool) -> None:
         self.manifest, self.scratch = fixture.manifest, scratch
         self.path = fixture.unpack(scratch / "old")
-        for pattern in _METADATA if is_stripped else ():
-            for file in list((scratch / "old").rglob(pattern)):
-                file.unlink()
+        if is_stripped:
+            strip_metadata(scratch / "old")
         (recorded,) = probe.load(fixture.folder / PROBE).values()
         assert recorded.answers
         self.probe = replace(recorded, answers=replace(recorded.answers, targets=None))
@@ -150,13 +156,10 @@ class _Trial:
             if self._is_stated_bug(problems, "\n".join(assumed)):
                 return Verdict(Outcome.NOT_IMITATED)
             is_only_values = all(it.startswith("values") for it in problems)
-            before, options, outcome = (
-                options,
-                self.corrected(options, assumed, is_only_values),
-                Outcome.EXPLAINED,
-            )
-            if options == before:
+            corrected = self.corrected(options, assumed, is_only_values)
+            if corrected == options:
                 break
+            options, outcome = corrected, Outcome.EXPLAINED
         return Verdict(Outcome.SILENT, "\n".join([*problems, *assumed]))
 
 

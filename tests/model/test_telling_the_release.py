@@ -11,6 +11,7 @@ from compat.model.hints import Hints
 from compat.model.run import Run
 from compat.model.sources import latest_job, opened
 from compat.policy.replay import disagreements
+from compat.sweep.verdicts import strip_metadata
 from rllib_compat_guest import probe
 
 CHECKPOINTS = Path(__file__).parents[2] / "checkpoints"
@@ -19,9 +20,7 @@ PENDULUM = spaces.Box(-8, 8, (3,)), spaces.Box(-2, 2, (1,))
 
 def stripped(fixture, scratch):
     path = fixture.unpack(scratch / "old")
-    for pattern in ("*.tune_metadata", "params.*", "rllib_checkpoint.json", "metadata.json"):
-        for file in list(scratch.rglob(pattern)):
-            file.unlink()
+    strip_metadata(scratch)
     return path
 
 

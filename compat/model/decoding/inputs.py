@@ -156,11 +156,12 @@ def _rounding(
     )
     if not is_cast or (is_flattened and not is_by_leaf):
         return ()
-    dtypes = tuple(_integer_dtype(leaf) for leaf in inputs)
+    dtypes = tuple(integer_dtype(leaf) for leaf in inputs)
     return dtypes if any(it is not None for it in dtypes) else ()
 
 
-def _integer_dtype(leaf: Leaf) -> np.dtype[Any] | None:
+def integer_dtype(leaf: Leaf) -> np.dtype[Any] | None:
+    """The dtype of a leaf that is whole numbers, and that no preprocessor turns into floats."""
     is_raw = leaf.coding is Coding.NUMBERS and isinstance(
         leaf.space, spaces.Box | spaces.MultiBinary
     )
