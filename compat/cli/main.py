@@ -27,6 +27,7 @@ COMMANDS = {
     "check": "check",
     "record": "record",
     "check-env": "check_env",
+    "run": "run",
     "make": "make",
     "diff": "diff",
     "clean": "clean",
