@@ -15,6 +15,7 @@ from compat.configs.live_env import make_env
 from compat.configs.spaces import to_gymnasium
 from compat.configs.translate.environment import is_gymnasiums, successor_id
 from compat.configs.trust import Trust, load, name_of
+from compat.envs.context import driver_context
 from compat.errors import CompatError
 from compat.model.run import Run
 from compat.model.spaces import Pair
@@ -85,6 +86,15 @@ class Environment:
                 return Seen(_spaces_of(env))
         except Exception as error:
             return Seen({}, why_not=str(error).strip().splitlines()[0] if str(error) else "")
+
+    def make(self) -> Any:
+        """A new instance, in whichever convention it follows."""
+        if self.factory is None:
+            return self._make()
+        from compat.envs.factories import call_factory
+
+        env_config = self._conversion.settings.get("env_config") or {}
+        return call_factory(self.factory, driver_context(env_config))
 
     def example(self, agent: Any) -> Any:
         """One observation as the env gives it, or None."""
