@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,12 +13,13 @@ import typer
 
 from compat.cli import options
 from compat.cli.terminal import emit_json, guarded_stdout, plain
-from compat.errors import CompatError, InputError, RefusedError
+from compat.errors import CompatError, InputError
 from compat.outputs import write_text
 
 if TYPE_CHECKING:
     from compat.configs import Conversion, Key
     from compat.configs.experiments import Experiment
+    from compat.stacks import Stack
 
 #: A config with more keys was merged with its defaults, which would bury what was chosen.
 _WRITTEN_BY_HAND = 40
@@ -47,7 +49,7 @@ def _report(conversion: Conversion, everything: bool) -> Iterator[str]:
     name = f"{conversion.name}: " if conversion.name else ""
     yield _wrapped(
         f"{name}{conversion.source_algorithm} of Ray {conversion.from_ray}  ->  "
-        f"{conversion.algorithm} on the {conversion.api} API",
+        f"{conversion.algorithm} on the {conversion.api} API of Ray {conversion.ray}",
         0,
     )
     if conversion.api == "old":
@@ -83,21 +85,17 @@ def _chosen_for(experiment: Experiment, algorithm: str | None, several: bool) ->
 
 
 def _convert_all(
-    experiments: Sequence[Experiment], algorithm: str | None, **given: Any
+    experiments: Sequence[Experiment], algorithm: str | None, stack: Stack | None, **given: Any
 ) -> Iterator[tuple[Experiment, Conversion | None, CompatError | None]]:
-    """Carry on past an experiment that is refused, so that one run reports everything."""
-    from compat.configs import convert_config
+    from compat.configs.interface import convert_each
 
-    for experiment in experiments:
-        conversion, chosen = None, _chosen_for(experiment, algorithm, len(experiments) > 1)
-        try:
-            conversion = convert_config(experiment, algorithm=chosen, strict=False, **given)
-            if not conversion.blockers:
-                conversion.validate()
-        except RefusedError as error:
-            yield experiment, conversion, error
-        else:
-            yield experiment, conversion, None
+    several = len(experiments) > 1
+    orders = [
+        (it, given | {"algorithm": _chosen_for(it, algorithm, several)}) for it in experiments
+    ]
+    attempts = convert_each(orders, stack, lambda line: print(plain(line), file=sys.stderr))
+    for experiment, attempt in zip(experiments, attempts, strict=True):
+        yield experiment, *attempt
 
 
 def _require_free(output: Path, source: str, force: bool) -> None:
@@ -145,17 +143,21 @@ def run(
     ] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace the output file.")] = False,
     as_json: options.Json = False,
+    target: options.TargetRay = None,
+    requirements: options.TargetRequirements = None,
 ) -> None:
     """Convert an old config for today's Ray, and say what became of every key."""
     from compat.configs import read_experiments
     from compat.configs.script import python_file
+    from compat.releases.targets import target_stack
 
     if output:
         _require_free(output, file, force)
     given: dict[str, Any] = {"from_ray": from_ray, "api": api, "env": env, "imports": imports}
     given |= {"drop": drop, "replacements": options.parse_replacements(replacements)}
+    stack = target_stack(target, requirements)
     with guarded_stdout():
-        results = list(_convert_all(read_experiments(file), algorithm, **given))
+        results = list(_convert_all(read_experiments(file), algorithm, stack, **given))
     ready = [it for _, it, error in results if it and not error and not it.blockers]
     complete = len(ready) == len(results)
     if output and complete:

@@ -58,6 +58,14 @@ FromRay = Annotated[
 Local = Annotated[
     bool, Option("--local", help="Have the result ask for no remote runners and no GPU.")
 ]
+TargetRay = Annotated[
+    str | None,
+    Option("--target", metavar="V", help="The Ray to write for, from 2.40 on. Default: installed."),
+]
+TargetRequirements = Annotated[
+    list[str] | None,
+    Option("--with", metavar="REQUIREMENT", help="A package to add to the target's stack."),
+]
 RayAddress = Annotated[
     str | None,
     Option("--ray-address", metavar="HOST:PORT", help="Send the work to this Ray cluster."),

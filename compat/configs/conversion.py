@@ -7,10 +7,12 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
+from compat.configs import releases
 from compat.configs.building import build_config
 from compat.configs.plan import Plan
 from compat.configs.report import Key, Pin
-from compat.errors import RefusedError
+from compat.configs.script import python_file
+from compat.errors import InputError, RefusedError
 
 
 @dataclass(frozen=True)
@@ -34,11 +36,25 @@ class Conversion:
     first_trial: Plan | None = field(default=None, repr=False)  #: of a search
     name: str | None = None  #: the experiment's
     stop: Mapping[str, Any] = field(default_factory=dict)  #: for `tune.RunConfig`
+    ray: str | None = None  #: the release that it is for
 
     @cached_property
     def config(self) -> Any:
         """The AlgorithmConfig, ready to build. With a search in it, it is Tune's `param_space`."""
+        self._require_its_ray()
         return build_config(self.plan)
+
+    def as_python(self) -> str:
+        """The text of a Python file that defines `config` with plain Ray."""
+        return python_file([self])
+
+    def _require_its_ray(self) -> None:
+        """It leaves out whatever is that release's default, so another would train otherwise."""
+        if self.ray not in (None, releases.installed()):
+            raise InputError(
+                f"This conversion is for Ray {self.ray}, and Ray {releases.installed()} is "
+                f"installed. Write `as_python()` to a file, and import that in Ray {self.ray}."
+            )
 
     @property
     def blockers(self) -> tuple[Key, ...]:
@@ -51,11 +67,12 @@ class Conversion:
 
     def validate(self) -> None:
         """Raise RefusedError if Ray's own checks refuse the config."""
+        self._require_its_ray()
         build_config(self.first_trial or self.plan, validate=True)
 
     def as_json(self) -> dict[str, Any]:
         """The report as plain data."""
-        plain = ("name", "algorithm", "source_algorithm", "from_ray", "source_api", "api")
+        plain = ("name", "algorithm", "source_algorithm", "from_ray", "source_api", "ray", "api")
         return {
             **{name: getattr(self, name) for name in (*plain, "api_reason")},
             "keys": [asdict(key) | {"fate": key.fate.value} for key in self.keys],

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from compat.configs import algorithms
+from compat.configs import algorithms, releases
 from compat.configs.conversion import BlockedError, Conversion
 from compat.configs.convert import Options
 from compat.configs.draft import Observations
@@ -18,8 +18,12 @@ from compat.configs.files import check_size, read_experiments
 from compat.configs.flattening import as_dict, flatten
 from compat.configs.rules import find_rule, nearest_key, setting_name
 from compat.configs.searches import convert_searching, first_values
-from compat.errors import InputError
+from compat.errors import InputError, RefusedError
+from compat.releases.targets import target_stack
 from compat.user_code import import_user_module, resolve
+
+if TYPE_CHECKING:
+    from compat.stacks import Stack
 
 _SHORT_KEYS = {name: f"model.{name}" for name in ("custom_model", "custom_action_dist")}
 _CONTAINERS = ("env_config.", "evaluation_config.", "policies.", "multiagent.policies.", "model.")
@@ -100,6 +104,8 @@ def convert_config(
     experiment: str | None = None,
     strict: bool = True,
     observations: Observations | None = None,
+    target: str | None = None,
+    requirements: Iterable[str] | None = (),
 ) -> Conversion:
     """Convert an old RLlib config for today's Ray, and account for every key.
 
@@ -110,11 +116,26 @@ def convert_config(
     `replacements` gives keys another value or a `MODULE:NAME`, and `drop` leaves keys out. For a
     removed algorithm, `source_algorithm` names it and `algorithm` its successor.
 
+    `target` is a release from 2.40 on to convert for, in place of the installed Ray. That happens
+    in its stack, with the packages of `requirements` added. Only that Ray can build the result, so
+    take it as a file's text, from `as_python()`.
+
     Raises a CompatError that lists every key without which training would change, unless `strict`
     is false: then they are left out, and listed in `blockers`.
     """
     chosen = _only(_experiments(old), experiment)
-    target, source, assumed = _algorithms(chosen, algorithm, source_algorithm)
+    if stack := target_stack(target, requirements):
+        given = {"algorithm": algorithm, "from_ray": from_ray, "api": api, "env": env}
+        given |= {"imports": _names(imports), "replacements": replacements, "drop": _names(drop)}
+        given |= {"source_algorithm": source_algorithm, "observations": observations}
+        ((conversion, refusal),) = convert_each([(chosen, given)], stack)
+        if refusal:
+            raise refusal
+        assert conversion
+        if strict and conversion.blockers:
+            raise BlockedError(conversion)
+        return conversion
+    successor, source, assumed = _algorithms(chosen, algorithm, source_algorithm)
     modules = _names(imports)
     for module in modules:
         import_user_module(module)
@@ -124,7 +145,7 @@ def convert_config(
     elif env is not None:
         factory = _supplied(env)
     options = Options(
-        target,
+        successor,
         source,
         from_ray or chosen.from_ray,
         api,
@@ -142,7 +163,45 @@ def convert_config(
         keys=(*conversion.keys, *beside),
         assumed=(*chosen.assumed, *assumed, *conversion.assumed),
         stop=stop,
+        ray=releases.installed(),
     )
     if strict and conversion.blockers:
         raise BlockedError(conversion)
     return conversion
+
+
+class Attempt(NamedTuple):
+    """One experiment's conversion, if it got that far, and why it was refused, if it was."""
+
+    conversion: Conversion | None
+    refusal: RefusedError | None
+
+
+#: An experiment, and the keyword arguments of `convert_config` for it.
+Order = tuple[Experiment, Mapping[str, Any]]
+
+
+def convert_each(
+    orders: Sequence[Order], stack: Stack | None, tell: Callable[[str], None] = lambda line: None
+) -> list[Attempt]:
+    """Convert each, and have Ray check the result: the stack's Ray, or else the installed one."""
+    if stack is None:
+        return list(_attempts(orders, tell))
+    from compat.stacks.calls import call_in
+
+    tell(f"Converting in Ray {stack.ray}. Its stack is installed on first use.")
+    return list(call_in(stack, _attempts, orders, tell=tell))
+
+
+def _attempts(orders: Sequence[Order], tell: Callable[[str], None]) -> Iterator[Attempt]:
+    """Carry on past an experiment that is refused, so that one run reports everything."""
+    for experiment, given in orders:
+        conversion = None
+        try:
+            conversion = convert_config(experiment, strict=False, **given)
+            if not conversion.blockers:
+                conversion.validate()
+        except RefusedError as error:
+            yield Attempt(conversion, error)
+        else:
+            yield Attempt(conversion, None)

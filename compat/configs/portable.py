@@ -12,7 +12,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 import torch
-from ray.rllib.algorithms.dqn.torch.dqn_torch_learner import DQNTorchLearner
+from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.algorithms.ppo.ppo_catalog import PPOCatalog
 from ray.rllib.algorithms.sac.sac_catalog import SACCatalog
 from ray.rllib.connectors.connector_v2 import ConnectorV2
@@ -68,7 +68,7 @@ def observation_connectors(
     if env is not None:
         space = getattr(env, "single_observation_space", env.observation_space)
     if space is None and env is not None:
-        agents = env.envs[0].unwrapped
+        agents = getattr(env, "envs", [env])[0].unwrapped
         space = {agent: agents.get_observation_space(agent) for agent in agents.possible_agents}
     each = {} if space is None else dict(space) if multi_agent else {None: space}
     unready = [
@@ -207,7 +207,7 @@ def adapt_mapping(function: Any) -> Any:
     return policy_mapping_fn
 
 
-class AdamEpsilonLearner(DQNTorchLearner):
+class AdamEpsilonLearner(DQNConfig().get_default_learner_class()):  # type: ignore[misc]
     """DQN's learner, but it reads `adam_epsilon`."""
 
     def configure_optimizers_for_module(self, module_id: Any, config: Any = None) -> None:

@@ -71,6 +71,16 @@ def todays_defaults(algorithm: str) -> dict[str, Any]:
 
 
 @cache
+def added_later(algorithm: str) -> set[str]:
+    """The settings that the newest listed release has, and the installed Ray does not."""
+    newest = listed()[-1]
+    if Version(installed()) >= Version(newest):
+        return set()
+    modules = {f"model_config.{key}" for key in defaults_of(newest)["module"]}
+    return (settings_of(newest, algorithm).keys() | modules) - todays_defaults(algorithm).keys()
+
+
+@cache
 def _all_defaults() -> dict[str, list[Any]]:
     index: dict[str, list[Any]] = {}
     for ray in listed():

@@ -11,18 +11,22 @@ import math
 import sys
 import textwrap
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from packaging.version import Version
 
 from compat.configs.building import portable_parts, portable_source
-from compat.configs.conversion import Conversion
 from compat.configs.expressions import Call, Helper, Named, brief
 from compat.configs.spaces import is_space, space_expression
 from compat.errors import RefusedError
+from compat.releases.targets import Trait
+
+if TYPE_CHECKING:
+    from compat.configs.conversion import Conversion
 
 _WIDTH = 100
-_HEADER = '"""An RLlib config, converted by rllib-compat. Build it with `config.build_algo()`."""'
+_HEADER = '"""An RLlib config, converted by rllib-compat. Build it with `config.{}()`."""'
 _OWN_NAMES = ("config", "stop", "experiments", "float", "set", "frozenset", "range")
 
 
@@ -137,6 +141,8 @@ def _comment(text: str) -> list[str]:
 def _remarks(conversion: Conversion) -> list[str]:
     title = f"The experiment {conversion.name!r}: " if conversion.name else ""
     remarks = [f"{title}{conversion.source_algorithm} of Ray {conversion.from_ray}."]
+    if conversion.ray:
+        remarks.append(f"For Ray {conversion.ray}, whose own defaults are left out.")
     if conversion.api == "old":
         remarks.append(f"On the old API. {conversion.api_reason}")
     if conversion.pinned:
@@ -192,4 +198,8 @@ def python_file(conversions: Sequence[Conversion]) -> str:
             name = f"{it.name or 'experiment'}-{number}" if repeated or not it.name else it.name
             table.append(f"{name!r}: {{'config': config_{number}, 'stop': {stop}}}")
         body.append(_bracketed("experiments = {", table, "}", _WIDTH))
-    return f"{_HEADER}\n\n{writer.preamble()}\n\n\n" + "\n".join(body) + "\n"
+    targets = [Version(it.ray) for it in conversions if it.ray]
+    header = _HEADER.format(
+        "build" if any(map(Trait.EARLY_NAMES.value.covers, targets)) else "build_algo"
+    )
+    return f"{header}\n\n{writer.preamble()}\n\n\n" + "\n".join(body) + "\n"

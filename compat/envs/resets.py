@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from compat.envs.actions import Actions
 from compat.envs.batch import (
@@ -32,9 +32,9 @@ from compat.envs.values import as_array, conform, leaves, same, take
 from compat.envs.watching import Budget, Watch
 
 _DECLARED = {
-    AutoresetMode.NEXT_STEP: Mode.NEXT_STEP,
-    AutoresetMode.SAME_STEP: Mode.SAME_STEP,
-    AutoresetMode.DISABLED: Mode.MANUAL,
+    "NextStep": Mode.NEXT_STEP,
+    "SameStep": Mode.SAME_STEP,
+    "Disabled": Mode.MANUAL,
 }
 _ID_NAMES = {"id", "ids", "env_id", "env_ids", "idx", "index", "indices", "indexes", "rows"}
 _START_SAMPLES, _HELD_STEPS = 32, 1000
@@ -46,7 +46,8 @@ _NEARLY_ALL = 0.8
 
 def _declared_mode(env: Any) -> Mode | None:
     metadata = peek(env, "metadata")
-    return _DECLARED.get(metadata.get("autoreset_mode")) if isinstance(metadata, dict) else None  # type: ignore[arg-type]
+    mode = metadata.get("autoreset_mode") if isinstance(metadata, dict) else None
+    return _DECLARED.get(getattr(mode, "value", ""))
 
 
 def _takes_ids(method: Any, position: int) -> bool:

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
+import gymnasium
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from compat.envs.actions import Actions
@@ -155,7 +156,9 @@ class VectorAdapter(Adapter, VectorEnv):
         self.single_action_space = dialect.action_space
         self.observation_space = batch_space(dialect.observation_space, self.num_envs)
         self.action_space = batch_space(dialect.action_space, self.num_envs)
-        self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP, "render_modes": []}
+        self.metadata = {"render_modes": []}
+        if hasattr(gymnasium.vector, "AutoresetMode"):  # Gymnasium 1.0 knows only this mode.
+            self.metadata["autoreset_mode"] = gymnasium.vector.AutoresetMode.NEXT_STEP
         self._finished = NO_ROWS
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:

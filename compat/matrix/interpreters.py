@@ -12,6 +12,7 @@ from pathlib import Path
 from compat import stacks
 from compat.errors import CompatError, InputError, StackError
 from compat.matrix.cells import Cell, Target
+from compat.stacks.calls import package_folder, users_folders
 
 
 def installed_target() -> Target:
@@ -58,16 +59,11 @@ class Interpreter:
         return self.venv.environment(home, self.paths)
 
 
-def _users_folders(profile: Profile) -> tuple[str, ...]:
-    """Where the user's own modules may be: what this process imports from, less its packages."""
-    prefixes = (Path(sys.prefix), Path(sys.base_prefix))
-    folders = [
-        folder
-        for folder in (Path(entry).absolute() for entry in sys.path)
-        if folder.is_dir()
-        and not any(map(folder.is_relative_to, prefixes))
-        and not {"site-packages", "dist-packages"} & set(folder.parts)
-    ]
+def _folders(profile: Profile) -> tuple[str, ...]:
+    """What a worker imports from, beyond its environment's packages."""
+    folders = users_folders()
+    if profile.route != "stock" and profile.target.stack:
+        folders.insert(0, package_folder())
     if profile.route == "stock" or profile.imports:
         folders.append(Path.cwd())
     return tuple(dict.fromkeys(map(str, folders)))
@@ -75,7 +71,7 @@ def _users_folders(profile: Profile) -> tuple[str, ...]:
 
 def find_interpreter(profile: Profile) -> Interpreter:
     """Build the profile's stack if need be. Raises a CompatError if that cannot be done."""
-    target, folders = profile.target, _users_folders(profile)
+    target, folders = profile.target, _folders(profile)
     tensorflow = profile.framework != "torch"
     if target.stack is None and (not tensorflow or has_tensorflow()):
         inherited = os.environ.get("PYTHONPATH", "").split(os.pathsep)

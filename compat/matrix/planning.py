@@ -22,6 +22,7 @@ from compat.matrix.cells import DEFAULT_TIMEOUT, MIGRATING, ROUTES, Cell, Source
 from compat.matrix.demands import Demands
 from compat.matrix.interpreters import find_target, has_tensorflow, installed_target
 from compat.model.hints import Hints
+from compat.releases.targets import require_recent
 
 if TYPE_CHECKING:
     from compat.reading import Checkpoint
@@ -43,7 +44,7 @@ class Request:
 
     paths: Sequence[str]
     trust: bool = False
-    #: Versions for the stock route. With none, it is graded in the installed Ray.
+    #: Versions for the stock and the migrated route. With none, they use the installed Ray.
     targets: Sequence[str] = ()
     #: With none, the usual ones: see `_routes_of`.
     routes: Sequence[str] = ()
@@ -54,6 +55,8 @@ class Request:
     tensorflow: bool = True
     #: Whether the usual routes include `acts` for what migrates, too.
     always_acts: bool = False
+    #: Packages to add to each target's stack.
+    requirements: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -222,6 +225,8 @@ def _command(subject: _Subject, request: Request, route: str, target: Target) ->
     words = ["rllib-compat", "check", f"./{path}" if path.startswith("-") else path]
     words += ["--route", route, *["--trust"] * request.trust]
     words += ["--target", target.stack] if target.stack else []
+    for requirement in request.requirements:
+        words += ["--with", requirement]
     for name, value in request.given.items():
         if isinstance(value, Mapping):
             value = [f"{key}={reference}" for key, reference in value.items()]
@@ -259,11 +264,14 @@ def _cell(subject: _Subject, request: Request, route: str, target: Target) -> Ce
     if route == "acts":
         options = {name: value for name, value in given.items() if name != "local"}
         return replace(cell, handler=ACTS_HANDLER, arguments={"given": options}, demands=Demands())
+    asked = subject.requirements if request.trust else ()
+    target = replace(target, additions=tuple(dict.fromkeys([*asked, *request.requirements])))
     if route == "migrated":
+        cell = replace(cell, target=target) if target.stack else cell
         return replace(cell, demands=Demands()) if given.get("local") else cell
     return replace(
         cell,
-        target=replace(target, additions=subject.requirements),
+        target=target,
         handler=STOCK_HANDLER,
         arguments={"algorithm": subject.algorithm or given.get("algorithm")},
         framework=subject.framework,
@@ -281,11 +289,15 @@ def _routes(request: Request) -> list[str]:
     routes = list(dict.fromkeys(request.routes)) or usual
     if "stock" in routes and not request.trust:
         raise InputError(
-            "The stock route, which is also what --target grades, lets Ray run whatever code the "
-            "checkpoint names. Add --trust if you trust it."
+            "The stock route, which --target grades unless you give --route migrated, lets Ray run "
+            "whatever code the checkpoint names. Add --trust if you trust it."
         )
-    if request.targets and "stock" not in routes:
-        raise InputError("--target applies to the stock route. Migration uses the installed Ray.")
+    if request.targets and routes == ["acts"]:
+        raise InputError("--target applies to the stock and migrated routes. Acting needs no Ray.")
+    if request.requirements and not request.targets:
+        raise InputError("--with adds a package to a target's stack, so give --target V.")
+    for target in request.targets if "migrated" in routes else ():
+        require_recent(target)
     return routes
 
 
@@ -343,6 +355,6 @@ def plan(request: Request) -> Plan:
         _cell(subject, request, route, target)
         for subject in subjects
         for route in _routes_of(subject, request)
-        for target in (list(named.values()) if named and route == "stock" else [installed_target()])
+        for target in (list(named.values()) if named and route != "acts" else [installed_target()])
     ]
     return Plan(sorted(cells, key=lambda cell: cell.key.order), list(_notes(subjects, request)))

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-from importlib.metadata import PackageNotFoundError, version
-
 from packaging.version import Version
 
 from compat.errors import RefusedError
+from compat.releases.targets import OLDEST_TARGET, installed_ray
 
 #: The builder sets state that Ray keeps private, so it is tied to the releases it was proved on.
-OLDEST_RAY = "2.61"
+OLDEST_RAY = OLDEST_TARGET
 OWN_CODE = "A policy with code of your own"
 
 
 def require_supported_ray(subject: str = "Migration") -> None:
     """Say so plainly if the installed Ray is not one that migration can build in."""
-    try:
-        found = version("ray")
-    except PackageNotFoundError:
-        found = None
-    if found is None or Version(found).release < Version(OLDEST_RAY).release:
+    found = installed_ray()
+    if found is None or found.release < Version(OLDEST_RAY).release:
+        way = "Run" if subject == OWN_CODE else "Name one with --target V, or run"
         raise RefusedError(
             f"{subject} needs Ray {OLDEST_RAY} or later, and this environment has "
-            f"{f'Ray {found}' if found else 'none'}. Run: pip install -U 'ray[rllib]'"
+            f"{f'Ray {found}' if found else 'none'}. {way}: pip install -U 'ray[rllib]'"
         )

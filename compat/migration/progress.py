@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import statistics
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,8 @@ from compat.releases.algorithms import Family
 
 #: The counters that only the old API has a place for, under their saved names.
 OLD_API_COUNTERS = ("num_agent_steps_trained", "last_target_update_ts", "num_target_updates")
+#: Ray copies the config for each module that overrides it, and each copy holds all earlier ones.
+_MOST_OWN_VALUES = 4
 _OFF_POLICY = ("DQN", "SAC")
 _WARM_UP = "num_steps_sampled_before_learning_starts"
 
@@ -50,23 +54,65 @@ def _alpha(facts: Facts) -> tuple[float | None, bool]:
     return _saved_number(facts, "alpha", "alpha_value")
 
 
+@dataclass(frozen=True)
+class _Coefficient:
+    """A policy's adaptive coefficient, as training left it."""
+
+    key: str  #: the config key that it starts from
+    title: str
+    value: float | None
+    is_exact: bool
+
+
+def _coefficient(facts: Facts) -> _Coefficient | None:
+    if facts.family is Family.SOFT_ACTOR:
+        found = _Coefficient("initial_alpha", "alpha", *_alpha(facts))
+    elif facts.settings.get("use_kl_loss", facts.run.algorithm in ("PPO", "DDPPO")):
+        found = _Coefficient("kl_coeff", "KL coefficient", *_kl_coefficient(facts))
+    else:
+        return None
+    return found if math.isfinite(found.value or 0) else replace(found, value=None)
+
+
 def coefficients(facts: Facts, ledger: Ledger) -> dict[str, float]:
     """Config values that start the adaptive coefficients where training had left them."""
-    if facts.family is Family.SOFT_ACTOR:
-        key, title, (value, exact) = "initial_alpha", "alpha", _alpha(facts)
-    elif facts.settings.get("use_kl_loss", facts.run.algorithm in ("PPO", "DDPPO")):
-        key, title, (value, exact) = "kl_coeff", "KL coefficient", _kl_coefficient(facts)
-    else:
+    found, policy = _coefficient(facts), facts.policy.id
+    if found is None:
         return {}
-    policy = facts.policy.id
-    if value is None or not math.isfinite(value):
+    if found.value is None:
         if facts.policy.trainable is not False:
-            why = f"the checkpoint does not hold it, so it starts again from {key}"
-            ledger.lost.append(Loss(title, policy, why))
+            why = f"the checkpoint does not hold it, so it starts again from {found.key}"
+            ledger.lost.append(Loss(found.title, policy, why))
         return {}
-    origin = "" if exact else ", as last logged, which may be one update behind"
-    ledger.carried.append(f"{policy}: {title} {value:.6g}{origin}")
-    return {key: value}
+    origin = "" if found.is_exact else ", as last logged, which may be one update behind"
+    ledger.carried.append(f"{policy}: {found.title} {found.value:.6g}{origin}")
+    return {found.key: found.value}
+
+
+def module_coefficients(plan: MigrationPlan, ledger: Ledger) -> dict[str, dict[str, float]]:
+    """`coefficients` by policy, with few enough values of their own for the new API.
+
+    Policies that train come first. Any beyond the limit get the value that most have.
+    """
+    policies = sorted(plan.policies.items(), key=lambda it: it[1].facts.policy.trainable is False)
+    saved = {name: _coefficient(policy.facts) for name, policy in policies}
+    known = {name: it for name, it in saved.items() if it and it.value is not None}
+    values = sorted(it.value or 0 for it in known.values())
+    middle = statistics.median_low(values or [0])
+    usual = min(statistics.multimode(values), key=lambda it: abs(it - middle), default=0)
+    unusual = [name for name, it in known.items() if it.value != usual]
+    result = {}
+    for name, policy in policies:
+        if name not in unusual[_MOST_OWN_VALUES:]:
+            result[name] = coefficients(policy.facts, ledger)
+            continue
+        result[name] = {known[name].key: usual}
+        why = (
+            f"it was {known[name].value:.6g}, and adapts again from the others' {usual:.6g}. Each "
+            "policy with a value of its own doubles the time that Ray takes to restore"
+        )
+        ledger.lost.append(Loss(known[name].title, name, why))
+    return result
 
 
 def target_entropy(facts: Facts) -> dict[str, float]:

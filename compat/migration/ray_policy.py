@@ -13,8 +13,7 @@ import tree
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.connectors.util import create_connectors_for_policy
 from ray.rllib.core.columns import Columns
-from ray.rllib.core.rl_module.apis import QNetAPI, TargetNetworkAPI, ValueFunctionAPI
-from ray.rllib.env import INPUT_ENV_SINGLE_SPACES
+from ray.rllib.core.rl_module.apis import TargetNetworkAPI, ValueFunctionAPI
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.models import ModelCatalog
 from ray.rllib.utils.policy import local_policy_inference
@@ -22,7 +21,7 @@ from ray.rllib.utils.policy import local_policy_inference
 from compat.errors import InputError
 from compat.migration.errors import naming_config
 from compat.migration.plan import MigrationPlan, PolicyPlan
-from compat.migration.targets import new_api, old_api, sandbox
+from compat.migration.targets import adapters, new_api, old_api, sandbox
 from compat.model.run import Api
 from compat.model.tensors import unused
 from compat.policy import Outputs, Policy
@@ -81,9 +80,8 @@ class _ModulePolicy(_RayPolicy):
             self._module.make_target_networks()
         new_api.load_module(self._module, policy)
         self._module.eval()
-        spaces = {INPUT_ENV_SINGLE_SPACES: (self.observation_space, self.action_space)}
-        self._before = config.build_env_to_module_connector(spaces=spaces)
-        self._after = config.build_module_to_env_connector(spaces=spaces)
+        spaces = self.observation_space, self.action_space
+        self._before, self._after = adapters.connector_pipelines(config, spaces)
         new_api.install_filters(self._before, plan.filters)
         for connector in self._before.connectors:
             if isinstance(connector, MeanStdFilter):
@@ -107,8 +105,8 @@ class _ModulePolicy(_RayPolicy):
         episode = self._continued(copy.deepcopy(self._episode), observation, reward)
         batch = self._before(batch={}, **self._context(episode))
         inputs = self._module.forward_inference(dict(batch)).get(Columns.ACTION_DIST_INPUTS)
-        if inputs is None and isinstance(self._module, QNetAPI):
-            inputs = self._module.compute_q_values(dict(batch))["qf_preds"]
+        if inputs is None:
+            inputs = adapters.q_values(self._module, dict(batch))
         if inputs is None:
             self._refuse("outputs")
         values = None

@@ -21,7 +21,9 @@ from compat.migration.plan import MigrationPlan
 from compat.migration.targets import sandbox
 from compat.model.run import Api
 from compat.model.tensors import Tensors, listing
+from compat.releases.targets import Trait, target_has
 from rllib_compat_guest import live, manifest_state, probe, questions, replay
+from rllib_compat_guest.digests import bag
 
 
 def reload(folder: Path, plan: MigrationPlan, changes: Mapping[str, Any]) -> Any:
@@ -64,8 +66,12 @@ def _differences(
             if not np.array_equal(found[name], tensor.value.astype(found[name].dtype), True):
                 yield f"{name} of {policy_id}"
         for part in ("filter", "optimizer"):
-            before, after = (repr(it["policies"][policy_id][part]) for it in (written, state))
-            if before != after:
+            before, after = (it["policies"][policy_id][part] for it in (written, state))
+            if part == "optimizer" and view.api == Api.NEW and target_has(Trait.LOSES_OPTIMIZER):
+                # They are loaded, though onto no parameter. The report says so.
+                before = sorted(before["moments"].values()) if before else []
+                after = sorted(bag(it) for it in view.stray_moments(policy_id))
+            if repr(before) != repr(after):
                 yield f"the {part} of {policy_id}"
 
 

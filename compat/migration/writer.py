@@ -14,12 +14,13 @@ from compat.migration import progress, verification
 from compat.migration.errors import naming_config
 from compat.migration.plan import MigrationPlan, make_plan
 from compat.migration.report import Ledger, Loss, Report
-from compat.migration.targets import new_api, old_api, sandbox, weights
+from compat.migration.targets import adapters, new_api, old_api, sandbox, weights
 from compat.model.hints import Hints
 from compat.model.run import Api
 from compat.model.sources import Opened
 from compat.outputs import publish_folder
 from compat.reading import safe_name
+from compat.releases.targets import Trait, target_has
 
 #: What a result is given as its env when the real one has no name that is safe to store.
 UNNAMED_ENV = "migrated-env"
@@ -75,10 +76,10 @@ def _name_the_env(config: Any, ledger: Ledger) -> None:
 
 
 def _account_for_machines(config: Any, local: bool, ledger: Ledger) -> None:
-    wanted = {key: getattr(config, key) for key in sandbox.ONE_PROCESS if getattr(config, key)}
+    wanted = {key: vars(config)[key] for key in sandbox.ONE_PROCESS if vars(config).get(key)}
     asked = ", ".join(f"{key}={value}" for key, value in wanted.items())
     if wanted and local:
-        vars(config).update(sandbox.ONE_PROCESS)
+        sandbox.change(config, sandbox.ONE_PROCESS)
         if config.algo_class.__name__ == "PPO":  # It insists that the fragments make one batch.
             config.rollout_fragment_length = "auto"
         ledger.notes.append(f"The config had {asked}. With --local, the result has none of these.")
@@ -93,15 +94,28 @@ def _save_and_check(
 ) -> str:
     api = new_api if plan.api is Api.NEW else old_api
     changes = sandbox.overrides(config, plan.env_spaces)
-    with sandbox.running(sandbox.changed(config, changes).build_algo(use_copy=False)) as algorithm:
+    with sandbox.running(adapters.build_algorithm(sandbox.changed(config, changes))) as algorithm:
         placed = api.load(plan, algorithm, ledger)
         api.save(algorithm, config, folder)
         written = verification.state_of(algorithm)
+    if plan.api is Api.NEW and target_has(Trait.LOSES_OPTIMIZER):
+        _account_for_restoring(written, ledger)
     for name, tensors in placed.items():
         ledger.tensors += weights.placements(name, plan.policies[name].blueprint, tensors)
     with sandbox.running(verification.reload(folder, plan, changes)) as algorithm:
         verification.require_same_state(algorithm, written, placed)
         return verification.require_same_answers(algorithm, source.probes)
+
+
+def _account_for_restoring(written: dict[str, Any], ledger: Ledger) -> None:
+    """The result holds the moments, and the target's loader will not put them to use."""
+    if any(it["optimizer"] and it["optimizer"]["moments"] for it in written["policies"].values()):
+        why = (
+            f"Ray {ray.__version__} starts the optimizer afresh whenever it restores a checkpoint "
+            "of the new API, its own included. The moments are in the result, and Ray "
+            f"{Trait.LOSES_OPTIMIZER.value.until} and later keep them"
+        )
+        ledger.lost.append(Loss("optimizer on restore", None, why))
 
 
 def _account_for_policies(plan: MigrationPlan, ledger: Ledger) -> None:

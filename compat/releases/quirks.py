@@ -19,6 +19,11 @@ class Span:
     since: str = "0"
     until: str | None = None  #: the first release that no longer has it
 
+    def covers(self, release: Version) -> bool:
+        return release >= Version(self.since) and not (
+            self.until and release >= Version(self.until)
+        )
+
 
 class Quirk(enum.Enum):
     # Observations.
@@ -67,10 +72,7 @@ class Quirk(enum.Enum):
 
     def is_in(self, release: Version) -> bool:
         """Whether that release of Ray has it."""
-        span = self.value
-        return release >= Version(span.since) and not (
-            span.until and release >= Version(span.until)
-        )
+        return self.value.covers(release)
 
 
 def earlier_patches(releases: Sequence[str]) -> list[str]:

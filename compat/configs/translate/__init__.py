@@ -6,6 +6,7 @@ what it is responsible for.
 
 from __future__ import annotations
 
+from compat.configs import releases
 from compat.configs.draft import Draft, Verdict
 from compat.configs.expressions import same
 from compat.configs.rules import Fate, find_rule
@@ -18,6 +19,7 @@ from compat.configs.translate import (
     replay,
     training,
 )
+from compat.releases.targets import Trait, target_has
 
 _STEPS = (
     training.successor,
@@ -52,8 +54,26 @@ def _hand_on(draft: Draft) -> None:
             draft.ignore(name, f"Only the {rule.api} API reads it, and it does not alter learning.")
 
 
+def _leave_out_later_settings(draft: Draft) -> None:
+    """An earlier target lacks some settings. One that the user chose blocks."""
+    for name in releases.added_later(draft.algorithm) & draft.out.keys():
+        if name in draft.changed:
+            draft.refuse(name, f"Ray {releases.installed()} has no such setting yet. Drop it.")
+            continue
+        for origin in {name} | (set(draft.origins[name]) - draft.out.keys()):
+            draft.ignore(origin, f"Ray {releases.installed()} has no `{name}` yet.")
+
+
+def _spell_vectorize_mode(draft: Draft) -> None:
+    name = "gym_env_vectorize_mode"
+    if isinstance(draft.out.get(name), str) and target_has(Trait.VECTORIZE_MODE_IN_CAPITALS):
+        draft.out[name] = draft.out[name].upper()
+
+
 def translate(draft: Draft) -> None:
     """Fill in `draft.out` for `draft.api`."""
     _hand_on(draft)
     for step in _STEPS:
         step(draft)
+    _spell_vectorize_mode(draft)
+    _leave_out_later_settings(draft)

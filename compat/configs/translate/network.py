@@ -13,6 +13,7 @@ from compat.configs.translate.environment import is_atari, is_gymnasiums, succes
 from compat.configs.trust import NotAllowed, is_rays
 from compat.reading import Instance
 from compat.releases.quirks import Quirk
+from compat.releases.targets import target_has
 
 SPEC = Named("ray.rllib.core.rl_module.rl_module", "RLModuleSpec")
 MULTI_SPEC = Named("ray.rllib.core.rl_module.multi_rl_module", "MultiRLModuleSpec")
@@ -241,7 +242,7 @@ def _from_model_config(draft: Draft) -> None:
             modules = tuple(it for it in draft.today if it.startswith("model_config."))
             draft.verdicts[name] = unknown(name, extra=modules)
     fuses = draft.request.release.has(Quirk.SAC_FUSES_ENCODERS)
-    if draft.algorithm == "SAC" and not (custom or fuses):
+    if draft.algorithm == "SAC" and target_has(Quirk.SAC_FUSES_ENCODERS) and not (custom or fuses):
         used = draft.today | draft.out
         for part in ("hiddens", "activation"):
             draft.put(f"model_config.critic_{part}", used[f"model_config.fcnet_{part}"])

@@ -17,6 +17,8 @@ from rllib_compat_guest.probe import OUTPUTS, Answers, disagreement
 from rllib_compat_guest.releases import since
 
 TARGET = "target network"
+#: What a migration lists as lost if its Ray will not use the moments that the result holds.
+UNRESTORED = "optimizer on restore"
 #: What a stock restore loses too, and so says nothing of one cell.
 _NO_RESTORE_KEEPS = ("time_total_s", "other counters")
 #: A release that does not save a coefficient logs it, at worst one iteration's updates earlier.
@@ -88,6 +90,11 @@ class Expected:
         lost = (self.migration or {}).get("lost", ())
         return any(it["what"] == what and it.get("policy") in (None, policy_id) for it in lost)
 
+    @property
+    def blames_loader(self) -> bool:
+        """Whether the migration says that this Ray restores no checkpoint's optimizer."""
+        return any(it["what"] == UNRESTORED for it in (self.migration or {}).get("lost", ()))
+
     def caveats(self) -> Iterator[str]:
         for entry in self.state["unsaved"]:
             yield f"{entry['policy']}: never saved: {entry['what']}"
@@ -158,10 +165,16 @@ class Expected:
             names = self._of_kept_parameters(view, policy_id, losses)
         if not names:
             return
-        require(found, f"{policy_id}: the optimizer's moments were saved, but it starts afresh")
-        bags = {bag(moment.value) for moment in found}
+        strays = view.stray_moments(policy_id) if self.blames_loader and not found else []
+        require(
+            found or strays,
+            f"{policy_id}: the optimizer's moments were saved, but it starts afresh",
+        )
+        bags = {*map(bag, strays), *(bag(moment.value) for moment in found)}
         missing = [name for name in names if recorded["moments"][name] not in bags]
         require_none(missing, f"{policy_id}: the optimizer lacks the saved moments of")
+        if strays:  # They are in the checkpoint, and `resave` shows whose fault the rest is.
+            return
         step = last_step(found)
         require(
             recorded["step"] in (None, step),

@@ -210,7 +210,11 @@ class _Cell:
 
     def resave(self) -> None:
         path, weights = saving.save(self.view, self.scratch / "resaved")
-        again = self._open(path).fingerprint()
+        reopened = self._open(path)
+        again = reopened.fingerprint()
+        if self.expected and self.expected.blames_loader:
+            kept = [it for it in weights if reopened.moments(it)]
+            require_none(kept, "the migration blames Ray, which does restore its own optimizer of")
         for policy_id, marks in weights.items():
             changed = [name for name, it in marks.items() if again[policy_id].get(name) != it]
             require_none(changed, f"saving and loading again changed {policy_id}'s")

@@ -31,7 +31,10 @@ from compat.model.network import (
 from compat.model.policy_model import Categorical, Gaussian, SquashedGaussian
 from compat.model.run import Api
 from compat.model.shapes import image_output, tensors_in
+from compat.model.spaces import leaves
 from compat.model.tensors import Tensor, is_constant, unused, widths
+from compat.releases.quirks import Quirk
+from compat.releases.targets import Trait, target_has
 
 Config = dict[str, Any]
 
@@ -42,6 +45,7 @@ _FOR_TRAINING = ("max_seq_len", "fusionnet_hiddens", "fusionnet_activation", "fc
 def module_blueprint(resolved: Resolved, network: Network, algorithm: str) -> Blueprint:
     """Ray's default module for `algorithm`, set up to compute what the network does."""
     _require_known_distributions(resolved)
+    _require_whole_choices(resolved)
     draw = {"DQN": _q_module, "SAC": _sac_module}.get(algorithm, _actor_critic_module)
     blueprint = draw(resolved, network)
     facts, others = resolved.facts, resolved.training_state.others
@@ -81,6 +85,16 @@ def _require_known_distributions(resolved: Resolved) -> None:
             raise NotExactError(
                 f"the new API has no such distribution for the actions {part.space}"
             )
+
+
+def _require_whole_choices(resolved: Resolved) -> None:
+    """A target that cuts greedy MultiDiscrete actions short suits only an agent that met that."""
+    facts, quirk = resolved.facts, Quirk.CUTS_MULTI_DISCRETE
+    if not target_has(quirk) or (facts.api is Api.NEW and facts.has(quirk)):
+        return
+    for space in leaves(facts.action_space).values():
+        if isinstance(space, spaces.MultiDiscrete) and space.nvec.size > 1:
+            raise NotExactError(f"this Ray's new API cuts the greedy choices from {space} short")
 
 
 def _listed(stack: Stack) -> list[Tensor]:
@@ -198,6 +212,8 @@ def _q_parts(network: Network, actions: int, prefix: str) -> tuple[Parts, Config
     parts, config = _trunk(network.trunk, f"{prefix}encoder")
     advantage, value = _listed(head.advantage), _listed(head.value or ())
     config |= _hidden(head.advantage[:-1], "head_fcnet")
+    if head.centres_atoms and not target_has(Quirk.DUELING_CENTRES_ATOMS):
+        raise NotExactError("this Ray's dueling centres the actions, and the saved one the atoms")
     # Today's module duels rightly only without atoms, and with one value for all actions.
     is_todays = head.centres_atoms or (not head.atoms and widths(value)[-1:] == [1])
     if value and not (is_todays and len(value) == len(advantage) and value[0] is not advantage[0]):
@@ -220,6 +236,8 @@ def _sac_module(resolved: Resolved, network: Network) -> Blueprint:
     facts, state = resolved.facts, resolved.training_state
     if facts.api is Api.OLD and not isinstance(facts.action_space, spaces.Discrete):
         raise NotExactError("the new API's SAC has its critics laid out differently")
+    if isinstance(facts.action_space, spaces.Discrete) and target_has(Trait.NO_DISCRETE_SAC):
+        raise NotExactError("this Ray's new API has no SAC for Discrete actions")
     if any(name.startswith("target.") for name in facts.tensors):
         raise NotExactError("TensorFlow's SAC saved a target actor, which the new API's has not")
     parts, encoder = _trunk(network.trunk, "pi_encoder")
@@ -235,7 +253,11 @@ def _sac_module(resolved: Resolved, network: Network) -> Blueprint:
     numbers = [facts.tensors[it] for it in ("log_alpha", "target_entropy") if it in facts.tensors]
     dropped = unused(numbers, "the new API keeps it in the config, where it was carried")
     plain = others.get("qf_encoder.net")
-    if plain is None or plain[0].value.ndim != 2:  # today's own layout, or images
+    if not target_has(Quirk.SAC_FUSES_ENCODERS):  # Its own critics are plain.
+        if plain is None and any(name.startswith("qf_encoder.") for name in others):
+            raise NotExactError("this Ray's SAC has no critics that fuse two encoders")
+        return Blueprint(config, parts, dropped)
+    if plain is None or plain[0].value.ndim != 2:  # the target's own layout, or images
         return Blueprint(config, parts, dropped)
     activation = facts.settings.get("model_config.critic_activation", config["fcnet_activation"])
     config |= {"critic_hiddens": widths(plain), "critic_activation": activation}

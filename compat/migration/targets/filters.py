@@ -8,6 +8,7 @@ import numpy as np
 import tree
 
 from compat.errors import RefusedError
+from compat.migration.targets import adapters
 from compat.reading import Filter
 
 
@@ -28,4 +29,5 @@ def install(statistics: Filter, live: Any) -> None:
         target = found[path]
         target.num_pushes = int(leaf.count)
         target.mean_array = np.array(leaf.mean, np.float64).reshape(target.shape)
-        target.sum_sq_diff_array = np.array(leaf.squares, np.float64).reshape(target.shape)
+        squares = np.array(leaf.squares, np.float64).reshape(target.shape)
+        setattr(target, adapters.squares_attribute(), squares)

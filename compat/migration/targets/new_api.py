@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 import numpy as np
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.connectors.env_to_module import MeanStdFilter
-from ray.rllib.core import ALL_MODULES, COMPONENT_EVAL_ENV_RUNNER, COMPONENT_RL_MODULE
+from ray.rllib.core import COMPONENT_EVAL_ENV_RUNNER, COMPONENT_RL_MODULE
 from ray.rllib.core.rl_module.apis import TargetNetworkAPI
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.policy.policy import PolicySpec
 from ray.rllib.utils import metrics as keys
-from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
 from compat.configs.building import evaluate
 from compat.configs.expressions import Helper
@@ -23,8 +23,8 @@ from compat.migration import progress
 from compat.migration.networks.blueprint import Blueprint
 from compat.migration.plan import MigrationPlan, PolicyPlan
 from compat.migration.report import Ledger
+from compat.migration.targets import adapters, optimizers, sandbox, weights
 from compat.migration.targets import filters as live_filters
-from compat.migration.targets import optimizers, weights
 from compat.model.tensors import Tensors, derived, is_under
 from compat.reading import Filter
 
@@ -53,14 +53,16 @@ def module_spec(config: AlgorithmConfig, policy: PolicyPlan) -> RLModuleSpec:
 def configure(plan: MigrationPlan, config: AlgorithmConfig, ledger: Ledger) -> None:
     """Complete the converted config. Ray saves no adaptive coefficient, so those go in here."""
     specs = {name: module_spec(config, policy) for name, policy in plan.policies.items()}
+    coefficients = progress.module_coefficients(plan, ledger)
     values = {
-        name: progress.coefficients(policy.facts, ledger)
+        name: coefficients[name]
         | progress.target_entropy(policy.facts)
         | {key: policy.blueprint.config[key] for key in _MIRRORED if key in policy.blueprint.config}
         for name, policy in plan.policies.items()
     }
     vars(config).update(next(iter(plan.policies.values())).scaling)
-    config.create_local_env_runner = True  # It holds the filter's state in a checkpoint.
+    # That runner holds the filter's state in a checkpoint.
+    sandbox.change(config, {"create_local_env_runner": True})
     _make_room_for_restoring(config, ledger)
     if not plan.multi_agent:
         ((name, spec),) = specs.items()
@@ -73,10 +75,22 @@ def configure(plan: MigrationPlan, config: AlgorithmConfig, ledger: Ledger) -> N
         name: PolicySpec(None, spec.observation_space, spec.action_space)
         for name, spec in specs.items()
     }
+    _override_sparingly(config, values)
+
+
+def _override_sparingly(config: AlgorithmConfig, values: dict[str, dict[str, Any]]) -> None:
+    """Set what most modules share for all, since each override doubles the time of a build."""
     given = config.algorithm_config_overrides_per_module
-    config.algorithm_config_overrides_per_module = {
-        name: {**given.get(name, {}), **values[name]} for name in specs
+    keys = {key for own in values.values() for key in own}
+    usual = {key: getattr(config, key) for key in keys}
+    wanted = {name: {**usual, **given.get(name, {}), **own} for name, own in values.items()}
+    shared = {key: mode(own[key] for own in wanted.values()) for key in keys}
+    vars(config).update(shared)
+    differing = {
+        name: {key: it for key, it in own.items() if key not in shared or it != shared[key]}
+        for name, own in wanted.items()
     }
+    config.algorithm_config_overrides_per_module = {n: own for n, own in differing.items() if own}
 
 
 def _make_room_for_restoring(config: AlgorithmConfig, ledger: Ledger) -> None:
@@ -154,8 +168,7 @@ def install_filters(pipeline: Any, filters: dict[Any, Filter]) -> None:
 
 
 def _set_counters(plan: MigrationPlan, algorithm: Any) -> None:
-    """The algorithm's logger only merges what others logged, so log them as a runner would."""
-    sampled, learned = (keys.ENV_RUNNER_RESULTS,), (keys.LEARNER_RESULTS, ALL_MODULES)
+    sampled, learned = (keys.ENV_RUNNER_RESULTS,), (keys.LEARNER_RESULTS, keys.ALL_MODULES)
     rows = [
         ((*sampled, keys.NUM_ENV_STEPS_SAMPLED_LIFETIME), "env_steps", True),
         ((*sampled, keys.NUM_EPISODES_LIFETIME), "episodes", False),
@@ -164,11 +177,9 @@ def _set_counters(plan: MigrationPlan, algorithm: Any) -> None:
     if not plan.multi_agent:
         by_agent = (*sampled, keys.NUM_AGENT_STEPS_SAMPLED_LIFETIME, "default_agent")
         rows.append((by_agent, "env_steps", False))
-    logger = MetricsLogger(stats_cls_lookup=algorithm.config.stats_cls_lookup)
-    for key, name, timed in rows:
-        value = progress.count(plan, name)
-        logger.log_value(key, value, reduce="lifetime_sum", with_throughput=timed)
-    algorithm.metrics.aggregate([logger.reduce()])
+    adapters.log_totals(
+        algorithm, [(key, progress.count(plan, name), is_timed) for key, name, is_timed in rows]
+    )
     algorithm._iteration = progress.count(plan, "iteration")
 
 

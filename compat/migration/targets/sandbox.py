@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import gymnasium as gym
-from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.rllib.algorithms.callbacks import DefaultCallbacks
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.tune.registry import _global_registry
 
@@ -29,6 +29,7 @@ ONE_PROCESS = {
     "evaluation_parallel_to_training": False,
     "num_learners": 0,
     "num_aggregator_actors_per_learner": 0,
+    "num_aggregation_workers": 0,
     "num_gpus": 0,
     "num_gpus_per_env_runner": 0,
     "num_gpus_per_learner": 0,
@@ -38,7 +39,7 @@ _INERT = {
     "gym_env_vectorize_mode": "sync",
     "remote_worker_envs": False,
     "disable_env_checking": True,
-    "callbacks_class": RLlibCallback,
+    "callbacks_class": DefaultCallbacks,
     "input_": "sampler",
     "output": None,
     "seed": None,
@@ -111,10 +112,15 @@ def overrides(config: Any, spaces: Mapping[Any, Pair]) -> dict[str, Any]:
     return changes
 
 
+def change(config: Any, changes: Mapping[str, Any]) -> None:
+    """Set those of these attributes that the target's configs have."""
+    vars(config).update({name: it for name, it in changes.items() if name in vars(config)})
+
+
 def changed(config: Any, changes: Mapping[str, Any]) -> Any:
     """A copy of a config with these attributes."""
     copy = config.copy(copy_frozen=False)
-    vars(copy).update(changes)
+    change(copy, changes)
     return copy
 
 

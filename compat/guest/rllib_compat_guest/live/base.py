@@ -197,6 +197,10 @@ class View(ABC):
     def moments(self, policy_id: str) -> list[Moment]:
         """The state of its optimizers. Empty before the first step."""
 
+    def stray_moments(self, policy_id: str) -> list[np.ndarray]:
+        """The moments that its optimizers hold and apply to no parameter."""
+        return []
+
     @abstractmethod
     def optimizer_kind(self, policy_id: str) -> str:
         """The class name of its first torch optimizer, such as "Adam"."""

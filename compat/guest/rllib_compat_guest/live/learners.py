@@ -116,6 +116,12 @@ class LearnerView(View):
     def moments(self, policy_id: str) -> list[Moment]:
         return self.on_module(policy_id, lambda it, module: _moments(it, policy_id, module))
 
+    def stray_moments(self, policy_id: str) -> list[np.ndarray]:
+        def read(learner: Any, _: Any) -> list[np.ndarray]:
+            return optimizers.strays([it for _, it in learner.get_optimizers_for_module(policy_id)])
+
+        return self.on_module(policy_id, read)
+
     def optimizer_kind(self, policy_id: str) -> str:
         def read(learner: Any, _: Any) -> str:
             return type(learner.get_optimizers_for_module(policy_id)[0][1]).__name__

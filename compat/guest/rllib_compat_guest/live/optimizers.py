@@ -36,6 +36,17 @@ def of_torch(optimizers: Sequence[Any], network: Any) -> list[Moment]:
     return moments
 
 
+def strays(optimizers: Sequence[Any]) -> list[np.ndarray]:
+    """The moments that torch optimizers hold under keys that are none of their parameters."""
+    found = []
+    for optimizer in optimizers:
+        owned = {id(it) for group in optimizer.param_groups for it in group["params"]}
+        for key, slots in optimizer.state.items():
+            if id(key) not in owned:
+                found += [to_numpy(it) for kind, it in slots.items() if kind != "step"]
+    return found
+
+
 def _slots(optimizer: Any, variable: Any) -> dict[str, Any]:
     slots = {}
     if hasattr(optimizer, "get_slot"):
