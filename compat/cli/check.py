@@ -119,8 +119,11 @@ def run(
         results = _grade(planned.cells, bisection, runner, output, isolate)
     if expect and update:
         expectations = update_file(expect, results)
-    _show(results, bisection.findings(results) if bisection else (), output, as_json)
-    raise Exit(_status(results, expectations))
+    _show(results, bisection.findings(results) if bisection else (), as_json)
+    status = _judge(results, expectations)
+    if not as_json:
+        _point_to_reports(output)
+    raise Exit(status)
 
 
 def _existing(path: Path | None) -> str | None:
@@ -168,33 +171,34 @@ def _grade(
             raise
 
 
-def _show(
-    results: Sequence[Result],
-    findings: Sequence[Finding],
-    output: Path | None,
-    as_json: bool,
-) -> None:
+def _show(results: Sequence[Result], findings: Sequence[Finding], as_json: bool) -> None:
     from compat.matrix.reports import matrix_text
     from compat.matrix.results import to_document
+    from compat.matrix.text import wrapped
 
     if as_json:
         searches = {"bisect": [it.to_json() for it in findings]} if findings else {}
         emit_json(to_document(results) | searches)
         return
-    print(matrix_text(results))
+    answers = [line for finding in findings for line in wrapped(str(finding))]
+    print(matrix_text(results), *answers, sep="\n", flush=True)
+
+
+def _judge(results: Sequence[Result], expectations: Expectations | None) -> int:
+    """The exit status. With expectations, it also prints the surprises that decide it."""
+    from compat.matrix.reports import surprises_text
+
+    if expectations is None:
+        return int(any(result.is_no for result in results))
+    surprises = {each.key: text for each in results if (text := expectations.surprise(each))}
+    print(surprises_text(surprises, len(results)), file=sys.stderr)
+    return int(bool(surprises))
+
+
+def _point_to_reports(output: Path | None) -> None:
+    from compat.matrix.reports import PAGE
+
     if output is None:
         print("Add -o DIR to keep the logs, and the matrix as a page.")
     else:
-        print(f"Wrote results.json, matrix.md and matrix.html in {plain(output)}")
-    for finding in findings:
-        print(plain(str(finding)))
-
-
-def _status(results: Sequence[Result], expectations: Expectations | None) -> int:
-    if expectations is None:
-        return int(any(result.is_no for result in results))
-    surprises = [(each.key, text) for each in results if (text := expectations.surprise(each))]
-    for key, text in surprises:
-        print(plain(f"{key}: {text}"), file=sys.stderr)
-    print(f"{len(results) - len(surprises)} of {len(results)} cells as expected", file=sys.stderr)
-    return int(bool(surprises))
+        print(f"Wrote results.json, matrix.md and the page {plain(output / PAGE)}")

@@ -5,11 +5,13 @@ They belong to this repository's own suite, and are graded in the installed Ray.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from compat import stacks
 from compat.configs import apis, releases
 from compat.fixtures import Fixture, find_fixtures
 from compat.matrix.cells import MIGRATING, Cell
@@ -19,6 +21,8 @@ from rllib_compat_guest.tagged import ref
 
 #: In place of a Ray release, for a cell that none of them wrote.
 ANY = "any"
+#: Where a cell that is graded again writes its reports, to spare those of the whole run.
+RERUN_FOLDER = "reports/rerun"
 
 _MAPPING = ref("config_cells:to_first_policy")
 _SMALL = {
@@ -109,6 +113,13 @@ def _without_fixture() -> Iterator[Cell]:
             yield Cell("env", route, ANY, name, installed_target(), handler, arguments)
 
 
+def _command(cell: Cell, fixtures: Sequence[str]) -> str:
+    is_pinned = cell.target.ray == stacks.current_stack().ray
+    words = ["nox", "-s", "compat_tests" if is_pinned else "compat_latest", "--"]
+    words += ["-k", str(cell.key), f"--rllib-output={RERUN_FOLDER}"]
+    return shlex.join([*words, *(f"--rllib-fixtures={folder}" for folder in fixtures)])
+
+
 def other_cells(request: Request, *, with_unattached: bool) -> list[Cell]:
     """The config cells of the request's fixtures and their stacks, and maybe those of no stack."""
     if request.targets:
@@ -122,7 +133,8 @@ def other_cells(request: Request, *, with_unattached: bool) -> list[Cell]:
     ]
     cells += [cell for stack in {each.stack for each in fixtures} for cell in _defaults(stack)]
     cells += _without_fixture() if with_unattached else ()
+    given_fixtures = () if with_unattached else request.paths
     return [
-        replace(cell, timeout=request.timeout, command=f"nox -s compat_tests -- -k {cell.key}")
+        replace(cell, timeout=request.timeout, command=_command(cell, given_fixtures))
         for cell in sorted(cells, key=lambda cell: cell.key.order)
     ]

@@ -3,67 +3,45 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
-from importlib.resources import files
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import jinja2
-
 from compat.errors import InputError
-from compat.matrix import causes, tables, text
-from compat.matrix.cells import KINDS, release_order
-from compat.matrix.results import Result, in_order, load_results, to_document
+from compat.matrix import tables, text
+from compat.matrix.cells import Key
+from compat.matrix.page import render_page
+from compat.matrix.results import Result, load_results, to_document
 from compat.outputs import write_text
 
 TITLE = "RLlib compatibility matrix"
+PAGE = "matrix.html"
 #: Our own Markdown and page begin with these, and only such files are ever replaced.
-_OPENINGS = {"matrix.md": f"# {TITLE}\n", "matrix.html": f"<!doctype html>\n<!-- {TITLE} -->\n"}
-
-
-def _all_tables(results: Sequence[Result]) -> list[tables.Table]:
-    return [tables.totals_table(results), *tables.matrix_tables(results)]
+_OPENINGS = {"matrix.md": f"# {TITLE}\n", PAGE: f"<!doctype html>\n<!-- {TITLE} -->\n"}
 
 
 def matrix_text(results: Sequence[Result]) -> str:
     """The matrix for a terminal, with the totals last."""
-    totals, *rest = _all_tables(results)
-    return text.to_plain([*rest, totals])
+    return text.to_plain([*tables.matrix_tables(results), tables.totals_table(results)])
+
+
+def surprises_text(surprises: Mapping[Key, str], total: int, *, most: int | None = None) -> str:
+    """For a terminal: how many of `total` cells ended as expected, and how the others ended."""
+    lines = [f"{total - len(surprises)} of {total} cells as expected"]
+    shown = list(surprises.items())[:most]
+    for key, surprise in shown:
+        lines += text.wrapped(f"{key}: {surprise}", "  ")
+    if len(shown) < len(surprises):
+        lines.append(f"  and {len(surprises) - len(shown)} more")
+    return "\n".join(lines)
 
 
 def matrix_markdown(results: Sequence[Result]) -> str:
-    return text.to_markdown(TITLE, _all_tables(results))
-
-
-def _headlines(results: Sequence[Result]) -> list[tables.Total]:
-    """For each kind and route, the total in the newest target."""
-    totals = sorted(tables.totals(results), key=lambda each: release_order(each.target))
-    newest = {(each.kind, each.route): each for each in totals}.values()
-    order = {kind: index for index, kind in enumerate(KINDS)}
-    return sorted(
-        newest,
-        key=lambda it: (order.get(it.kind, len(KINDS)), it.route != "acts", it.route != "stock"),
-    )
+    return text.to_markdown(TITLE, [tables.totals_table(results), *tables.matrix_tables(results)])
 
 
 def matrix_page(results: Sequence[Result]) -> str:
     """One self-contained HTML file."""
-    ordered = in_order(results)
-    index = {result.key: position for position, result in enumerate(ordered)}
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    template = files("compat.matrix").joinpath("page.html.j2").read_text(encoding="utf-8")
-    page = environment.from_string(template).render(
-        title=TITLE,
-        headlines=_headlines(ordered),
-        tables=[*tables.matrix_tables(ordered), tables.totals_table(ordered)],
-        causes=sorted({each.cause for each in ordered if each.cause}),
-        advice=causes.ADVICE,
-        cells=[{**each.to_json(), "summary": each.summary} for each in ordered],
-        index=index,
-        mark=tables.mark,
-    )
-    return page.encode(errors="backslashreplace").decode()
+    return render_page(TITLE, results)
 
 
 def require_writable(folder: Path) -> None:
@@ -87,4 +65,4 @@ def write_reports(folder: Path, results: Sequence[Result]) -> None:
     require_writable(folder)
     write_text(folder / "results.json", json.dumps(to_document(results), indent=1) + "\n")
     write_text(folder / "matrix.md", matrix_markdown(results))
-    write_text(folder / "matrix.html", matrix_page(results))
+    write_text(folder / PAGE, matrix_page(results))

@@ -6,6 +6,7 @@ import dataclasses
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ from compat.matrix.cells import Cell, Key
 FORMAT = 1
 PASSED, FAILED, NOT_RUN = "passed", "failed", "not run"
 _ERROR_LIMIT, _LOG_LIMIT = 1500, 6000
+#: Fields that the first results of this format lack. They are written only if they are known.
+_ADDED_LATER = ("api", "finished")
 
 
 @dataclass(frozen=True)
@@ -43,17 +46,21 @@ class Result:
     seconds: float = 0.0
     log: str = ""
     api: str | None = None  #: that it was written on
+    finished: str | None = field(default=None, compare=False)  #: when, in ISO 8601
 
     @property
     def key(self) -> Key:
         return Key(self.kind, self.route, self.stack, self.scenario, self.target)
 
     @property
+    def family(self) -> str:
+        """Its scenario, without the suffix that marks the API that was not the default."""
+        return self.scenario.removesuffix(f"-{self.api}api")
+
+    @property
     def row(self) -> str:
-        """Its row in a table. A bare scenario is on its release's default API, which changed."""
-        if self.api is None:
-            return self.scenario
-        return f"{self.scenario.removesuffix(f'-{self.api}api')}, {self.api} API"
+        """Its row in a table: one scenario on one API, whichever was the release's default."""
+        return self.scenario if self.api is None else f"{self.family}, {self.api} API"
 
     @property
     def verdict(self) -> tuple[str, str | None, str | None]:
@@ -70,8 +77,8 @@ class Result:
         return self.status == FAILED or (self.status == NOT_RUN and not self.passed)
 
     def to_json(self) -> dict[str, Any]:
-        fields = dataclasses.asdict(self)
-        return {name: it for name, it in fields.items() if it is not None or name != "api"}
+        fields = dataclasses.asdict(self).items()
+        return {name: it for name, it in fields if it is not None or name not in _ADDED_LATER}
 
 
 def describe_verdict(status: str, stage: str | None, cause: str | None) -> str:
@@ -130,6 +137,7 @@ def result_of(cell: Cell, outcome: Mapping[str, Any]) -> Result:
         command=cell.command,
         seconds=round(outcome.get("seconds", 0.0), 2),
         log="" if status == PASSED else _shorten(log, _LOG_LIMIT),
+        finished=datetime.now(UTC).isoformat(timespec="seconds"),
     )
 
 

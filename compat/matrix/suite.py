@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,11 +21,14 @@ from compat.matrix.cells import DEFAULT_TIMEOUT, Cell
 from compat.matrix.expectations import Expectations, load_expectations, update_file
 from compat.matrix.planning import Request, plan
 from compat.matrix.pool import Pool
-from compat.matrix.reports import matrix_text, require_writable, write_reports
+from compat.matrix.reports import PAGE, matrix_text, require_writable, surprises_text, write_reports
 from compat.matrix.results import PASSED, Result
+from compat.matrix.text import wrapped
 
 PathLike = str | os.PathLike[str]
 _NAME = "rllib-compat-suite"
+#: More would push the totals off the screen. pytest has listed them all by then.
+_SURPRISES_SHOWN = 10
 
 
 @dataclass(eq=False)
@@ -46,12 +49,16 @@ class Case:
         assert self.future is not None
         return self.future.result()
 
+    def surprise(self, result: Result) -> str | None:
+        """How the result differs from what is expected, once any update has been made."""
+        is_updated = self.file and self.suite.option.rllib_update
+        expectations = self.expectations.updated([result]) if is_updated else self.expectations
+        return expectations.surprise(result)
+
     def verify(self) -> None:
         """Pass, end as an expected failure, or fail on any surprise."""
-        result, expectations = self.result(), self.expectations
-        if self.file and self.suite.option.rllib_update:
-            expectations = expectations.updated([result])
-        if surprise := expectations.surprise(result):
+        result = self.result()
+        if surprise := self.surprise(result):
             parts = [surprise, result.error, result.reason, result.log, f"Rerun: {result.command}"]
             pytest.fail("\n\n".join(filter(None, parts)), pytrace=False)
         if result.status != PASSED:
@@ -166,9 +173,18 @@ class Suite:
             for file, results in by_file.items():
                 update_file(Path(str(file)), results)
 
-    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if results := [result for _, result in self._finished()]:
-            terminalreporter.section("RLlib compatibility")
-            terminalreporter.line("\n".join([matrix_text(results), *dict.fromkeys(self._notes)]))
-            if self._output:
-                terminalreporter.line(f"Reports are in {_from_here(self._output)}")
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_terminal_summary(self, terminalreporter: Any) -> Iterator[None]:
+        """End on the totals, the surprises and the page's path, after pytest's own lists."""
+        yield
+        finished = self._finished()
+        if not finished:
+            return
+        surprises = {it.key: text for case, it in finished if (text := case.surprise(it))}
+        lines = [line for note in dict.fromkeys(self._notes) for line in wrapped(f"note: {note}")]
+        lines += [matrix_text([result for _, result in finished])]
+        lines += [surprises_text(surprises, len(finished), most=_SURPRISES_SHOWN)]
+        if self._output and not self._is_shared:
+            lines += [f"The page is {_from_here(self._output / PAGE)}"]
+        terminalreporter.section("RLlib compatibility")
+        terminalreporter.line("\n".join(lines))

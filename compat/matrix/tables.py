@@ -1,4 +1,4 @@
-"""The matrix as a list of tables, which the terminal, Markdown and the page each lay out."""
+"""The matrix as tables of text, for the terminal, for Markdown and for the page's summaries."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from compat.matrix.results import FAILED, NOT_RUN, PASSED, Result, in_order
 _LISTED = 24
 #: A failure is marked by its stage's first letter, but for these.
 _MARKS = {"resave": "S", "trajectory": "J"}
+#: In a box, it holds the place of a route that has no cell there.
+_NO_CELL = "."
 _TITLES = {
     "checkpoint": "Trains on: checkpoints",
     "config": "Old configs",
@@ -25,10 +27,9 @@ ACTS, TRAINS_ON = "acts", "trains on"
 
 @dataclass(frozen=True)
 class Entry:
-    """One box of a table. It may stand for cells, or for a share between 0 and 1."""
+    """One box of a table. It may stand for a share between 0 and 1, which the page shades."""
 
     text: str
-    cells: tuple[Result, ...] = ()
     share: float | None = None
 
 
@@ -40,8 +41,6 @@ class Table:
     note: str = ""
     #: True if the boxes are marks under short column names.
     is_grid: bool = False
-    #: True if only the page shows it, folded away.
-    is_detail: bool = False
 
 
 def mark(result: Result) -> str:
@@ -73,76 +72,60 @@ def route_name(kind: str, route: str) -> str:
     return "adapted" if (kind, route) == ("env", "migrated") else route
 
 
-@dataclass(frozen=True)
-class Total:
-    kind: str
-    target: str
-    route: str
-    counts: Counter[str]
-
-    @property
-    def shows(self) -> str:
-        """What a pass shows."""
-        return ACTS if self.route == "acts" else TRAINS_ON
-
-
-def totals(results: Iterable[Result]) -> list[Total]:
-    groups = _grouped(in_order(results), "kind", "target", "route")
-    return [
-        Total(kind, target, route_name(kind, route), Counter(each.status for each in cells))
-        for (kind, target, route), cells in groups.items()
-    ]
-
-
 def totals_table(results: Iterable[Result]) -> Table:
     statuses = (PASSED, FAILED, NOT_RUN)
-    rows = [
-        (
-            each.kind,
-            each.target,
-            each.route,
-            each.counts.total(),
-            *map(each.counts.__getitem__, statuses),
-            each.shows,
-        )
-        for each in totals(results)
-    ]
+    groups = _grouped(in_order(results), "kind", "target", "route")
+    rows = []
+    for (kind, target, route), cells in groups.items():
+        counts = Counter(each.status for each in cells)
+        numbers = [len(cells), *(counts[status] for status in statuses)]
+        proves = ACTS if route == "acts" else TRAINS_ON
+        rows.append((kind, target, route_name(kind, route), *numbers, proves))
     header = ("kind", "target", "route", "cells", *statuses, "a pass")
     return Table("Totals", header, make_rows(rows))
 
 
-def _legend(cells: Sequence[Result]) -> str:
-    meanings = {
-        mark(each): f"failed at {each.stage}" if each.status == FAILED else each.status
-        for each in sorted(
-            cells, key=lambda c: (c.status != PASSED, len(c.passed), bool(c.caveats))
-        )
-    }
+def _legend(cells: Sequence[Result], routes: Sequence[str]) -> str:
+    meanings = {}
+    for cell in sorted(cells, key=lambda c: (c.status != PASSED, len(c.passed), bool(c.caveats))):
+        meanings[mark(cell)] = f"failed at {cell.stage}" if cell.status == FAILED else cell.status
     if "+*" in meanings:
         meanings["+*"] = "passed, with a caveat"
-    parts = [f"{sign} {meaning}" for sign, meaning in meanings.items()]
-    routes = [
-        route_name(cells[0].kind, name) for name in ROUTES if any(c.route == name for c in cells)
-    ]
-    return f"Each box: {', then '.join(routes)}. {'; '.join(parts)}."
+    if len(routes) > 1:
+        meanings[_NO_CELL] = "no cell on that route"
+    order = ", then ".join(route_name(cells[0].kind, route) for route in routes)
+    return f"Each box: {order}. {'; '.join(f'{sign} {it}' for sign, it in meanings.items())}."
 
 
-def _grid(title: str, cells: Sequence[Result], *, is_detail: bool) -> Table:
+def _box(cells: Sequence[Result], routes: Sequence[str]) -> str:
+    marks = {each.route: mark(each) for each in cells}
+    return " ".join(marks.get(route, _NO_CELL) for route in routes) if cells else ""
+
+
+def _grid(title: str, cells: Sequence[Result]) -> Table:
     boxes = _grouped(cells, "row", "stack")
     stacks = _releases(each.stack for each in cells)
-    rows = []
-    for name in sorted({each.row for each in cells}):
-        row = [tuple(boxes.get((name, stack), ())) for stack in stacks]
-        rows.append([name, *(Entry(" ".join(map(mark, box)), box) for box in row)])
+    routes = [route for route in ROUTES if any(each.route == route for each in cells)]
+    rows = [
+        [name, *(_box(boxes.get((name, stack), ()), routes) for stack in stacks)]
+        for name in sorted({each.row for each in cells})
+    ]
     header = ("written by Ray", *stacks)
-    return Table(title, header, make_rows(rows), _legend(cells), True, is_detail)
+    return Table(title, header, make_rows(rows), _legend(cells, routes), is_grid=True)
 
 
 def explanation(result: Result) -> str:
-    """The first line of what went wrong, or the caveats."""
-    text = result.error or result.reason or "; ".join(result.caveats)
-    line = text.strip().partition("\n")[0]
-    return line if len(line) <= 300 else f"{line[:297]}..."
+    """What went wrong, or else the caveats.
+
+    Of an error from Ray it is the first line, unless that only introduces the next ones. Our own
+    refusals are kept whole, since they end with the keys at fault and what to do about them.
+    """
+    whole = (result.error or result.reason or "; ".join(result.caveats)).strip()
+    if result.cause == "refused":
+        return whole
+    first = whole.partition("\n")[0]
+    shown = whole if first.endswith(":") else first
+    return shown if len(shown) <= 300 else f"{shown[:297]}..."
 
 
 def _outcome(result: Result) -> str:
@@ -151,30 +134,29 @@ def _outcome(result: Result) -> str:
     return result.summary
 
 
-def _list(title: str, cells: Sequence[Result], *, is_detail: bool) -> Table:
-    order = sorted(cells, key=lambda each: (release_order(each.stack), each.scenario))
+def _list(title: str, cells: Sequence[Result]) -> Table:
     rows = [
-        (c.scenario, c.stack, route_name(c.kind, c.route), Entry(_outcome(c), (c,)), explanation(c))
-        for c in order
+        (it.scenario, it.stack, route_name(it.kind, it.route), _outcome(it), explanation(it))
+        for it in sorted(cells, key=lambda each: (release_order(each.stack), each.scenario))
     ]
     header = (cells[0].kind, "written by Ray", "route", "result", "detail")
-    return Table(title, header, make_rows(rows), is_detail=is_detail)
+    return Table(title, header, make_rows(rows))
 
 
-def _laid_out(title: str, cells: Sequence[Result], *, is_detail: bool) -> Iterator[Table]:
+def _laid_out(title: str, cells: Sequence[Result]) -> Iterator[Table]:
     """A grid for many cells whose scenarios recur from stack to stack, and else a list.
 
     Releases with far fewer scenarios than the fullest get a grid of their own, to spare the holes.
     """
     boxes = _grouped(cells, "row", "stack")
     if len(cells) <= _LISTED or len({each.row for each in cells}) == len(boxes):
-        yield _list(title, cells, is_detail=is_detail)
+        yield _list(title, cells)
         return
     heights = Counter(stack for _, stack in boxes)
     short = {stack for stack, height in heights.items() if height < 0.4 * max(heights.values())}
-    yield _grid(title, [it for it in cells if it.stack not in short], is_detail=is_detail)
+    yield _grid(title, [it for it in cells if it.stack not in short])
     if few := [it for it in cells if it.stack in short]:
-        yield _grid(f"{title}, from releases with few scenarios", few, is_detail=is_detail)
+        yield _grid(f"{title}, from releases with few scenarios", few)
 
 
 def _acts_tables(results: Sequence[Result]) -> Iterator[Table]:
@@ -182,21 +164,19 @@ def _acts_tables(results: Sequence[Result]) -> Iterator[Table]:
     groups = _grouped((each for each in results if each.route == "acts"), "target")
     for (target,), cells in groups.items():
         beside = f", beside Ray {target}" if len(groups) > 1 else ""
-        yield from _laid_out(
-            f"Acts: checkpoints through load_policy{beside}", cells, is_detail=False
-        )
+        yield from _laid_out(f"Acts: checkpoints through load_policy{beside}", cells)
 
 
 def _training_tables(results: Sequence[Result]) -> Iterator[Table]:
+    """An older target with many cells, all stock, is left to the page and to the summaries."""
     groups = _grouped((each for each in results if each.route != "acts"), "kind", "target")
     for kind in dict.fromkeys([*KINDS, *(each.kind for each in results)]):
         targets = _releases(target for other, target in groups if other == kind)
         for target in reversed(targets):
             cells = groups[kind, target]
             is_few = len(cells) <= _LISTED
-            is_main = is_few or target == targets[-1] or any(c.route != "stock" for c in cells)
-            title = f"{_TITLES.get(kind, kind)} in Ray {target}"
-            yield from _laid_out(title, cells, is_detail=not is_main)
+            if is_few or target == targets[-1] or any(it.route != "stock" for it in cells):
+                yield from _laid_out(f"{_TITLES.get(kind, kind)} in Ray {target}", cells)
 
 
 def _causes(results: Sequence[Result]) -> Iterator[Table]:
@@ -296,12 +276,21 @@ def _promise(results: Sequence[Result]) -> Iterator[Table]:
         yield Table("Ray's promise", header, make_rows(rows), note)
 
 
-def matrix_tables(results: Iterable[Result]) -> list[Table]:
-    """Everything that the reports show, but for the totals."""
-    ordered = in_order(results)
-    tables = [*_by_release(ordered), *_acts_tables(ordered), *_training_tables(ordered)]
-    stock = history.stock_checkpoints(ordered)
+def _across_targets(results: Sequence[Result]) -> Iterator[Table]:
+    stock = history.stock_checkpoints(results)
     if len({each.target for each in stock}) > 1:
         careers = history.careers(stock)
-        tables += [_writer_by_reader(stock), _newest_readers(careers), *_breaks(careers)]
-    return [*tables, *_promise(stock), *_causes(ordered)]
+        yield from (_writer_by_reader(stock), _newest_readers(careers), *_breaks(careers))
+    yield from _promise(stock)
+
+
+def summary_tables(results: Sequence[Result]) -> list[Table]:
+    """The tables that add cells up. The page draws the cells and the causes itself."""
+    return [*_by_release(results), *_across_targets(results), totals_table(results)]
+
+
+def matrix_tables(results: Iterable[Result]) -> list[Table]:
+    """Everything that the terminal and Markdown show, but for the totals."""
+    ordered = in_order(results)
+    cells = [*_acts_tables(ordered), *_training_tables(ordered)]
+    return [*_by_release(ordered), *cells, *_across_targets(ordered), *_causes(ordered)]

@@ -11,6 +11,9 @@ from compat.matrix.tables import Table
 #: What Markdown, or GitHub on top of it, could read as markup, a link or a mention.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$@!#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 _WIDTH = 100
+#: A last column with less room than this goes on lines of its own.
+_NARROWEST = 24
+_INDENT = "    "
 
 
 def _printable(text: str) -> str:
@@ -18,7 +21,7 @@ def _printable(text: str) -> str:
 
 
 def _escaped(text: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", _printable(text))
+    return _MARKUP.sub(r"\\\g<0>", _printable(text.replace("\n", " ")))
 
 
 def _texts(table: Table) -> list[list[str]]:
@@ -53,37 +56,53 @@ def _markdown(table: Table) -> Iterator[str]:
 
 
 def to_markdown(title: str, tables: Iterable[Table]) -> str:
-    lines = [line for table in tables if not table.is_detail for line in _markdown(table)]
+    lines = [line for table in tables for line in _markdown(table)]
     return "\n".join([f"# {_escaped(title)}\n", *lines])
 
 
-def _aligned(row: Sequence[str], widths: Sequence[int], gap: str) -> str:
-    return gap.join(text.ljust(width) for text, width in zip(row, widths, strict=False)).rstrip()
+def wrapped(text: str, indent: str = "", hanging: str = _INDENT) -> list[str]:
+    """Lines for a terminal. Words are kept whole, so that a path or a flag can still be copied."""
+    wrapper = textwrap.TextWrapper(
+        _WIDTH, indent, hanging, break_long_words=False, break_on_hyphens=False
+    )
+    return [part for line in text.split("\n") for part in wrapper.wrap(_printable(line))]
+
+
+def _plain_rows(rows: Sequence[Sequence[str]], gap: str) -> Iterator[list[str]]:
+    """The lines of each row: aligned columns, of which the last is wrapped."""
+    rows = [[_printable(text) for text in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for *leading, last in rows:
+        start = "".join(it.ljust(width) + gap for it, width in zip(leading, widths, strict=False))
+        if len(start) + len(last) <= _WIDTH:
+            yield [(start + last).rstrip()]
+        elif len(start) + _NARROWEST <= _WIDTH:
+            yield wrapped(last, start, " " * len(start))
+        else:
+            yield [*wrapped(start.rstrip()), *wrapped(last, _INDENT)]
 
 
 def _plain_band(table: Table, band: list[list[str]]) -> Iterator[str]:
-    rows = [[_printable(text) for text in row] for row in band]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    gap, indent = " " if table.is_grid else "  ", "    "
-    for row in rows:
-        if table.header[-1] != "detail":
-            yield _aligned(row, widths, gap)
-            continue
-        yield _aligned(row[:-1], widths, gap)
-        if row is not rows[0]:
-            yield from textwrap.wrap(
-                row[-1], _WIDTH, initial_indent=indent, subsequent_indent=indent
-            )
+    gap = " " if table.is_grid else "  "
+    if table.header[-1] == "detail":
+        rows, details = [row[:-1] for row in band], ["", *(row[-1] for row in band[1:])]
+    else:
+        rows, details = band, [""] * len(band)
+    for lines, detail in zip(_plain_rows(rows, gap), details, strict=True):
+        yield from lines
+        yield from wrapped(detail, _INDENT)
 
 
 def _plain(table: Table) -> Iterator[str]:
     yield _printable(table.title)
-    yield from textwrap.wrap(table.note, _WIDTH)
-    for band in list(_bands(table)) or [[]]:
+    yield from wrapped(table.note, hanging="")
+    for band in _bands(table):
         yield from _plain_band(table, band)
+        yield ""
+    if not table.rows:
         yield ""
 
 
 def to_plain(tables: Iterable[Table]) -> str:
-    """For a terminal. A last column named `detail` goes on lines of its own."""
-    return "\n".join(line for table in tables if not table.is_detail for line in _plain(table))
+    """For a terminal of 100 columns. A last column named `detail` goes on lines of its own."""
+    return "\n".join(line for table in tables for line in _plain(table))

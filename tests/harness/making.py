@@ -10,6 +10,8 @@ from compat.fixtures.store import sha256
 from compat.matrix.cells import STAGES
 from compat.matrix.results import Result
 
+HOSTILE = "</script><img src=x onerror=\"document.title='ran'\"> | `a` *b* [c](d) \x1b[31m"
+
 
 def result(scenario="ppo-cartpole", stack="2.4.0", target="2.61.0", at=None, cause=None, **more):
     """A checkpoint cell that failed `at` a stage, or was not run for a cause, or else passed."""

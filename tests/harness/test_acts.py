@@ -160,7 +160,7 @@ def test_the_summary_has_a_row_for_acting_and_one_for_each_way_to_train_on():
     assert "By release" in matrix_text(results) and "By release" in matrix_page(results)
 
 
-@pytest.mark.parametrize("report", [matrix_text, matrix_markdown, matrix_page])
+@pytest.mark.parametrize("report", [matrix_text, matrix_markdown])
 def test_each_report_shows_acting_apart_from_training_on(report):
     shown = report([result("trains", route="migrated"), result("only-acts", route="acts")])
     acts, _, trains_on = shown.partition("Acts: ")[2].partition("Trains on: ")

@@ -69,7 +69,7 @@ def project(tmp_path):
 def test_the_example_grades_both_routes(project, checkpoints, current):
     shutil.copytree(current / "ppo-frozenlake", project / "agents" / "new")
     shutil.copytree(checkpoints / "ray-2.4.0" / "ppo-frozenlake", project / "agents" / "old")
-    done = run_pytest(project, "--rllib-output=reports", "--junitxml=junit.xml")
+    done = run_pytest(project, "-ra", "--rllib-output=reports", "--junitxml=junit.xml")
     assert done.returncode == 1, done.stdout
     assert "1 failed, 3 passed" in done.stdout
     assert "new failure: failed at load: class moved" in done.stdout
@@ -77,6 +77,10 @@ def test_the_example_grades_both_routes(project, checkpoints, current):
     (failed,) = [case.get("name") for case in cases if case.find("failure") is not None]
     assert failed.startswith("test_agents[checkpoint-stock-ray-2.4.0-ppo-frozenlake-in-")
     assert len(load_results(project / "reports")) == 4
+    ending = done.stdout.partition("\nTotals\n")[2].splitlines()
+    assert "3 of 4 cells as expected" in ending and max(map(len, ending)) <= 100
+    assert any(line.startswith("  checkpoint-stock-ray-2.4.0-ppo-frozenlake") for line in ending)
+    assert ending[-2] == "The page is reports/matrix.html"
 
 
 def test_an_accepted_failure_is_expected_until_it_changes(project, current):

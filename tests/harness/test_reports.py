@@ -1,22 +1,18 @@
 import html
 import json
-import re
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import unquote
 
 import pytest
 from markdown_it import MarkdownIt
 
 from compat.errors import InputError
 from compat.matrix import history
-from compat.matrix.reports import matrix_markdown, matrix_page, matrix_text, write_reports
+from compat.matrix.reports import matrix_markdown, matrix_text, write_reports
 from compat.matrix.results import load_results, to_document
-from tests.harness.browser import CHROMIUM, chromium
-from tests.harness.making import result
+from tests.harness.making import HOSTILE, result
 
 SAMPLE = Path(__file__).parent / "format-1" / "results.json"
-HOSTILE = "</script><img src=x onerror=\"document.title='ran'\"> | `a` *b* [c](d) \x1b[31m"
 HISTORY = [
     result("lasts", "2.40.0", "2.40.0"),
     result("lasts", "2.40.0", "2.55.1"),
@@ -97,7 +93,30 @@ def test_a_row_is_one_scenario_on_one_api_and_wide_grids_come_in_bands():
     }
     assert marks["old"] == ["L"] * 32
     assert len(marks["new"]) == 32 and "L" not in marks["new"]
-    assert max(len(it) for it in lines if it.startswith(("ppo", "written by"))) <= 100
+    assert max(map(len, lines)) <= 100
+
+
+def test_a_box_with_only_a_migrated_cell_does_not_read_as_a_stock_pass():
+    stacks = [f"2.{minor}.0" for minor in range(13)]
+    results = [result("ppo", it, kind="config") for it in stacks]
+    results += [result("defaults", it, kind="config", route="migrated") for it in stacks]
+    markdown = matrix_markdown(results)
+    assert "Each box: stock, then migrated." in markdown
+    assert "| defaults | . + | . + |" in markdown and "| ppo | + . | + . |" in markdown
+
+
+def test_a_refusal_is_shown_with_all_its_keys():
+    keys = [f"  key_{number}: Today's Ray has nothing like it." for number in range(12)]
+    error = "\n".join(["RefusedError: Fix each key, or leave it out (--drop KEY):", *keys])
+    results = [result(route="migrated", at="load", cause="refused", error=error)]
+    assert "\n".join(f"    {key}" for key in keys) in matrix_text(results)
+    assert keys[-1].strip() in matrix_markdown(results)
+
+
+def test_an_error_of_ray_is_cut_to_its_first_line_unless_that_introduces_the_rest():
+    errors = {"a": "KeyError: 'x'\nsee the docs", "b": "Errors in loading state_dict:\n size of w"}
+    shown = matrix_text([result(name, at="load", error=it) for name, it in errors.items()])
+    assert "KeyError" in shown and "see the docs" not in shown and "size of w" in shown
 
 
 def test_text_from_a_checkpoint_stays_text_in_markdown_and_terminal():
@@ -156,44 +175,3 @@ def test_diff_compares_two_runs_across_an_upgrade(tmp_path, command):
     new = write_run(tmp_path / "new.json", [result(at="load", cause="class moved")])
     status, output, _ = command("diff", old, new, "--markdown")
     assert (status, "## 1 broke" in output) == (1, True)
-
-
-_DRIVE = """<script>
-const cause = document.getElementById("cause"), seen = {};
-cause.value = "other error";
-cause.dispatchEvent(new Event("change"));
-const shown = document.querySelectorAll(".cell:not(.filtered)");
-shown[0].click();
-seen.all = document.querySelectorAll(".cell").length;
-seen.shown = shown.length;
-const marks = [...document.querySelectorAll(".grid .cell")].map((it) => it.textContent);
-seen.marks = [...new Set(marks)];
-seen.open = document.getElementById("detail").open;
-seen.detail = document.getElementById("detail").textContent;
-seen.images = document.images.length;
-seen.title = document.title;
-seen.background = getComputedStyle(document.body).backgroundColor;
-document.body.textContent = "SEEN" + encodeURIComponent(JSON.stringify(seen)) + "SEEN";
-</script>"""
-
-
-@pytest.mark.skipif(CHROMIUM is None, reason="Chromium is not installed")
-@pytest.mark.parametrize(("dark", "background"), [(False, "255, 255, 255"), (True, "18, 22, 27")])
-def test_the_page_in_a_browser(tmp_path, dark, background):
-    details = {"error": HOSTILE, "versions": {"torch": "2.13.0"}, "command": "rllib-compat check x"}
-    results = [
-        *(result(f"s{n}", stack) for n in range(13) for stack in ("2.4.0", "2.9.3")),
-        result(HOSTILE, at="behaviour", cause="other error", **details),
-        result("s0", route="migrated", cause="no probe"),
-    ]
-    page = matrix_page(results)
-    assert not re.search(r"<(link|img|iframe)|src=\"|url\(|https?:", page)
-    (tmp_path / "page.html").write_text(page.replace("</body>", f"{_DRIVE}</body>"))
-    dom = chromium(tmp_path / "page.html", "--dump-dom", dark=dark)
-    seen = json.loads(unquote(dom.split("SEEN")[1]))
-    assert (seen["all"], seen["shown"], seen["open"]) == (len(results), 1, True)
-    assert sorted(seen["marks"]) == ["+", "?", "B"]
-    for text in (HOSTILE, "failed at behaviour", "torch 2.13.0", "rllib-compat check x"):
-        assert text in seen["detail"]
-    assert (seen["images"], seen["title"]) == (0, "RLlib compatibility matrix")
-    assert background in seen["background"]

@@ -1,0 +1,92 @@
+"""`matrix.html`: a run's results as one self-contained page.
+
+The template holds the words and the summary tables. The cells go in as JSON, and the scripts draw
+whichever of them match the filter in the page's address.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from importlib.resources import files
+
+import jinja2
+
+from compat.matrix import causes, tables
+from compat.matrix.cells import MIGRATING, release_order
+from compat.matrix.results import Result, in_order
+
+#: They become one script, in this order, and share their top-level names.
+_SCRIPTS = ("report.js", "answer.js", "filters.js", "grids.js", "dialog.js", "main.js")
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
+
+
+def _source(name: str) -> str:
+    return files(__name__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _outline(result: Result) -> dict[str, object]:
+    """What the page needs to count, filter and draw a cell."""
+    return {
+        **result.key._asdict(),
+        "family": result.family,
+        "row": result.row,
+        "status": result.status,
+        "stage": result.stage,
+        "cause": result.cause,
+        "mark": tables.mark(result),
+    }
+
+
+def _details(results: Sequence[Result]) -> dict[str, object]:
+    """What only the dialog shows, which the page parses when it is first needed.
+
+    Logs repeat each other's lines, so a log is a list of indexes into one table of lines.
+    """
+    lines: dict[str, int] = {}
+    cells = []
+    for result in results:
+        log = _COLOUR_CODE.sub("", result.log).splitlines()
+        facts = {
+            "passed": result.passed,
+            "reason": result.reason,
+            "caveats": result.caveats,
+            "error": result.error,
+            "writtenBy": result.written_by,
+            "versions": result.versions,
+            "given": result.given,
+            "command": result.command,
+            "log": [lines.setdefault(line, len(lines)) for line in log],
+        }
+        cells.append({name: value for name, value in facts.items() if value})
+    return {"lines": list(lines), "cells": cells}
+
+
+def _dates(results: Sequence[Result]) -> list[str]:
+    """The first and the last day of the run. Results of earlier versions have none."""
+    days = sorted({each.finished[:10] for each in results if each.finished})
+    return days if len(days) < 2 else [days[0], days[-1]]
+
+
+def render_page(title: str, results: Sequence[Result]) -> str:
+    ordered = in_order(results)
+    releases = {name for each in ordered for name in (each.stack, each.target)}
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    page = environment.from_string(_source("page.html.j2")).render(
+        title=title,
+        dates=_dates(ordered),
+        summaries=tables.summary_tables(ordered),
+        report={
+            "cells": [_outline(each) for each in ordered],
+            "releases": sorted(releases, key=release_order),
+            "advice": causes.ADVICE,
+            "migrating": MIGRATING,
+        },
+        details=_details(ordered),
+        style=_source("page.css"),
+        script="\n".join(map(_source, _SCRIPTS)),
+    )
+    return page.encode(errors="backslashreplace").decode()
