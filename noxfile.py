@@ -69,6 +69,12 @@ def compat_latest(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+def picture(session: nox.Session) -> None:
+    """Renew docs/matrix.png from the results in reports/, or in the folder that is named."""
+    python(session, "-m", "tools.picture", *session.posargs)
+
+
+@nox.session(default=False)
 def schedule(session: nox.Session) -> None:
     """Run a step of the scheduled matrix: plan, merge or propose."""
     python(session, "-m", "compat.matrix.schedule", *session.posargs)

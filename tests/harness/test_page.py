@@ -212,7 +212,7 @@ _LABELS_OF = """(cell) => {
   const box = cell.getBoundingClientRect();
   const at = (x, y, role) => document.elementFromPoint(x, y).closest(`[role=${role}]`).textContent;
   const label = cell.closest("[role=row]").firstChild.getBoundingClientRect();
-  return [at(box.x + box.width / 2, 20, "columnheader"), at(label.right - 9, box.y + 9, "rowheader")];
+  return [at(box.x + 9, 20, "columnheader"), at(label.right - 9, box.y + 9, "rowheader")];
 }"""
 _FILL = "it => getComputedStyle(it).backgroundColor"
 

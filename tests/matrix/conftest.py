@@ -10,6 +10,8 @@ ROOT = Path(__file__).resolve().parents[2]
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config):
     config.option.rllib_output = config.option.rllib_output or str(ROOT / "reports")
+    if config.option.reportchars == "a":  # The matrix shows the known failures, by the hundred.
+        config.option.reportchars = "fEs"
 
 
 @pytest.fixture(scope="session")

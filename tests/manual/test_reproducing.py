@@ -12,8 +12,6 @@ from compat.matrix.planning import Request, plan
 from compat.matrix.results import load_results
 from compat.stacks import current_stack
 
-pytestmark = pytest.mark.sample
-
 ROOT = Path(__file__).resolve().parents[2]
 
 
@@ -29,9 +27,7 @@ def reports():
         ("env", "stock", "old-gym"),
     ],
 )
-def test_a_command_of_each_kind(kind, route, scenario, pytestconfig):
-    if pytestconfig.option.rllib_target or pytestconfig.option.rllib_fixtures:
-        pytest.skip("only the run of the committed fixtures in the installed Ray tries these")
+def test_a_command_of_each_kind(kind, route, scenario):
     folder = ROOT / "checkpoints" / current_stack().name / "ppo-frozenlake"
     request = Request([str(folder)], trust=True, always_acts=True)
     cells = [*plan(request).cells, *other_cells(request, with_unattached=True)]
@@ -49,7 +45,7 @@ def test_a_command_of_each_kind(kind, route, scenario, pytestconfig):
         return
     assert [it.key for it in load_results(ROOT / RERUN_FOLDER)] == [cell.key]
     assert "XFAIL" not in done.stdout
-    assert done.stdout.splitlines()[-3:-1] == [
+    assert [line for line in done.stdout.splitlines() if line][-3:-1] == [
         "1 of 1 cells as expected",
         f"The page is {RERUN_FOLDER}/matrix.html",
     ]
