@@ -116,9 +116,12 @@ class ClipEachReward(ClipRewards):
         return batch
 
 
-def clipping_each_reward(*args: Any, limit: float | None, **options: Any) -> list[Any]:
+def clipping_each_reward(
+    *args: Any, limit: float | None, multi_agent: bool = False, **options: Any
+) -> list[Any]:
     """The observation connectors, and one that clips rewards."""
-    return [*observation_connectors(*args, **options), ClipEachReward(limit=limit)]
+    connectors = observation_connectors(*args, multi_agent=multi_agent, **options)
+    return [*connectors, ClipEachReward(limit=limit)]
 
 
 class EndEpisodes(gymnasium.Wrapper):
@@ -128,10 +131,12 @@ class EndEpisodes(gymnasium.Wrapper):
         super().__init__(env)
         self.horizon, self.never_terminate, self.steps = horizon, never_terminate, 0
         self.inner_reset, self.inner_step = env.reset, env.step
+        self.latest: dict[Any, Any] = {}  # the last observation of each agent that is not done
 
     def reset(self, **kwargs: Any) -> Any:
-        self.steps = 0
-        return self.inner_reset(**kwargs)
+        observation, info = self.inner_reset(**kwargs)
+        self.steps, self.latest = 0, dict(observation) if isinstance(observation, dict) else {}
+        return observation, info
 
     def ends(self, terminated: bool, truncated: bool) -> tuple[bool, bool]:
         if terminated and not self.never_terminate:
@@ -144,8 +149,13 @@ class EndEpisodes(gymnasium.Wrapper):
         self.steps += 1
         if not isinstance(terminated, dict):
             return observation, reward, *self.ends(terminated, truncated), info
-        agents = {"__all__", *observation, *terminated, *truncated}
+        self.latest.update(observation)
+        agents = {"__all__", *self.latest, *terminated, *truncated}
         ends = {a: self.ends(terminated.get(a, False), truncated.get(a, False)) for a in agents}
+        # RLlib needs an observation of each agent that is cut off, even one that waits its turn.
+        cut = [a for a in self.latest if not ends[a][0] and (ends[a][1] or ends["__all__"][1])]
+        observation = {**observation, **{agent: self.latest[agent] for agent in cut}}
+        self.latest = {a: seen for a, seen in self.latest.items() if not any(ends[a])}
         terminated, truncated = ({a: end[side] for a, end in ends.items()} for side in (0, 1))
         return observation, reward, terminated, truncated, info
 
@@ -153,7 +163,12 @@ class EndEpisodes(gymnasium.Wrapper):
 def wrapped_env(source: Any, horizon: int | None = None, never_terminate: bool = False) -> type:
     """A class for `config.env`. It makes `source` (a name, class or function) and ends episodes."""
 
+    ends = {"source": source, "horizon": horizon, "never_terminate": never_terminate}
+
     class WrappedEnv:
+        # For `compat.with_env`, which keeps the limit when it puts another env in this one's place.
+        episode_ends = ends
+
         def __new__(cls, env_config: Any) -> Any:
             if callable(source):
                 env = source(env_config)
@@ -187,6 +202,11 @@ def atari_env(name: str, dim: int = 84, framestack: bool = True, by_config: bool
 
     AtariEnv.__qualname__ = name  # Tune labels trials with it
     return AtariEnv
+
+
+def to_shared_policy(*args: Any, **kwargs: Any) -> str:
+    """Give every agent the same policy, as the old API did by default."""
+    return "shared_policy"
 
 
 def adapt_mapping(function: Any) -> Any:

@@ -10,11 +10,12 @@ from typing import Any
 from compat.envs.dialect import Hints
 from compat.envs.examination import Examination, examine
 from compat.envs.findings import EnvFault, EnvWarning
+from compat.envs.key_order import KeyOrder
 from compat.envs.layers import Adapter, is_env, name_of
 from compat.envs.native import Native
 from compat.envs.single import EnvAdapter
 from compat.envs.vector import VectorAdapter
-from compat.envs.watching import Budget
+from compat.envs.watching import KEY_ORDER, Budget
 from compat.envs.wrappers import apply_repairs
 from compat.errors import InputError
 
@@ -62,17 +63,19 @@ def warn_of_findings(examination: Examination) -> None:
             warnings.warn(str(finding), EnvWarning, stacklevel=3)
 
 
-def needs_adapter(examination: Examination) -> bool:
-    has_options = examination.dialect is not None and bool(examination.dialect.options)
-    return has_options or any(finding.adaptable for finding in examination.findings)
+def needs_adapter(examination: Examination, key_order: KeyOrder = KeyOrder.SPACE) -> bool:
+    codes = {finding.code for finding in examination.findings if finding.adaptable}
+    if key_order is not KeyOrder.SPACE:
+        codes.discard(KEY_ORDER)
+    return bool(codes) or (examination.dialect is not None and bool(examination.dialect.options))
 
 
-def adapter_for(env: Any, examination: Examination) -> Any:
+def adapter_for(env: Any, examination: Examination, key_order: KeyOrder = KeyOrder.SPACE) -> Any:
     """The env with its wrappers mended, and behind an adapter if it still needs one."""
     env = apply_repairs(env, examination.inspection.repairs)
-    if examination.dialect is None or not needs_adapter(examination):
+    if examination.dialect is None or not needs_adapter(examination, key_order):
         return env
-    native = Native(env, examination.dialect)
+    native = Native(env, replace(examination.dialect, key_order=key_order))
     if examination.plan is not None:
         return VectorAdapter(native, examination.plan)
     if examination.dialect.agents is not None:

@@ -2,12 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
+from compat.envs.findings import EnvFault
 from compat.envs.native import Step, as_info, ending, number
+from compat.envs.values import of_agent
 
 ALL, COMMON = "__all__", "__common__"
+
+
+@contextmanager
+def naming_agent(agent: Any) -> Iterator[None]:
+    """Add an agent's id to any fault in the block. None stands for an env's only agent."""
+    try:
+        yield
+    except EnvFault as fault:
+        if agent is None:
+            raise
+        problem = of_agent(fault.finding.problem, agent)
+        raise EnvFault(replace(fault.finding, problem=problem)) from fault.__cause__
 
 
 def agent_infos(infos: Any, agents: Any) -> dict[Any, Any]:
@@ -25,17 +41,17 @@ def agent_infos(infos: Any, agents: Any) -> dict[Any, Any]:
 def agent_endings(step: Step) -> tuple[dict[Any, bool], dict[Any, bool]]:
     """Terminated and truncated by agent, and for the episode under "__all__"."""
     infos = as_info(step.info)
-    cuts = step.truncated if isinstance(step.truncated, Mapping) else None
+    cuts = step.truncated if isinstance(step.truncated, Mapping) else {}
     ends = {
-        agent: ending(step.done.get(agent, False), cuts and cuts.get(agent), infos.get(agent))
-        for agent in {**step.done, **(cuts or {})}
+        agent: ending(step.done.get(agent, False), cuts.get(agent), infos.get(agent))
+        for agent in {**step.done, **cuts}
         if agent != ALL
     }
     if ALL in step.done:
         # A cut-off may be marked on the episode, or only on the agents that it hit.
         marks = [infos, *infos.values()]
         hit = any(ending(True, None, m)[1] for m in marks if isinstance(m, Mapping))
-        ends[ALL] = ending(step.done[ALL], cuts and cuts.get(ALL), {}, out_of_time=hit)
+        ends[ALL] = ending(step.done[ALL], cuts.get(ALL), {}, out_of_time=hit)
     else:
         over = bool(ends) and all(any(ends.get(a, ())) for a in {*ends, *step.observation})
         hit = over and any(cut for _, cut in ends.values())

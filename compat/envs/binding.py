@@ -7,11 +7,9 @@ runners, and a checkpoint restores in a new process with no registering first.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
-
-from gymnasium.wrappers import TimeLimit
 
 from compat.envs.adapting import adapter_for, needs_adapter, refuse_faults, warn_of_findings
 from compat.envs.batch import Mode
@@ -20,8 +18,10 @@ from compat.envs.dialect import Hints
 from compat.envs.examination import Examination, examine
 from compat.envs.factories import call_factory, first_env, keyword_settings, own_copy, takes_config
 from compat.envs.findings import EnvFault
-from compat.envs.layers import close_quietly, name_of
+from compat.envs.key_order import KeyOrder
+from compat.envs.layers import close_quietly, name_of, parameters
 from compat.envs.native import Native
+from compat.envs.time_limits import MARK, TimeLimit, own_time_limit, source_of
 from compat.envs.vector import Episodes, VectorAdapter
 from compat.envs.watching import Budget
 from compat.envs.wrappers import apply_repairs
@@ -30,6 +30,7 @@ from compat.errors import InputError, RefusedError
 #: Of the recipe that `make_env` takes, which checkpoints store.
 FORMAT = 1
 SHARED_POLICY = "shared_policy"
+_CONNECTORS = "_env_to_module_connector"
 
 
 def make_env(recipe: Mapping[str, Any], env_config: Mapping[str, Any]) -> Any:
@@ -45,25 +46,29 @@ def make_env(recipe: Mapping[str, Any], env_config: Mapping[str, Any]) -> Any:
     env = call_factory(recipe["factory"], env_config)
     env = own_copy(env) if recipe["shared"] else env
     examination = examine(env, Hints(**recipe["hints"]), Budget())
+    key_order = KeyOrder(recipe.get("key_order", KeyOrder.SORTED))
     if recipe["rows"] and recipe["old_api"]:
-        return _for_old_api(env, examination)
+        return _for_old_api(env, examination, key_order)
     refuse_faults(env, examination)
-    env = adapter_for(env, examination)
-    return TimeLimit(env, recipe["time_limit"]) if recipe["time_limit"] else env
+    assert examination.dialect is not None
+    limit = TimeLimit(recipe["time_limit"], recipe.get("never_terminate", False))
+    has_agents = examination.dialect.agents is not None
+    return limit.applied_to(adapter_for(env, examination, key_order), has_agents=has_agents)
 
 
 def _without(env_config: Any, key: str) -> Any:
     return {k: v for k, v in env_config.items() if k != key} if key in env_config else env_config
 
 
-def _for_old_api(env: Any, examination: Examination) -> Any:
+def _for_old_api(env: Any, examination: Examination, key_order: KeyOrder) -> Any:
     from compat.envs.old_api import OldApiVectorEnv
 
     refuse_faults(env, examination, staggered_ok=True)
     if isinstance(env, VectorAdapter):
         return OldApiVectorEnv(env.episodes)
     assert examination.dialect is not None and examination.plan is not None
-    native = Native(apply_repairs(env, examination.inspection.repairs), examination.dialect)
+    dialect = replace(examination.dialect, key_order=key_order)
+    native = Native(apply_repairs(env, examination.inspection.repairs), dialect)
     return OldApiVectorEnv(Episodes(native, examination.plan))
 
 
@@ -72,10 +77,10 @@ def map_to_shared_policy(*_: Any, **__: Any) -> str:
     return SHARED_POLICY
 
 
-def _as_class(name: str, make: Callable[[Any], Any]) -> type:
+def _as_class(name: str, make: Callable[[Any], Any], limit: TimeLimit) -> type:
     """RLlib takes a class but no function. This one has no code, so it pickles with no bytecode."""
     metaclass = type("EnvFactory", (type,), {"__call__": staticmethod(make), "__module__": "abc"})
-    return metaclass(name, (), {"__module__": "abc"})
+    return metaclass(name, (), {"__module__": "abc", **({MARK: asdict(limit)} if limit else {})})
 
 
 def _plain_maker(factory: Any) -> Callable[[Any], Any]:
@@ -98,17 +103,16 @@ class BoundEnv:
     _is_adapter: bool
     _recipe: Mapping[str, Any]
     _examination: Examination
+    _limit: TimeLimit  # the one that was asked for, if any
+    _own_limit: int | None  # that of a Gymnasium TimeLimit in the env
+    _keeps_key_order: bool
 
     def apply(self, config: Any) -> Any:
         """A copy of the config that trains on this env."""
         config = config.copy(copy_frozen=False)
         old_api = not config.enable_env_runner_and_connector_v2
         self._require_exact(old_api)
-        if self.needs_package:
-            make: Any = partial(make_env, {**self._recipe, "old_api": old_api})
-        else:
-            make = _plain_maker(self._recipe["factory"])
-        config.environment(_as_class(self._name, make))
+        self._replace_env(config, old_api)
         if self.rows:
             _set_batch(config, self.rows, old_api)
         elif _vector_mode(config) == "vector_entry_point":
@@ -116,6 +120,33 @@ class BoundEnv:
         if self.agent_spaces and not old_api and not config.is_multi_agent:
             self._share_one_policy(config)
         return config
+
+    def _replace_env(self, config: Any, old_api: bool) -> None:
+        """The time limit that went with the config's env goes with this one, in evaluation too."""
+        old, overrides = config.env, config.evaluation_config
+        limit = TimeLimit.of(old, config.env_config)
+        config.environment(self._env_class(self._limit or limit, old_api))
+        if not isinstance(overrides, dict):
+            return
+        evaluated = overrides.get("env", old)
+        own = TimeLimit.of(evaluated, {**config.env_config, **(overrides.get("env_config") or {})})
+        if source_of(evaluated) == source_of(old) and ("env" in overrides or own != limit):
+            config.evaluation_config = overrides | {"env": self._env_class(own, old_api)}
+
+    def _env_class(self, limit: TimeLimit, old_api: bool) -> type:
+        _require_limitable(limit, self.rows, self._name)
+        # Only the old API depends on the order of keys.
+        key_order = KeyOrder.SPACE if old_api and not self._keeps_key_order else KeyOrder.ENV
+        added = limit.beyond(self._own_limit)
+        if self.needs_package or added or needs_adapter(self._examination, key_order):
+            settings = {
+                "old_api": old_api,
+                "key_order": key_order.value,
+                "time_limit": added.horizon,
+                "never_terminate": added.never_terminate,
+            }
+            return _as_class(self._name, partial(make_env, {**self._recipe, **settings}), limit)
+        return _as_class(self._name, _plain_maker(self._recipe["factory"]), limit)
 
     def _require_exact(self, old_api: bool) -> None:
         plan = self._examination.plan
@@ -139,6 +170,24 @@ class BoundEnv:
                 "Call config.multi_agent(policies=..., policy_mapping_fn=...) first."
             )
         config.multi_agent(policies={SHARED_POLICY}, policy_mapping_fn=map_to_shared_policy)
+        if config.policies_to_train in (["default_policy"], {"default_policy"}):
+            config.policies_to_train = None
+        # The rest of the config was made for one agent, too.
+        for settings in (vars(config), config.evaluation_config):
+            connectors = settings.get(_CONNECTORS) if isinstance(settings, dict) else None
+            if connectors is not None and "multi_agent" in parameters(connectors):
+                settings[_CONNECTORS] = partial(connectors, multi_agent=True)
+        buffer = getattr(config, "replay_buffer_config", None) or {}
+        if buffer.get("type") in ("EpisodeReplayBuffer", "PrioritizedEpisodeReplayBuffer"):
+            config.replay_buffer_config = buffer | {"type": f"MultiAgent{buffer['type']}"}
+
+
+def _require_limitable(limit: TimeLimit, rows: int | None, name: str) -> None:
+    if limit and rows:
+        raise RefusedError(
+            f"The config has a time limit, which cannot be added to the batched env {name}. "
+            "End the episodes in the env, and take the limit out of the config (--drop horizon)."
+        )
 
 
 def _vector_mode(config: Any) -> str:
@@ -162,8 +211,21 @@ def bind_env(
     *,
     max_episode_steps: int | None = None,
     hints: Hints | None = None,
+    keeps_key_order: bool = False,
 ) -> BoundEnv:
-    """Build the factory's env and run it briefly, to learn how RLlib must be set up for it."""
+    """Build the factory's env and run it briefly, to learn how RLlib must be set up for it.
+
+    Args:
+        factory: A function or class that makes the env, from nothing or from the env config.
+        env_config: What the factory is given.
+        max_episode_steps: A time limit to add. Without it, `apply` keeps that of its config.
+        hints: Reset options and spaces, for an env that does not tell its own.
+        keeps_key_order: Leave the keys of Dict observations in the env's order, even a wrong one.
+            A trained agent has learnt that order.
+
+    Raises:
+        CompatError: If the env cannot be run, or not exactly.
+    """
     env_config, hints = env_config or {}, hints or Hints()
     env, shared = first_env(factory, driver_context(env_config))
     env = own_copy(env) if shared else env
@@ -177,11 +239,8 @@ def bind_env(
     dialect = examination.dialect
     assert dialect is not None
     rows = dialect.rows if dialect.vector else None
-    if max_episode_steps and (rows or dialect.agents):
-        raise RefusedError(
-            f"A time limit of {max_episode_steps} steps can be added only to a single env, and "
-            f"{name_of(env)} is batched or has several agents. End its episodes in the env."
-        )
+    limit, own_limit = TimeLimit(max_episode_steps), own_time_limit(env)
+    _require_limitable(limit, rows, name_of(env))
     spaces = dialect.observation_space, dialect.action_space
     agents = {agent: (spaces[0][agent], spaces[1][agent]) for agent in dialect.agents or ()}
     recipe = {
@@ -191,11 +250,11 @@ def bind_env(
         "hints": dict(vars(hints)),
         "rows": rows,
         "passes_num_envs": "num_envs" in env_config,
-        "time_limit": max_episode_steps,
     }
     takes_keywords = not (shared or takes_config(factory)) and keyword_settings(factory, env_config)
-    changed = needs_adapter(examination) or examination.inspection.repairs or not hints.is_empty
-    needs_package = bool(changed or shared or rows or max_episode_steps or takes_keywords)
+    is_adapted = needs_adapter(examination, KeyOrder.ENV)
+    changed = is_adapted or examination.inspection.repairs or not hints.is_empty
+    needs_package = bool(changed or shared or rows or limit.beyond(own_limit) or takes_keywords)
     notes = [str(finding) for finding in examination.findings if not finding.adaptable]
     if changed:
         notes.insert(0, f"{name_of(env)} is adapted from its convention: {examination.convention}.")
@@ -210,6 +269,9 @@ def bind_env(
         isinstance(env, VectorAdapter),
         recipe,
         examination,
+        limit,
+        own_limit,
+        keeps_key_order,
     )
 
 
@@ -223,8 +285,18 @@ def with_env(
 ) -> Any:
     """A copy of an AlgorithmConfig that trains on the factory's env, adapted if it needs to be.
 
-    The factory takes nothing, or the env config. Choose the API and the policies before this call.
-    The keyword arguments are those of `adapt`.
+    Choose the API and the policies before this call. A time limit that the config had for its
+    earlier env, such as a converted `horizon`, is kept.
+
+    Args:
+        config: The AlgorithmConfig, which is not changed.
+        factory: A function or class that makes the env, from nothing or from the env config.
+        options: Passed to every `reset`.
+        observation_space: That of one env or row, for an env that declares none.
+        action_space: Likewise.
+
+    Raises:
+        CompatError: If the env cannot be run, or if its episodes would be wrong.
     """
     if not hasattr(config, "env_runners"):
         raise InputError(

@@ -21,7 +21,7 @@ GYMNASIUM = "Gymnasium"
 WRAPPED_TWICE = "wrapped twice"
 
 
-def _is_current(dialect: Dialect) -> bool:
+def is_current(dialect: Dialect) -> bool:
     return dialect.info_depth == 1 and dialect.step_size == 5
 
 
@@ -31,15 +31,15 @@ def _has_only_sizes(env: Any) -> bool:
 
 _CONVENTIONS: tuple[tuple[str, Callable[[Any, Dialect], bool]], ...] = (
     (WRAPPED_TWICE, lambda env, d: d.info_depth > 1),
-    ("RLlib multi-agent", lambda env, d: d.agents is not None and _is_current(d)),
+    ("RLlib multi-agent", lambda env, d: d.agents is not None and is_current(d)),
     ("old RLlib multi-agent", lambda env, d: d.agents is not None),
     ("ElegantRL style", lambda env, d: _has_only_sizes(env)),
-    ("Gymnasium vector", lambda env, d: d.vector and _is_current(d)),
+    ("Gymnasium vector", lambda env, d: d.vector and is_current(d)),
     ("Tianshou vector", lambda env, d: d.vector and "id" in parameters(env.reset)),
     ("D2C style", lambda env, d: bool(d.rows) and "return_info" in d.reset_keywords),
     ("old gym vector", lambda env, d: d.vector),
     ("D2C style", lambda env, d: d.action_axis and d.step_size == 4),
-    (GYMNASIUM, lambda env, d: _is_current(d)),
+    (GYMNASIUM, lambda env, d: is_current(d)),
     ("old gym", lambda env, d: d.step_size == 4 and (d.info_depth == 0 or _asks_for_info(d))),
 )
 

@@ -13,7 +13,7 @@ from compat.envs.factories import first_env, shared_instance
 from compat.envs.findings import EnvFault, Finding
 from compat.envs.layers import close_quietly, is_env, layers, name_of
 from compat.envs.watching import Budget
-from compat.envs.wrappers import apply_repairs
+from compat.envs.wrappers import Translation, apply_repairs
 from compat.errors import InputError
 
 _MODES = {
@@ -113,13 +113,14 @@ def _layer_lines(stack: list[Layer]) -> list[str]:
 
 def _blame(env: Any, examination: Examination, hints: Hints, budget: Budget) -> list[Finding]:
     """Move each finding inwards for as long as the layer below shows the same fault."""
-    repairs = examination.inspection.repairs
-    stack = layers(apply_repairs(env, repairs))
+    of_wrappers = examination.inspection.findings
+    mended = layers(apply_repairs(env, examination.inspection.repairs))
+    stack = [layer for layer in mended if not isinstance(layer, Translation)]
     findings = [
         replace(finding, layer=finding.layer or name_of(stack[0]))
-        for finding in examination.all_findings[len(repairs) :]
+        for finding in examination.all_findings[len(of_wrappers) :]
     ]
-    moving = set(range(len(findings)))
+    moving = {index for index, found in enumerate(findings) if found.layer == name_of(stack[0])}
     for layer in stack[1:]:
         if not moving:
             break
@@ -127,7 +128,7 @@ def _blame(env: Any, examination: Examination, hints: Hints, budget: Budget) -> 
         moving = {index for index in moving if findings[index].code in below}
         for index in moving:
             findings[index] = replace(findings[index], layer=name_of(layer))
-    return [repair.finding for repair in repairs] + findings
+    return of_wrappers + findings
 
 
 def diagnose(

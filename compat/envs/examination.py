@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium
 
 from compat.envs.batch import Plan
-from compat.envs.conventions import WRAPPED_TWICE, convention_findings, convention_of
+from compat.envs.conventions import convention_findings, convention_of
 from compat.envs.dialect import Contact, Hints, learn_dialect
 from compat.envs.findings import EnvFault, Finding
 from compat.envs.layers import layers, name_of, private_copy
@@ -37,7 +37,7 @@ class Examination:
     @property
     def all_findings(self) -> list[Finding]:
         faults = [self.fault.finding] if self.fault else []
-        return [repair.finding for repair in self.inspection.repairs] + self.findings + faults
+        return self.inspection.findings + self.findings + faults
 
 
 def _unseeded_base(env: Any) -> list[Finding]:
@@ -50,7 +50,8 @@ def _unseeded_base(env: Any) -> list[Finding]:
     if seeded:
         return []
     problem = "reset() does not seed self.np_random, which Gymnasium's checker requires."
-    return [Finding("seed", problem, "Call super().reset(seed=seed).", adaptable=True)]
+    fix = "Call super().reset(seed=seed)."
+    return [Finding("seed", problem, fix, adaptable=True, layer=name_of(unwrapped))]
 
 
 def _run(env: Any, contact: Contact, result: Examination, budget: Budget, disposable: bool) -> None:
@@ -80,8 +81,8 @@ def _examine(
             contact = learn_dialect(env, hints) if repairs else contact
             if isinstance(contact, EnvFault):
                 raise contact
-            twice = any(repair.finding.code == "wrapped-twice" for repair in repairs)
-            result.convention = WRAPPED_TWICE if twice else convention_of(env, contact.dialect)
+            told = (repair.convention for repair in repairs if repair.convention)
+            result.convention = next(told, None) or convention_of(env, contact.dialect)
             result.findings += convention_findings(env, contact)
             result.dialect = contact.dialect
             # An env that cannot be copied is run as little as possible, and never seeded.

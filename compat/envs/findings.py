@@ -9,6 +9,15 @@ from dataclasses import dataclass
 from compat.errors import RefusedError
 
 _LONGEST_MESSAGE = 160
+_ADAPT = "compat.with_env and compat.adapt convert an old env without it"
+#: Names that an old env's error may hold, with what removed each and what to do.
+_REMOVED = {
+    "apply_api_compatibility": f"Gymnasium 1.0 removed it. Leave it out: {_ADAPT}",
+    "EnvCompatibility": f"Gymnasium 1.0 removed it. Leave it out: {_ADAPT}",
+    "StepAPICompatibility": f"Gymnasium 1.0 removed it. Leave it out: {_ADAPT}",
+    "new_step_api": f"gym 0.26 removed it. Leave it out: {_ADAPT}",
+    "'autoreset'": "Gymnasium 1.0 removed it from make(). Leave it out: RLlib resets the env",
+}
 
 
 @dataclass(frozen=True)
@@ -56,4 +65,7 @@ def running(what: str, fix: str = "Mend that error in the env.") -> Iterator[Non
         raise
     except (Exception, SystemExit) as error:
         problem = f"{what} raised {summarise(error).rstrip('.')}."
+        for name, advice in _REMOVED.items():
+            if isinstance(error, TypeError | AttributeError | ImportError) and name in str(error):
+                fix = f"It uses {name}. {advice}."
         raise EnvFault(Finding("raises", problem, fix)) from error

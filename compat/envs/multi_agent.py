@@ -8,11 +8,10 @@ from typing import Any
 import gymnasium
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 
-from compat.envs.agents import agent_endings, agent_infos, agent_rewards
+from compat.envs.agents import agent_endings, agent_infos, agent_rewards, naming_agent
 from compat.envs.layers import Adapter, peek
 from compat.envs.native import Native
 from compat.envs.single import render, render_modes
-from compat.envs.values import conform
 
 
 class MultiAgentAdapter(Adapter, MultiAgentEnv):
@@ -43,10 +42,13 @@ class MultiAgentAdapter(Adapter, MultiAgentEnv):
         self._agent_ids.add(agent)
 
     def _observations(self, observations: Mapping[Any, Any]) -> dict[Any, Any]:
-        for agent in observations:
+        conformed = {}
+        for agent, seen in observations.items():
             if agent not in self._agent_ids:
                 self._admit(agent)
-        return {a: conform(seen, self.observation_spaces[a]) for a, seen in observations.items()}
+            with naming_agent(agent):
+                conformed[agent] = self._calls.conformed(seen, self.observation_spaces[agent])
+        return conformed
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

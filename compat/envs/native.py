@@ -12,9 +12,10 @@ import numpy as np
 from gymnasium import spaces
 
 from compat.envs.findings import EnvFault, EnvWarning, Finding
+from compat.envs.key_order import KeyOrder, ordered_like
 from compat.envs.layers import layers, name_of, parameters
 from compat.envs.randomness import PrivateStream, seed_attributes
-from compat.envs.values import as_array, describe, each
+from compat.envs.values import as_array, conform, describe, each
 
 CUT_OFF = "TimeLimit.truncated"
 
@@ -45,6 +46,7 @@ class Dialect:
     seed_method: bool = False
     global_generators: tuple[str, ...] = ()
     own_generators: bool = False
+    key_order: KeyOrder = KeyOrder.SPACE  # of the Dict observations that an adapter gives
 
 
 class Step(NamedTuple):
@@ -156,6 +158,13 @@ class Native:
 
     def step(self, action: Any, *arguments: Any) -> Step:
         return split_step(self.stream.call(self.env.step, self.native_action(action), *arguments))
+
+    def conformed(self, observation: Any, space: Any) -> Any:
+        """One env's or agent's observation, as an adapter passes it on."""
+        value, order = conform(observation, space), self.dialect.key_order
+        if order is KeyOrder.SORTED:
+            return value
+        return ordered_like(value, space if order is KeyOrder.SPACE else observation)
 
     def native_action(self, action: Any) -> Any:
         """The same values in the container that the env expects."""

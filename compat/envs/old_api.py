@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.vector.utils import concatenate, create_empty_array
 from ray.rllib.env.vector_env import VectorEnv
 
+from compat.envs.key_order import KeyOrder, ordered_like
 from compat.envs.layers import close_quietly
 from compat.envs.values import each, take
 from compat.envs.vector import Episodes
@@ -54,7 +55,10 @@ class OldApiVectorEnv(VectorEnv):
 
     def _rows(self, observations: Any) -> list[Any]:
         copied = each(np.copy, observations)
-        return [take(copied, row) for row in range(self.num_envs)]
+        rows = [take(copied, row) for row in range(self.num_envs)]
+        if self._episodes.batch.native.dialect.key_order is KeyOrder.SPACE:
+            return [ordered_like(row, self.observation_space) for row in rows]
+        return rows
 
     def _infos(self, infos: Any) -> list[dict[str, Any]]:
         return infos if isinstance(infos, list) else [{} for _ in range(self.num_envs)]

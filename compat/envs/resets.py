@@ -102,7 +102,7 @@ class _Recording(Native):
 
 def _features(batch: Batch, observations: Any) -> np.ndarray:
     parts = leaves(observations, batch.space, batch.size)
-    return np.hstack([np.reshape(part, (batch.size, -1)).astype(float) for part, _ in parts])
+    return np.hstack([np.reshape(part, (batch.size, -1)).astype(float) for _, part, _ in parts])
 
 
 @dataclass

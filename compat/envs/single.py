@@ -11,7 +11,7 @@ import gymnasium
 from compat.envs.layers import Adapter, parameters, peek
 from compat.envs.native import Native, as_info, ending, number
 from compat.envs.spaces import batch_axis
-from compat.envs.values import conform, describe
+from compat.envs.values import describe
 from compat.errors import InputError
 
 
@@ -55,7 +55,7 @@ class EnvAdapter(Adapter, gymnasium.Env):
                 f"reset() gave the batch {describe(observation)}, but this adapter is for one env. "
                 "To get a vector env, pass these options= to compat.adapt."
             )
-        return conform(observation, self.observation_space), as_info(info)
+        return self._calls.conformed(observation, self.observation_space), as_info(info)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         step = self._calls.step(action)
@@ -63,7 +63,7 @@ class EnvAdapter(Adapter, gymnasium.Env):
         limit = self._calls.dialect.max_step
         late = limit is not None and self._age >= limit
         return (
-            conform(step.observation, self.observation_space),
+            self._calls.conformed(step.observation, self.observation_space),
             number(step.reward, "reward"),
             *ending(step.done, step.truncated, step.info, late),
             as_info(step.info),

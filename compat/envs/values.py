@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,26 @@ from compat.envs.findings import EnvFault, Finding
 
 ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiBinary, spaces.MultiDiscrete)
 _MOST_ITEMS = 5
+#: How each problem with an observation begins, so that its place can be put in.
+OBSERVATION = "The observation"
+
+#: The keys and positions that lead to a part of an observation.
+Path = tuple[Any, ...]
+
+
+def subscripts(path: Path) -> str:
+    """A path as Python writes it, such as `['arm'][0]`."""
+    return "".join(f"[{key!r:.40}]" for key in path)
+
+
+def of_agent(problem: str, agent: Any) -> str:
+    """A problem's text, with the agent that has it."""
+    return f"For agent {agent!r:.40}, {problem[0].lower()}{problem[1:]}"
+
+
+def _under(fault: EnvFault, path: Path) -> EnvFault:
+    problem = fault.finding.problem.replace(OBSERVATION, OBSERVATION + subscripts(path), 1)
+    return EnvFault(replace(fault.finding, problem=problem))
 
 
 def is_tensor(value: Any) -> bool:
@@ -64,7 +85,12 @@ def same(left: Any, right: Any) -> bool:
 
 def _misfit(value: Any, space: Any, rows: int | None) -> EnvFault:
     count = f"{rows} rows of " if rows else ""
-    problem = f"The observation is {describe(value)}, not {count}{describe_space(space)}."
+    problem = f"{OBSERVATION} is {describe(value)}, not {count}{describe_space(space)}."
+    if isinstance(value, Mapping) and isinstance(space, spaces.Dict):
+        lacking = [key for key in space.spaces if key not in value]
+        extra = [key for key in value if key not in space.spaces]
+        problem += f" It lacks {lacking!r:.200}." if lacking else ""
+        problem += f" Its space lacks {extra!r:.200}." if extra else ""
     return EnvFault(Finding("shape", problem, "Declare the space that the env really returns."))
 
 
@@ -81,13 +107,14 @@ def _parts(value: Any, space: Any, rows: int | None) -> dict[Any, Any]:
     raise _misfit(value, space, rows)
 
 
-def leaves(value: Any, space: Any, rows: int | None = None) -> Iterator[tuple[Any, Any]]:
-    """Each array of an observation, with its own space."""
+def leaves(value: Any, space: Any, rows: int | None = None) -> Iterator[tuple[Path, Any, Any]]:
+    """Each array of an observation, between its path and its own space."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for key, part in _parts(value, space, rows).items():
-            yield from leaves(part, space[key], rows)
+            for path, leaf, own in leaves(part, space[key], rows):
+                yield (key, *path), leaf, own
     elif isinstance(space, ARRAY_SPACES):
-        yield value, space
+        yield (), value, space
 
 
 def _conform_array(value: Any, space: Any, rows: int | None) -> Any:
@@ -105,7 +132,7 @@ def _conform_array(value: Any, space: Any, rows: int | None) -> Any:
         if found.dtype.kind not in "biuf":
             raise _misfit(value, space, rows)
         if array.dtype.kind != "f" and not np.array_equal(array.ravel(), found.ravel()):
-            problem = f"The observation is {describe(value)}, with values that {space.dtype} lacks."
+            problem = f"{OBSERVATION} is {describe(value)}, with values that {space.dtype} lacks."
             raise EnvFault(Finding("dtype", problem, "Declare a space of the real dtype."))
     return array[()] if isinstance(space, spaces.Discrete) else array
 
@@ -113,7 +140,12 @@ def _conform_array(value: Any, space: Any, rows: int | None) -> Any:
 def conform(value: Any, space: Any, rows: int | None = None) -> Any:
     """A copy of an observation in its space's types. Nothing is clipped or rounded to fit."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        parts = {k: conform(v, space[k], rows) for k, v in _parts(value, space, rows).items()}
+        parts = {}
+        for key, part in _parts(value, space, rows).items():
+            try:
+                parts[key] = conform(part, space[key], rows)
+            except EnvFault as fault:
+                raise _under(fault, (key,)) from fault.__cause__
         return parts if isinstance(space, spaces.Dict) else tuple(parts.values())
     return _conform_array(value, space, rows) if isinstance(space, ARRAY_SPACES) else value
 

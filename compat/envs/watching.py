@@ -5,19 +5,33 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
 from compat.envs.actions import Actions
-from compat.envs.agents import ALL, agent_endings
+from compat.envs.agents import ALL, agent_endings, naming_agent
 from compat.envs.findings import Finding, running
+from compat.envs.key_order import misordered
 from compat.envs.layers import layers, peek_count
 from compat.envs.native import Dialect, Native, Shown, Step, ending
-from compat.envs.values import as_array, conform, describe, describe_space, is_tensor, leaves
+from compat.envs.values import (
+    OBSERVATION,
+    Path,
+    as_array,
+    conform,
+    describe,
+    describe_space,
+    is_tensor,
+    leaves,
+    of_agent,
+    subscripts,
+)
 
 _EPISODES = 3
+_MOST_PLACES = 8
+KEY_ORDER = "key-order"
 
 
 @dataclass(frozen=True)
@@ -44,8 +58,26 @@ def _bounds(space: Any) -> tuple[Any, Any]:
     return space.start, space.start + size - 1
 
 
+class _Place(NamedTuple):
+    """Where in an env's results a value lies."""
+
+    agent: Any = None  #: None in an env that has no agents
+    path: Path = ()
+
+    def __str__(self) -> str:
+        agent = "" if self.agent is None else f"agent {self.agent!r:.40}"
+        return " of ".join(filter(None, (subscripts(self.path), agent)))
+
+    @property
+    def observation(self) -> str:
+        return OBSERVATION + subscripts(self.path)
+
+
+_WHOLE = _Place()
+
+
 class Watch:
-    """Collects the first example of each fault."""
+    """Collects the first example of each fault, and the other places that have it."""
 
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
@@ -54,63 +86,93 @@ class Watch:
         self.steps = 0
         self.ends = 0
         self._ends_with_both_flags = 0
+        self._places: dict[str, dict[_Place, None]] = {}
 
-    def note(self, code: str, problem: str, fix: str, *, adaptable: bool = False) -> None:
+    def note(
+        self, code: str, problem: str, fix: str, place: _Place = _WHOLE, *, adaptable: bool = False
+    ) -> None:
+        if place.agent is not None:
+            problem = of_agent(problem, place.agent)
         self.findings.setdefault(code, Finding(code, problem, fix, adaptable))
+        self._places.setdefault(code, {})[place] = None
 
     def observation(self, value: Any, when: str, live: np.ndarray | None = None) -> None:
         """Check an observation, or the live rows of a batch."""
         dialect = self.dialect
         if dialect.agents is None:
-            self._observation(value, dialect.observation_space, when, live)
+            self._observation(None, value, dialect.observation_space, when, live)
             return
         self.agents.update(dict.fromkeys(value))
         for agent, part in value.items():
-            self._observation(part, dialect.observation_space[agent], when, None)
+            self._observation(agent, part, dialect.observation_space[agent], when, None)
 
-    def _observation(self, value: Any, space: Any, when: str, live: np.ndarray | None) -> None:
+    def _observation(
+        self, agent: Any, value: Any, space: Any, when: str, live: np.ndarray | None
+    ) -> None:
         rows = self.dialect.rows if self.dialect.vector else None
-        for part, own in leaves(value, space, rows):
-            array = np.asarray(conform(part, own, rows))
-            self._type(part, array, own)
-            array = array if live is None else array[live]
-            low, high = _bounds(own)
-            if array.dtype.kind == "f" and not np.isfinite(array).all():
-                kind = "NaN" if np.isnan(array).any() else "infinity"
-                self.note("nan", f"The observation holds {kind} {when}.", "Find its source.")
-            elif (outside := (array < low) | (array > high)).any():
-                at = tuple(int(i) for i in np.argwhere(outside)[0])
-                ends = (np.broadcast_to(end, array.shape)[at] for end in (low, high))
-                index = at[1:] if rows else at
-                self.note(
-                    "outside-space",
-                    f"The observation is outside its space {when}: "
-                    f"{f'item {list(index)}' if index else 'it'} is {array[at]:.6g}, "
-                    "and the bounds are {:.6g} to {:.6g}.".format(*ends),
-                    "Widen the space, or keep the values in it. Nothing is clipped for you.",
-                )
+        with naming_agent(agent):
+            conformed = conform(value, space, rows)
+        pairs = zip(leaves(value, space, rows), leaves(conformed, space, rows), strict=True)
+        for (path, part, own), (_, right, _) in pairs:
+            array, place = np.asarray(right), _Place(agent, path)
+            self._type(part, array, own, place)
+            self._range(array if live is None else array[live], own, when, place)
+        if not self.dialect.vector:
+            for path, read, declared in misordered(value, space):
+                self._key_order(read, declared, _Place(agent, path))
 
-    def _type(self, part: Any, array: np.ndarray, space: Any) -> None:
+    def _range(self, array: np.ndarray, space: Any, when: str, place: _Place) -> None:
+        low, high = _bounds(space)
+        if array.dtype.kind == "f" and not np.isfinite(array).all():
+            kind = "NaN" if np.isnan(array).any() else "infinity"
+            self.note("nan", f"{place.observation} holds {kind} {when}.", "Find its source.", place)
+        elif (outside := (array < low) | (array > high)).any():
+            at = tuple(int(i) for i in np.argwhere(outside)[0])
+            least, most = (np.broadcast_to(end, array.shape)[at] for end in (low, high))
+            index = at[1:] if self.dialect.vector else at
+            item = f"item {list(index)}" if index else "it"
+            self.note(
+                "outside-space",
+                f"{place.observation} is outside its space {when}: {item} is {array[at]:.6g}, "
+                f"and the bounds are {least:.6g} to {most:.6g}.",
+                "Widen the space, or keep the values in it. Nothing is clipped for you.",
+                place,
+            )
+
+    def _type(self, part: Any, array: np.ndarray, space: Any, place: _Place) -> None:
         found = as_array(part)
         if isinstance(space, spaces.Discrete):
             right = found.dtype.kind in "iu" and not is_tensor(part)
         else:
             right = isinstance(part, np.ndarray) and found.dtype == array.dtype
-        problem = f"The observation is {describe(part)}, but its space is {describe_space(space)}."
+        problem = (
+            f"{place.observation} is {describe(part)}, but its space is {describe_space(space)}."
+        )
         if not right:
             code = "types" if found.dtype == array.dtype else "dtype"
-            self.note(code, problem, f"Return NumPy {space.dtype}.", adaptable=True)
+            self.note(code, problem, f"Return NumPy {space.dtype}.", place, adaptable=True)
         elif found.shape != array.shape and self.dialect.rows is None:
-            self.note("shape", problem, "Return the space's shape.", adaptable=True)
+            self.note("shape", problem, "Return the space's shape.", place, adaptable=True)
+
+    def _key_order(self, read: list[Any], declared: list[Any], place: _Place) -> None:
+        self.note(
+            KEY_ORDER,
+            f"{place.observation} would be read by RLlib's old API in the key order {read!r:.200}, "
+            f"but its space has {declared!r:.200}. That swaps the values, or crashes.",
+            "Return an OrderedDict with the keys in the space's order.",
+            place,
+            adaptable=True,
+        )
 
     def step(self, step: Step, live: np.ndarray | None = None) -> None:
         self.steps += 1
         self.observation(step.observation, f"at step {self.steps}", live)
-        for reward in _values(step.reward):
+        rewards = step.reward if isinstance(step.reward, Mapping) else {None: step.reward}
+        for agent, reward in rewards.items():
             values = as_array(0.0 if reward is None else reward).astype(float).reshape(-1)
             if not np.isfinite(values if live is None else values[live]).all():
                 problem = f"The reward is NaN or infinite at step {self.steps}."
-                self.note("nan-reward", problem, "Find its source.")
+                self.note("nan-reward", problem, "Find its source.", _Place(agent))
         if not self._has_plain_types(step):
             self.note(
                 "types",
@@ -147,7 +209,17 @@ class Watch:
                 "Set terminated at a true end, and truncated only at a cut-off.",
                 adaptable=True,
             )
-        return list(self.findings.values())
+        return [self._with_other_places(finding) for finding in self.findings.values()]
+
+    def _with_other_places(self, finding: Finding) -> Finding:
+        _, *places = self._places[finding.code]
+        others = [str(place) for place in places if place != _WHOLE]
+        if not others:
+            return finding
+        listed = ", ".join(others[:_MOST_PLACES])
+        if len(others) > _MOST_PLACES:
+            listed += f" and {len(others) - _MOST_PLACES} more"
+        return replace(finding, problem=f"{finding.problem} The same fault is in {listed}.")
 
 
 def _values(value: Any) -> list[Any]:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from compat.envs.actions import Actions
+from compat.envs.conventions import WRAPPED_TWICE, convention_findings, convention_of, is_current
 from compat.envs.dialect import Contact, Hints, learn_dialect
 from compat.envs.findings import EnvFault, Finding
 from compat.envs.layers import layers, name_of, private_copy, rewrap
@@ -23,7 +24,8 @@ from compat.envs.watching import advance
 _COMPARED_STEPS = 1000
 
 #: What a wrapper may expect below it: whether reset gives an info, and how many values step gives.
-_EXPECTATIONS = ((False, 4), (True, 5), (False, 5), (True, 4))
+_GYMNASIUM = (True, 5)
+_EXPECTATIONS = ((False, 4), _GYMNASIUM, (False, 5), (True, 4))
 
 
 class Translation:
@@ -78,6 +80,7 @@ class Repair:
     depth: int
     finding: Finding
     translate: Callable[[Any], Translation] | None  # None: drop the wrapper
+    convention: str | None = None  # the name of the whole stack's, if this repair decides it
 
 
 def apply_repairs(env: Any, repairs: tuple[Repair, ...]) -> Any:
@@ -151,12 +154,43 @@ def _disagreement(inside: str, failure: Contact | EnvFault, *, twice: bool) -> t
     return "wrapper", f"It expects another convention than {inside} has.{detail}"
 
 
+def _old_env_inside(wrapper: Any, inner: Any, below: Contact, hints: Hints) -> tuple[Finding, str]:
+    """The finding and the convention where a sound wrapper has an old env inside."""
+    culprit = inner
+    for layer in layers(inner)[1:]:
+        contact = _contact(layer, hints)
+        if isinstance(contact, EnvFault) or _speaks_gymnasium(contact.dialect):
+            break
+        culprit, below = layer, contact
+    name = name_of(culprit)
+    (finding,) = convention_findings(culprit, below)
+    problem = f"{finding.problem} {name_of(wrapper)} around it needs Gymnasium's."
+    fix = f"Port {name} to Gymnasium's reset() and step(), or put compat.adapt around it first."
+    finding = replace(finding, problem=problem, fix=fix, layer=name)
+    return finding, convention_of(culprit, below.dialect)
+
+
+def _speaks_gymnasium(dialect: Dialect) -> bool:
+    return is_current(dialect) and {"seed", "options"} <= dialect.reset_keywords
+
+
+def _porting_advice(wrapper: Any, inside: str) -> str:
+    name = name_of(wrapper)
+    if type(wrapper).__module__.startswith("gym."):
+        return f"Replace gym's {name} with its counterpart in gymnasium.wrappers."
+    return f"Port {name} to the convention of {inside}; it does work of its own."
+
+
 def _repair(
     depth: int, wrapper: Any, inner: Any, below: Contact, failure: Contact | EnvFault, hints: Hints
 ) -> Repair | None:
     dialect, name, inside = below.dialect, name_of(wrapper), name_of(inner)
-    for with_info, step_size in _EXPECTATIONS:
-        if (with_info, step_size) == (dialect.info_depth == 1, dialect.step_size):
+    is_gymnasiums = type(wrapper).__module__.startswith("gymnasium.")
+    for with_info, step_size in [_GYMNASIUM] if is_gymnasiums else _EXPECTATIONS:
+        expects_gymnasium = (with_info, step_size) == _GYMNASIUM
+        has_the_form = (with_info, step_size) == (dialect.info_depth == 1, dialect.step_size)
+        # An env with Gymnasium's results may still lack the arguments that a wrapper passes on.
+        if _speaks_gymnasium(dialect) if expects_gymnasium else has_the_form:
             continue
 
         def translate(env: Any, form: tuple[bool, int] = (with_info, step_size)) -> Translation:
@@ -166,12 +200,17 @@ def _repair(
         outcome = _contact(wrapped, hints)
         if isinstance(outcome, EnvFault) or not _runs_well(outcome):
             continue
+        if expects_gymnasium:
+            finding, convention = _old_env_inside(wrapper, inner, below, hints)
+            return Repair(depth, finding, translate, convention)
         converts = outcome.dialect.info_depth == 1 and not with_info
-        code, problem = _disagreement(inside, failure, twice=converts and dialect.info_depth == 1)
+        twice = converts and dialect.info_depth == 1
+        code, problem = _disagreement(inside, failure, twice=twice)
+        named = WRAPPED_TWICE if twice else None
         if converts and _only_converts(wrapped, outcome.dialect, inner, dialect):
-            return Repair(depth, Finding(code, problem, f"Remove {name}.", True, name), None)
-        fix = f"Port {name} to the convention of {inside}; it does work of its own."
-        return Repair(depth, Finding(code, problem, fix, True, name), translate)
+            return Repair(depth, Finding(code, problem, f"Remove {name}.", True, name), None, named)
+        fix = _porting_advice(wrapper, inside)
+        return Repair(depth, Finding(code, problem, fix, True, name), translate, named)
     return None
 
 
@@ -181,6 +220,10 @@ class Inspection:
 
     outcomes: tuple[tuple[str, Contact | EnvFault], ...]
     repairs: tuple[Repair, ...]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [repair.finding for repair in self.repairs]
 
 
 def inspect_layers(env: Any, hints: Hints, *, always: bool) -> Inspection:
