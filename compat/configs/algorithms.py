@@ -42,12 +42,18 @@ _ACTOR_CRITIC = ("PPO", "APPO", "IMPALA")
 _STANDARDIZED = "PPO takes one gradient step a batch as it did, but standardizes the advantages."
 _STOCHASTIC = "SAC learns a stochastic policy with an entropy bonus, and adds no action noise."
 _RATES = {f"{part}_lr": f"optimization.{part}_learning_rate" for part in ("actor", "critic")}
+#: In Ray 0.4, which had no such keys for any other algorithm.
+_FIRST_KEYS = {"batch_size": "rollout_fragment_length", "use_lstm": "model.use_lstm"}
 _OTHER = "It is another method, which shares only the general settings."
 
 REMOVED = {
     "A2C": Removed(_ACTOR_CRITIC, _STANDARDIZED, _ONE_STEP),
-    "A3C": Removed(_ACTOR_CRITIC, f"Workers no longer send gradients. {_STANDARDIZED}", _ONE_STEP),
-    "PG": Removed(_ACTOR_CRITIC, f"The successor has a critic. {_STANDARDIZED}", _ONE_STEP),
+    "A3C": Removed(
+        _ACTOR_CRITIC, f"Workers no longer send gradients. {_STANDARDIZED}", _ONE_STEP, _FIRST_KEYS
+    ),
+    "PG": Removed(
+        _ACTOR_CRITIC, f"The successor has a critic. {_STANDARDIZED}", _ONE_STEP, _FIRST_KEYS
+    ),
     "DDPPO": Removed(("PPO",), "Workers only sample, and `train_batch_size` is their total."),
     "APEX": Removed(("DQN",), "There is one buffer, and workers share one epsilon schedule."),
     "SimpleQ": Removed(("DQN",), "DQN without its extensions is the same method."),

@@ -82,7 +82,13 @@ def build_config(plan: Plan, *, validate: bool = False) -> Any:
         from compat.envs import bind_env
 
         factory = evaluate(plan.env_factory)
-        config = bind_env(factory, config.env_config, max_episode_steps=plan.horizon).apply(config)
+        bound = bind_env(
+            factory,
+            config.env_config,
+            max_episode_steps=plan.horizon,
+            keeps_key_order=plan.keeps_key_order,
+        )
+        config = bound.apply(config)
     for name, search in plan.searches.items():
         setattr(config, name, evaluate(search))
     return config

@@ -9,20 +9,30 @@ from typing import Any
 from compat.configs import apis, releases
 from compat.configs.algorithms import REMOVED
 from compat.configs.conversion import Conversion
-from compat.configs.draft import Draft, Entry, Observations, Request, Verdict
+from compat.configs.draft import Draft, Entry, EnvAgents, Observations, Request, Verdict
 from compat.configs.expressions import Named, brief, same
 from compat.configs.flattening import flatten
 from compat.configs.intake import default_settings, defaults_owner, read_config
 from compat.configs.plan import Plan, is_needed, method_calls
 from compat.configs.report import Key, Pin
-from compat.configs.rules import Fate, find_rule
-from compat.configs.scopes import Scopes, old_only_per_policy, read_scopes, write_scopes
+from compat.configs.rules import Fate, find_rule, is_from_before_0_8
+from compat.configs.scopes import (
+    Scopes,
+    old_only_per_policy,
+    read_scopes,
+    share_default_policy,
+    write_scopes,
+)
 from compat.configs.translate import network, translate
 from compat.configs.trust import Trust
 
 _NEW_API = (
     "Layers start from torch's initial weights, not from the old API's normalized ones.",
     "On the new API each episode adds a step to PPO's batch, so an epoch can take a step more.",
+)
+_UNLISTED_AGENTS = (
+    "It has several agents, and lacks the `possible_agents` or the spaces by agent that the new "
+    "API needs. --env MODULE:FACTORY adapts it."
 )
 _READ_FROM_CHECKPOINT = Verdict(
     Fate.TRANSLATED, "env_to_module_connector", "Rebuilt from the connectors that were saved."
@@ -42,6 +52,8 @@ class Options:
     drop: frozenset[str] = frozenset()
     observations: Observations | None = None
     env_factory: Any = None
+    env_agents: EnvAgents = EnvAgents.UNKNOWN
+    trained: bool = False
 
 
 def _request(config: Mapping[Any, Any], options: Options) -> Request:
@@ -58,6 +70,8 @@ def _request(config: Mapping[Any, Any], options: Options) -> Request:
         options.drop,
         options.observations,
         options.env_factory,
+        options.env_agents,
+        options.trained,
     )
 
 
@@ -86,8 +100,12 @@ def _translate(scopes: Scopes, wanted: str | None) -> str:
     needs = [(it, apis.old_only(it) | old_only_per_policy(scopes, it)) for it in scopes.drafts()]
     if any(policy.policy_class for policy in scopes.policies.values()):
         needs[0][1]["policies"] = "A Policy class of your own runs on the old API only."
+    if main.request.env_agents is EnvAgents.UNLISTED:
+        needs[0][1]["env"] = _UNLISTED_AGENTS
     by_key = {_key_of(it, name): why for it, reasons in needs for name, why in reasons.items()}
     api, reason = apis.choose_api(main, by_key, wanted)
+    if api == "new" and main.request.env_agents is EnvAgents.LISTED:
+        share_default_policy(scopes)
     for draft, reasons in needs:
         draft.api = api
         translate(draft)
@@ -146,6 +164,11 @@ def _about_release(main: Draft) -> Iterator[str]:
         )
     elif str(release.version) != release.listed:
         yield f"Ray {release.version} had the defaults that were measured in {release.listed}."
+    if early := [entry.key for entry in main.entries if is_from_before_0_8(entry.key)]:
+        yield (
+            f"`{early[0]}` is from before Ray 0.8. No defaults of that time were measured, and "
+            "they differed: write out each setting that matters, such as `observation_filter`."
+        )
     used = default_settings(request, release.listed)
     others = [default_settings(request, ray) for ray in release.candidates]
     given = {entry.name for entry in main.entries}
@@ -191,6 +214,7 @@ def make_plan(main: Draft, out: Mapping[str, Any]) -> Plan:
         imports=request.trust.modules,
         env_factory=request.env_factory,
         horizon=main.get("horizon"),
+        keeps_key_order=request.trained,
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,6 +23,15 @@ class Observations:
     clip: float = float("inf")
 
 
+class EnvAgents(enum.Enum):
+    """What the env shows of its agents, where a config has no policy but the default one."""
+
+    UNKNOWN = enum.auto()  #: the env is not at hand, or was not asked
+    ONE = enum.auto()
+    LISTED = enum.auto()  #: several, in `possible_agents` and with spaces for each
+    UNLISTED = enum.auto()  #: several, declared as only the old API allows
+
+
 @dataclass(frozen=True)
 class Request:
     """What holds for the whole of one conversion."""
@@ -35,6 +45,8 @@ class Request:
     drop: frozenset[str]
     observations: Observations | None = None
     env_factory: Any = None  #: to be run through `compat.with_env`
+    env_agents: EnvAgents = EnvAgents.UNKNOWN
+    trained: bool = False  #: whether a trained agent is to go on under the result
 
 
 @dataclass(frozen=True)

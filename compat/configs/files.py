@@ -2,60 +2,24 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from compat import reading
 from compat.configs.draft import Observations
 from compat.configs.experiments import Experiment, experiments_in
 from compat.configs.expressions import brief
 from compat.configs.flattening import as_dict
+from compat.configs.size_limits import MAX_BYTES, check_size
 from compat.errors import InputError
+from compat.git_lfs import refuse_pointer
 from compat.reading.connectors import FILTER, FLATTEN, chosen_steps
 
-MAX_BYTES = 5 * 2**20
-_MAX_VALUES, _MAX_DEPTH = 200_000, 50
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
-
-
-def check_size(value: Any) -> None:
-    """Refuse a config that contains itself, or that YAML's aliases have blown up."""
-    pending, count = [(value, "the config", 0)], 0
-    while pending:
-        item, place, depth = pending.pop()
-        count += 1
-        if depth > _MAX_DEPTH or count > _MAX_VALUES:
-            raise InputError(
-                f"Expected at most {_MAX_VALUES} values, nested at most {_MAX_DEPTH} deep, but "
-                f"there are more at {place[:80]}. Does the config contain itself?"
-            )
-        if isinstance(item, dict):
-            start = f"{place[:80]}." if depth else ""
-            pending += [(inner, f"{start}{key}", depth + 1) for key, inner in item.items()]
-        elif isinstance(item, list | tuple):
-            pending += [(inner, place, depth + 1) for inner in item]
-
-
-def _decode(data: bytes) -> str:
-    encoding = next((name for mark, name in _BOMS if data.startswith(mark)), None)
-    if encoding is None and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    try:
-        text = data.decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        if encoding or b"\0" in data:
-            raise InputError(f"byte {error.start}: expected text in UTF-8 or UTF-16.") from None
-        text = data.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff").rstrip("\x1a\0")
+if TYPE_CHECKING:
+    from compat.configs.yaml_dialect import Document, RepeatedKey
 
 
 def _no_key_twice(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -67,45 +31,59 @@ def _no_key_twice(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return result
 
 
-def _parse(text: str, suffix: str) -> list[Any]:
-    """The documents in a file. A file named as JSON must be JSON, or a Python dict."""
-    if suffix not in (".yaml", ".yml"):
-        try:
-            return [json.loads(text, object_pairs_hook=_no_key_twice)]
-        except json.JSONDecodeError as error:
-            if suffix == ".json":
-                raise InputError(
-                    f"line {error.lineno}, column {error.colno}: {error.msg}."
-                ) from None
-    from compat.configs.yaml_dialect import parse_yaml
-
-    return parse_yaml(text)
-
-
-def parse_file(data: bytes) -> Any:
-    """The one value in a JSON or YAML file, in any common encoding. No key may come twice."""
-    documents = _parse(_decode(data).replace("\t", " "), "")
-    if len(documents) != 1:
-        raise InputError(f"expected one document, but found {len(documents)}.")
-    return documents[0]
-
-
-def _from_text(data: bytes, path: Path) -> list[Experiment]:
+def _parse(data: bytes, suffix: str) -> list[Document]:
+    """The documents in a file. One that is named neither as JSON nor as YAML may be either."""
     try:
-        documents = _parse(_decode(data), path.suffix.lower())
+        if suffix not in (".yaml", ".yml"):
+            try:
+                return [(json.loads(data, object_pairs_hook=_no_key_twice), ())]
+            except json.JSONDecodeError as error:
+                if suffix == ".json":
+                    place = f"line {error.lineno}, column {error.colno}"
+                    raise InputError(f"{place}: {error.msg}.") from None
+        from compat.configs.yaml_dialect import parse_yaml
+
+        return parse_yaml(data)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"line {line}: expected text in UTF-8 or UTF-16 ({error.reason}). Save it as UTF-8."
+        ) from None
     except RecursionError:
         raise InputError("its values are nested too deeply.") from None
     except ValueError as error:
         raise InputError(f"a value cannot be read: {brief(str(error), 120)}.") from None
-    if not documents or documents == [{}]:
+
+
+def parse_file(data: bytes) -> Any:
+    """The one value in a JSON or YAML file that Ray never read, in which no key may come twice."""
+    documents = _parse(data, "")
+    if len(documents) != 1:
+        raise InputError(f"expected one document, but found {len(documents)}.")
+    ((value, repeated),) = documents
+    if repeated:
+        raise InputError(str(repeated[0]))
+    return value
+
+
+def _from_text(data: bytes, path: Path) -> list[Experiment]:
+    documents = _parse(data, path.suffix.lower())
+    if [document for document, _ in documents] in ([], [{}]):
         raise InputError("expected a config, but the file is empty.")
     found = []
-    for document in documents:
+    for document, repeated in documents:
         if not isinstance(document, dict):
             raise InputError(f"line 1: expected keys and values, but found {brief(document)}.")
         check_size(document)
-        found += experiments_in(document, _hint(path))
+        found += [_noting(repeated, it) for it in experiments_in(document, _hint(path))]
     return found
+
+
+def _noting(repeated: tuple[RepeatedKey, ...], experiment: Experiment) -> Experiment:
+    """The experiment, with a line for each key that is given twice inside it."""
+    own = (key for key in repeated if experiment.name in (None, key.path[0]))
+    notes = dict.fromkeys(f"{key} The later one counts, as it did in Ray." for key in own)
+    return replace(experiment, assumed=(*experiment.assumed, *notes))
 
 
 def _hint(path: Path) -> str:
@@ -162,6 +140,7 @@ def read_experiments(source: Path | str) -> list[Experiment]:
         raise InputError(
             f"Expected a config of at most {MAX_BYTES >> 20} MB, but {path} is larger."
         )
+    refuse_pointer(path, data)
     try:
         return _from_text(data, path)
     except InputError as error:

@@ -20,6 +20,8 @@ from compat.configs.trust import NotAllowed, is_ray_default, is_rays, name_of
 from compat.releases.quirks import Quirk
 
 _DROPPED = "Dropped, as asked."
+_SIGN_CHANGED = "Early releases wrote an entropy bonus as a negative number. It is positive now."
+_ENTROPY_SUBTRACTED = Version("0.7")
 _UNSAID = object()
 #: The keys inside these are configs of their own; see `scopes.py`.
 _READ_LATER = ("evaluation_config", "policies", "algorithm_config_overrides_per_module")
@@ -118,8 +120,20 @@ class _Intake:
             entry.verdict = self._not_a_section(entry)
         elif rule is None:
             entry.verdict = unknown(key, self.prefix)
+        elif self._is_negative_bonus(entry):
+            self.draft.settings[name] = -value
+            self.draft.changed.add(name)
+            entry.verdict = Verdict(Fate.TRANSLATED, name, _SIGN_CHANGED)
         else:
             entry.verdict = self._unused(entry, key, rule) or self._accept(entry, rule)
+
+    def _is_negative_bonus(self, entry: Entry) -> bool:
+        """Ray 0.5 added the entropy to these algorithms' loss. Later releases subtract it."""
+        request = self.request
+        is_early = not request.release.stated or request.release.version < _ENTROPY_SUBTRACTED
+        is_negative = isinstance(entry.value, float) and entry.value < 0
+        added = request.source_algorithm in ("A2C", "A3C", "IMPALA", "APPO")
+        return entry.name == "entropy_coeff" and is_negative and added and is_early
 
     def _dropped(self, key: str, rule: Rule | None) -> Verdict:
         if rule is None and setting_name(key) not in SECTIONS:
@@ -157,7 +171,8 @@ class _Intake:
         return None
 
     def _unsupported(self, entry: Entry, key: str, rule: Rule) -> Verdict:
-        if not _is_idle(key, entry.value):
+        is_listed = any(same(entry.value, idle) for idle in rule.idle_values)
+        if not (is_listed or _is_idle(key, entry.value)):
             return Verdict(Fate.UNSUPPORTED, note=rule.note, blocks=not rule.harmless)
         entry.default = True
         if entry.name in self.base:

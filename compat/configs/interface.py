@@ -11,13 +11,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from compat.configs import algorithms, releases
 from compat.configs.conversion import BlockedError, Conversion
 from compat.configs.convert import Options
-from compat.configs.draft import Observations
+from compat.configs.draft import EnvAgents, Observations
 from compat.configs.experiments import Experiment, convert_surroundings, experiments_in
 from compat.configs.expressions import Named, brief
-from compat.configs.files import check_size, read_experiments
+from compat.configs.files import read_experiments
 from compat.configs.flattening import as_dict, flatten
 from compat.configs.rules import find_rule, nearest_key, setting_name
 from compat.configs.searches import convert_searching, first_values
+from compat.configs.size_limits import check_size
+from compat.configs.translate.agents import DEFAULT_POLICY, read_policies
 from compat.errors import InputError, RefusedError
 from compat.releases.targets import target_stack
 from compat.user_code import import_user_module, resolve
@@ -25,6 +27,10 @@ from compat.user_code import import_user_module, resolve
 if TYPE_CHECKING:
     from compat.stacks import Stack
 
+_ONE_AGENT = (
+    "The environment has one agent. If it has several, name it with --env, or pass the module "
+    "that registers it with --import."
+)
 _SHORT_KEYS = {name: f"model.{name}" for name in ("custom_model", "custom_action_dist")}
 _CONTAINERS = ("env_config.", "evaluation_config.", "policies.", "multiagent.policies.", "model.")
 
@@ -90,6 +96,29 @@ def _experiments(old: Any) -> list[Experiment]:
     return experiments_in(config)
 
 
+def _for_its_env(config: Mapping[Any, Any], options: Options) -> Conversion:
+    """The old API gave all agents the default policy, so only the env tells how many it has."""
+    conversion = convert_searching(config, options)
+    changes_api = conversion.api == "new" and conversion.source_api != "new"
+    if options.trained or options.env_factory or not changes_api or _has_policies(conversion):
+        return conversion  # A factory's env is asked when the config is built.
+    from compat.configs.live_env import env_agents
+
+    agents = env_agents(conversion)
+    if agents is EnvAgents.ONE:
+        return conversion
+    if agents is EnvAgents.UNKNOWN:
+        return replace(conversion, assumed=(*conversion.assumed, _ONE_AGENT))
+    return convert_searching(config, replace(options, env_agents=agents))
+
+
+def _has_policies(conversion: Conversion) -> bool:
+    try:
+        return bool(set(read_policies(conversion.settings.get("policies"))) - {DEFAULT_POLICY})
+    except ValueError:  # The key blocks, and the report says why.
+        return True
+
+
 def convert_config(
     old: Any,
     *,
@@ -106,28 +135,39 @@ def convert_config(
     observations: Observations | None = None,
     target: str | None = None,
     requirements: Iterable[str] | None = (),
+    trained: bool = False,
 ) -> Conversion:
     """Convert an old RLlib config for today's Ray, and account for every key.
 
-    `old` is a dict, which is not changed, or a config file or checkpoint. `from_ray` is the
-    release that it was written for, whose defaults are pinned. `api` is "new" or "old"; by default
-    it is the new one unless a key needs the old. `env` is an id, a class, a function or
-    `MODULE:FACTORY`. `imports` are the modules that names in the config may come from,
-    `replacements` gives keys another value or a `MODULE:NAME`, and `drop` leaves keys out. For a
-    removed algorithm, `source_algorithm` names it and `algorithm` its successor.
+    Args:
+        old: A dict, which is not changed, or the path of a config file or a checkpoint.
+        algorithm: The algorithm, or the successor of a removed one. By default it is inferred.
+        from_ray: The release that the config was written for, whose defaults are written out.
+        api: "new" or "old". By default it is the new one, unless a key needs the old.
+        env: The env to use: an id, a class, a function or `MODULE:FACTORY`.
+        imports: The modules that names in the config may come from. They are imported.
+        replacements: Another value for each of these keys, or a `MODULE:NAME`.
+        drop: The keys to leave out.
+        source_algorithm: The removed algorithm that the config was for.
+        experiment: The one to convert, in a file that has several.
+        strict: If false, keys that block are left out, and listed in the result's `blockers`.
+        observations: What a checkpoint tells of its observations, and the config does not.
+        target: A release from 2.40 on to convert for, in place of the installed Ray. That happens
+            in its stack. Only that Ray can build the result, so take it from `as_python()`.
+        requirements: Packages to add to the target's stack.
+        trained: Whether a trained agent is to go on under the result. Its policies then keep
+            their names, and its observations the order of their keys.
 
-    `target` is a release from 2.40 on to convert for, in place of the installed Ray. That happens
-    in its stack, with the packages of `requirements` added. Only that Ray can build the result, so
-    take it as a file's text, from `as_python()`.
-
-    Raises a CompatError that lists every key without which training would change, unless `strict`
-    is false: then they are left out, and listed in `blockers`.
+    Raises:
+        CompatError: If the input cannot be read, or with a list of every key without which
+            training would change.
     """
     chosen = _only(_experiments(old), experiment)
     if stack := target_stack(target, requirements):
         given = {"algorithm": algorithm, "from_ray": from_ray, "api": api, "env": env}
         given |= {"imports": _names(imports), "replacements": replacements, "drop": _names(drop)}
         given |= {"source_algorithm": source_algorithm, "observations": observations}
+        given["trained"] = trained
         ((conversion, refusal),) = convert_each([(chosen, given)], stack)
         if refusal:
             raise refusal
@@ -154,8 +194,9 @@ def convert_config(
         frozenset(_names(drop)),
         observations or chosen.observations,
         factory,
+        trained=trained,
     )
-    conversion = convert_searching(chosen.config, options)
+    conversion = _for_its_env(chosen.config, options)
     beside, stop = convert_surroundings(chosen, conversion.api, options.drop)
     conversion = replace(
         conversion,

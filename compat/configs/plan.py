@@ -43,6 +43,7 @@ class Plan:
     imports: tuple[str, ...] = ()  #: the user's modules, which may register things
     env_factory: Any = None  #: for `compat.envs.bind_env`
     horizon: int | None = None  #: for the same
+    keeps_key_order: bool = False  #: for the same
 
 
 def nested(flat: Mapping[str, Any]) -> dict[str, Any]:

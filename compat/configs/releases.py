@@ -12,7 +12,7 @@ from typing import Any
 from packaging.version import InvalidVersion, Version
 
 from compat.configs.flattening import flatten, is_unset
-from compat.configs.rules import setting_name
+from compat.configs.rules import is_from_before_0_8, setting_name
 from compat.errors import InputError
 from compat.releases.measured import defaults_of, listed
 from compat.releases.quirks import Quirk
@@ -179,6 +179,8 @@ def choose_release(given: Mapping[str, Any], algorithm: str, stated: str | None)
         is_series = len(version.release) < 3 and own.startswith(f"{version}.")
         return Release(Version(own) if is_series else version, own, (own,), True)
     having = [ray for ray in listed() if algorithm in algorithms_of(ray)]
+    if any(map(is_from_before_0_8, given)):
+        having = having[:1]
     scores = {ray: misfit(given, ray, algorithm) for ray in having}
     fitting = [ray for ray in having if scores[ray] == min(scores.values())]
     old = [

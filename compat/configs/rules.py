@@ -10,6 +10,7 @@ from __future__ import annotations
 import difflib
 import enum
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
@@ -44,6 +45,8 @@ class Rule:
     note: str = ""
     needs_old: str = ""  #: why any value but the default needs the old API
     harmless: bool = False  #: unsupported, but without influence on training
+    before_0_8: bool = False  #: gone by Ray 0.8, so that no measured defaults have it
+    idle_values: Sequence[Any] = ()  #: for such a key, the values that ask for nothing
 
 
 @cache
@@ -65,7 +68,18 @@ def all_rules() -> dict[str, Rule]:
 
 def old_spellings() -> dict[str, str]:
     """Each renamed key or dict, with today's name."""
-    return _table()["renamed"] | _table()["renamed_dicts"]
+    return _renamed() | _table()["renamed_dicts"]
+
+
+@cache
+def _renamed() -> dict[str, str]:
+    return _table()["renamed"] | _table()["renamed_before_0_8"]
+
+
+def is_from_before_0_8(key: str) -> bool:
+    """Whether only releases before the first listed one have this dotted key."""
+    rule = find_rule(key)
+    return key in _table()["renamed_before_0_8"] or (rule is not None and rule.before_0_8)
 
 
 @lru_cache(maxsize=4096)
@@ -73,7 +87,7 @@ def setting_name(key: str) -> str:
     """The one name for all the spellings of a dotted key."""
     head, dot, rest = key.partition(".")
     key = _table()["renamed_dicts"].get(head, head) + dot + rest
-    return _table()["renamed"].get(key, key)
+    return _renamed().get(key, key)
 
 
 @lru_cache(maxsize=4096)
@@ -86,6 +100,7 @@ def find_rule(name: str) -> Rule | None:
     return rules.get(name) or (rules.get(f"{head}.*") if dot else None)
 
 
+@lru_cache(maxsize=4096)
 def nearest_key(key: str, extra: tuple[str, ...] = ()) -> str:
     """The real key that a mistyped or misplaced one most resembles."""
     head, dot, rest = key.partition(".")

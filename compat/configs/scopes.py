@@ -11,14 +11,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from compat.configs.draft import Draft, Entry, Verdict
-from compat.configs.expressions import Call, Named, brief, merged, same
+from compat.configs.expressions import Call, Helper, Named, brief, merged, same
 from compat.configs.flattening import as_dict
 from compat.configs.intake import is_dropped, read_config
 from compat.configs.plan import as_overrides, nested
 from compat.configs.rules import MODEL_DICTS, Fate
 from compat.configs.spaces import is_space
 from compat.configs.translate import network
-from compat.configs.translate.agents import DEFAULT_POLICY, Policy, read_policies
+from compat.configs.translate.agents import DEFAULT_POLICY, SHARED_POLICY, Policy, read_policies
 from compat.configs.trust import NotAllowed, is_rays, name_of
 
 _POLICY_SPEC = Named("ray.rllib.policy.policy", "PolicySpec")
@@ -149,6 +149,21 @@ def read_scopes(main: Draft, default_evaluation: Any) -> Scopes:
         for draft in scopes.drafts():
             draft.settings.pop(name, None)
     return scopes
+
+
+def share_default_policy(scopes: Scopes) -> None:
+    """Rename the default policy, since under that name the new API takes only one agent."""
+    scopes.policies = {SHARED_POLICY: scopes.policies.get(DEFAULT_POLICY, Policy())}
+    if DEFAULT_POLICY in scopes.overrides:
+        scopes.overrides = {SHARED_POLICY: scopes.overrides[DEFAULT_POLICY]}
+    for draft in scopes.drafts():
+        draft.settings["policies"] = [SHARED_POLICY]
+        draft.settings["policy_mapping_fn"] = Helper("to_shared_policy")
+        if draft.get("policies_to_train") == [DEFAULT_POLICY]:
+            draft.settings["policies_to_train"] = [SHARED_POLICY]
+    scopes.main.differences.append(
+        f"The env has several agents. They still share one policy, now named `{SHARED_POLICY}`."
+    )
 
 
 def old_only_per_policy(scopes: Scopes, draft: Draft) -> dict[str, str]:

@@ -172,9 +172,12 @@ def _statements(writer: _Writer, conversion: Conversion, variable: str) -> list[
             writer.write(Named("compat.envs", "bind_env")),
             writer.write(plan.env_factory),
         )
+        options = f"max_episode_steps={plan.horizon!r}"
+        if plan.keeps_key_order:
+            options += ", keeps_key_order=True"
         lines += [
             "# Only this needs rllib-compat, which adapts the environment if it has to.",
-            f"bound = {bind}({factory}, {variable}.env_config, max_episode_steps={plan.horizon!r})",
+            f"bound = {bind}({factory}, {variable}.env_config, {options})",
             f"{variable} = bound.apply({variable})",
         ]
     if conversion.first_trial:

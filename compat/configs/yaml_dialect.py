@@ -3,30 +3,41 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import yaml
 
 from compat import reading
 from compat.configs.expressions import brief
+from compat.configs.size_limits import MAX_DEPTH, MAX_VALUES, too_large
 from compat.errors import InputError
 
 _TAG = "tag:yaml.org,2002:"
 
 
-class _Loader(yaml.SafeLoader):
-    """With Python's `None` and `1e-4`, and no key twice."""
+@dataclass(frozen=True)
+class RepeatedKey:
+    """A key that one mapping gives twice. The later value counts, as it did for Ray."""
 
-    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Hashable, Any]:
-        seen = set()
-        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
-            if isinstance(key, yaml.ScalarNode) and key.tag != f"{_TAG}merge":
-                if key.value in seen:
-                    problem = f"the key {brief(key.value)} is given twice"
-                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
+    path: tuple[str, ...]  #: the keys that lead to it, and the key itself
+    earlier_line: int
+    line: int
+
+    def __str__(self) -> str:
+        return (
+            f"The key {brief(self.path[-1])} is given twice, on lines {self.earlier_line} and "
+            f"{self.line}."
+        )
+
+
+#: A document's value, and the keys that it repeats.
+Document = tuple[Any, tuple[RepeatedKey, ...]]
+
+
+class _Loader(yaml.CSafeLoader):
+    """With Python's `None` and `1e-4`, and with dates left as text."""
 
 
 def _by_name(loader: _Loader, suffix: str, node: Any) -> reading.Ref:
@@ -43,14 +54,74 @@ _Loader.add_constructor(f"{_TAG}python/tuple", _Loader.yaml_constructors[f"{_TAG
 _Loader.add_multi_constructor(f"{_TAG}python/name:", _by_name)
 
 
-def parse_yaml(text: str) -> list[Any]:
-    """The documents in a text."""
+def parse_yaml(data: bytes) -> list[Document]:
+    """The documents in a file that are not empty. Raises InputError, with the line."""
     try:
-        return [it for it in yaml.load_all(text, _Loader) if it is not None]
+        _check_size(data)
+        documents = list(_documents(data))
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
-        raise InputError(f"{place}{error.problem or error.context}.") from None
+        raise InputError(_explained(error)) from None
     except yaml.reader.ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
-        raise InputError(f"line {line}: expected text, but found a control character.") from None
+        line = data.count(b"\n", 0, error.position) + 1
+        raise InputError(
+            f"line {line}: expected text in UTF-8 or UTF-16 ({error.reason}). Save it as UTF-8."
+        ) from None
+    return [(value, repeated) for value, repeated in documents if value is not None]
+
+
+def _explained(error: yaml.MarkedYAMLError) -> str:
+    mark = error.problem_mark or error.context_mark
+    place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
+    problem = str(error.problem or error.context)
+    hint = " YAML is indented with spaces, not tabs." if "cannot start any token" in problem else ""
+    return f"{place}{problem}.{hint}"
+
+
+def _check_size(data: bytes) -> None:
+    """Count the values as they are parsed, with aliases written out, before any is built."""
+    count = 0
+    sizes: dict[str | None, int] = {}  # by anchor
+    unclosed: list[tuple[str | None, int]] = []  # each container's anchor, and the count before it
+    for event in yaml.parse(data, _Loader):
+        if isinstance(event, yaml.ScalarEvent):
+            count += 1
+        elif isinstance(event, yaml.AliasEvent):
+            contains_itself = any(anchor == event.anchor for anchor, _ in unclosed)
+            count += 2 * MAX_VALUES if contains_itself else sizes.get(event.anchor, 1)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            unclosed.append((event.anchor, count))
+            count += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = unclosed.pop()
+            sizes[anchor] = count - before
+        # Here a key counts as well as its value.
+        if count > 2 * MAX_VALUES or len(unclosed) > MAX_DEPTH:
+            assert event.start_mark is not None
+            raise too_large(f"line {event.start_mark.line + 1}")
+
+
+def _documents(data: bytes) -> Iterator[Document]:
+    loader = _Loader(data)
+    while loader.check_node():
+        node = loader.get_node()
+        repeated = tuple(_repeated_keys(node, ()))  # first, since building merges `<<` in
+        try:
+            yield loader.construct_document(node), repeated
+        except (LookupError, AttributeError) as error:  # as PyYAML fails on `!!bool maybe`
+            raise InputError(f"a value does not fit its tag: {brief(str(error))}.") from None
+
+
+def _repeated_keys(node: yaml.Node | None, path: tuple[str, ...]) -> Iterator[RepeatedKey]:
+    if isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            yield from _repeated_keys(item, path)
+    elif isinstance(node, yaml.MappingNode):
+        lines: dict[tuple[str, str], int] = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                continue
+            line, identity = key.start_mark.line + 1, (key.tag, key.value)
+            if identity in lines and key.tag != f"{_TAG}merge":
+                yield RepeatedKey((*path, key.value), lines[identity], line)
+            lines[identity] = line
+            yield from _repeated_keys(value, (*path, key.value))

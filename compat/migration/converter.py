@@ -142,6 +142,7 @@ class Converter:
             replacements=_without(hints.replacements, CLASSES + _AGENT_KEYS * bool(self.alone)),
             drop=hints.drop,
             strict=False,
+            trained=True,
             **more,
         )
 

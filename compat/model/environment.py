@@ -142,6 +142,7 @@ class Environment:
             replacements=inside,
             drop=[key for key in hints.drop if key.startswith("env_config")],
             strict=False,
+            trained=True,
         )
 
     def _bound(self) -> Seen:

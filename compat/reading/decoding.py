@@ -9,6 +9,7 @@ import struct
 from functools import cache
 from typing import Any
 
+from compat import git_lfs
 from compat.reading import archives, arrays, limits
 from compat.reading.files import Node, naming
 from compat.reading.limits import Damaged, OverLimit
@@ -18,9 +19,7 @@ from compat.reading.unpickle import TORCH_MAGIC, Findings, Unpickler
 #: What a file is, by how it starts, when it is not what a checkpoint should hold.
 _FOREIGN = {
     rb"\Z": "it is empty",
-    rb"(\xef\xbb\xbf)?version https://git-lfs": (
-        "it is a Git LFS pointer, not the file itself. Run `git lfs pull` in its repository"
-    ),
+    git_lfs.POINTER: git_lfs.CAUSE,
     rb"\.?/?(\.\./)*(\.git/)?annex/objects/": "it is a git-annex pointer. Run `git annex get`",
     rb"\s*<(?i:!doctype|html)": "it is a web page. Download the raw file instead",
     rb"\x89HDF": "it is an HDF5 file, as Keras writes, not an RLlib checkpoint",

@@ -4,7 +4,7 @@ import pytest
 
 import compat
 from compat.configs import read_experiments
-from compat.configs.files import MAX_BYTES
+from compat.configs.size_limits import MAX_BYTES
 from compat.errors import InputError
 from compat.fixtures import Fixture
 
@@ -28,10 +28,26 @@ def write(folder, content, name="config.yaml"):
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_encodings_and_line_ends(tmp_path, encoding, newline):
     (found,) = read_experiments(write(tmp_path, YAML.replace("\n", newline).encode(encoding)))
     assert (found.name, found.algorithm, found.config) == ("größe", "ppo", CONFIG)
+
+
+@pytest.mark.parametrize(("encoding", "word"), [("shift_jis", "環境"), ("cp1252", "größe")])
+@pytest.mark.parametrize("name", ["c.yaml", "c.json"])
+def test_a_legacy_encoding_is_named_and_never_garbled(tmp_path, name, encoding, word):
+    file = write(tmp_path, f'{{"lr": 1,\n"env": "{word}"}}'.encode(encoding), name)
+    with pytest.raises(InputError, match=r"line 2: .*Save it as UTF-8"):
+        read_experiments(file)
+
+
+def test_of_a_key_that_yaml_gives_twice_the_later_counts_with_a_note(tmp_path):
+    text = "a:\n  run: PPO\n  config:\n    lr: 1\n    lr: 2\nb: {run: PPO, config: {lr: 3}}"
+    twice, once = (compat.convert_config(write(tmp_path, text), experiment=it) for it in "ab")
+    assert twice.settings["lr"] == 2
+    assert "'lr' is given twice, on lines 4 and 5" in twice.assumed[0]
+    assert not any("twice" in line for line in once.assumed)
 
 
 def test_stop_keys_get_todays_names(tmp_path):
@@ -56,6 +72,9 @@ def test_several_experiments_share_an_anchor(tmp_path):
 
 
 ALIASES = "a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(9))
+MERGES = "a0: &a0 {k: 1}\n" + "".join(
+    f"a{n + 1}: &a{n + 1} {{<<: [{f'*a{n},' * 9}]}}\n" for n in range(12)
+)
 
 
 @pytest.mark.parametrize(
@@ -63,7 +82,11 @@ ALIASES = "a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" f
     [
         ("c.yaml", "", "empty"),
         ("c.yaml", "a: 1\n b: [\n", "line 2, column 3"),
-        ("c.yaml", "lr: 1\ngamma: 1\nlr: 2\n", "line 3, column 1: the key 'lr' is given twice"),
+        ("c.yaml", "a:\n\tb: 1\n", "line 2, column 1: .*not tabs"),
+        ("c.yaml", "a: !!bool maybe", "does not fit its tag"),
+        ("c.yaml", "version https://git-lfs.github.com/spec/v1\nsize 1\n", "git lfs pull"),
+        ("c.yaml", "a: " + "[" * 60 + "]" * 60, "at most"),
+        ("c.yaml", MERGES, "at most"),
         ("c.yaml", "- 1\n- 2\n", "expected keys and values"),
         ("c.yaml", "a: !!python/object/apply:os.getcwd []", "line 1, column 4"),
         ("c.yaml", "a: &a [*a]", "contain itself"),

@@ -227,6 +227,50 @@ def test_beta_that_was_annealed_blocks():
     ]
 
 
+def test_the_keys_of_before_0_8_get_todays_names_and_the_oldest_defaults():
+    old = {"sgd_stepsize": 0.1, "sgd_batchsize": 50, "timesteps_per_batch": 1000}
+    conversion = convert(old | {"extra_frameskip": 1, "write_logs": True}, from_ray=None)
+    wanted = {"lr": 0.1, "minibatch_size": 50, "train_batch_size": 1000}
+    assert wanted.items() <= sets(conversion).items() and not conversion.blockers
+    assert conversion.from_ray == "0.8.7 or earlier"
+    assert any("before Ray 0.8" in line for line in conversion.assumed)
+    assert [it.key for it in convert({"extra_frameskip": 4}).blockers] == ["extra_frameskip"]
+
+
+def test_an_early_key_of_one_algorithm_stays_unknown_to_the_others():
+    early = convert({"batch_size": 20}, "IMPALA", "0.4.0", source_algorithm="A3C")
+    assert sets(early)["rollout_fragment_length"] == 20
+    assert fates(convert({"batch_size": 20}))["batch_size"] == "unknown"
+
+
+def test_the_negative_entropy_bonus_of_early_impala_changes_its_sign():
+    assert sets(convert({"entropy_coeff": -0.02}, "IMPALA", "0.5.3"))["entropy_coeff"] == 0.02
+    assert convert({"entropy_coeff": -0.02}, "IMPALA", "1.13.0").blockers
+    assert convert({"entropy_coeff": -0.02}, "PPO", "0.5.3").blockers
+
+
+def test_each_of_many_searches_keeps_its_own_values():
+    env_config = {f"k{n}": {"grid_search": [n, -n - 1]} for n in range(12)}
+    rates = {f"p{n}": [n + 1, n + 100] for n in range(6)}
+    policies = {p: (None, None, None, {"lr": {"grid_search": it}}) for p, it in rates.items()}
+    found = sets(convert({"env_config": env_config, "multiagent": {"policies": policies}}))
+    assert {
+        key: {"grid_search": it.args[0]} for key, it in found["env_config"].items()
+    } == env_config
+    overrides = found["algorithm_config_overrides_per_module"]
+    assert {name: own["lr"].args[0] for name, own in overrides.items()} == rates
+
+
+def test_a_search_over_one_of_many_networks_keeps_the_others():
+    policies = {
+        f"p{n}": (None, None, None, {"model": {"fcnet_hiddens": [n + 1]}}) for n in range(6)
+    }
+    policies["p4"][3]["model"]["fcnet_hiddens"] = {"grid_search": [[8], [9]]}
+    conversion = convert({"multiagent": {"policies": policies}})
+    specs = conversion.plan.searches["_rl_module_spec"].args[0]
+    assert [list(it.kwargs["rl_module_specs"]) for it in specs] == [list(policies)] * 2
+
+
 def test_of_two_spellings_the_one_that_was_read_wins():
     old = {"num_sgd_iter": 3, "num_epochs": 5}
     assert sets(convert(old, from_ray="2.9.3"))["num_epochs"] == 3

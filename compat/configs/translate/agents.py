@@ -13,6 +13,7 @@ from compat.configs.flattening import as_dict
 from compat.configs.trust import load
 
 DEFAULT_POLICY = "default_policy"
+SHARED_POLICY = "shared_policy"
 _FIELDS = ("policy_class", "observation_space", "action_space", "config")
 #: What the old API's episodes had, and the new API's lack.
 _OLD_EPISODE = {"episode_id", "user_data", "env_id", "last_observation_for", "last_info_for"}
@@ -115,6 +116,8 @@ def translate_mapping(draft: Draft) -> None:
         draft.out.pop("policy_mapping_fn", None)
         if is_multi_agent(draft):
             draft.assumed.append("A `policy_mapping_fn` is set before the build: there is none.")
+        return
+    if isinstance(mapping, Helper):
         return
     function = load(mapping)
     if not (_accepts(function, 0, None) and _accepts(function, 0, None, worker=None)):
