@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from compat.cluster import parcels
 from compat.cluster.dispatch import Cluster, Work, node_pool
 from compat.cluster.parcels import Parcel
 from compat.matrix.cells import Cell, Source
 from compat.matrix.results import NOT_RUN, Result, result_of
+from compat.scratch import scratch_folder
 
 Payload = tuple[Cell, Parcel]
 
@@ -27,12 +26,12 @@ def _pack(cell: Cell) -> tuple[Payload, int]:
 
 def _grade(cell: Cell, parcel: Parcel) -> Result:
     assert cell.source is not None
-    with tempfile.TemporaryDirectory(prefix="rllib-compat-") as scratch:
+    with scratch_folder() as scratch:
         if parcel.data:
-            path = parcel.fetch(Path(scratch, "source"))
+            path = parcel.fetch(scratch / "source")
             cell = replace(cell, source=Source(path, cell.source.is_fixture))
         if "given" in cell.arguments:
-            given = parcels.unpack_options(cell.arguments["given"], Path(scratch))
+            given = parcels.unpack_options(cell.arguments["given"], scratch)
             cell = replace(cell, arguments={"given": given})
         (result,) = node_pool().run([cell])
     return result

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -13,6 +12,7 @@ from compat.fixtures import Fixture
 from compat.matrix import causes
 from compat.matrix.cells import STAGES, Cell, Source
 from compat.matrix.results import FAILED, NOT_RUN
+from compat.scratch import scratch_folder
 
 
 class Unfit(Exception):
@@ -56,8 +56,7 @@ def _paths_of(source: Source, root: Path, cleanup: ExitStack) -> dict[str, Path 
 def staged(cell: Cell) -> Iterator[dict[str, Path | None]]:
     """The paths that the cell's handler takes. Raises Unfit if the source is not usable."""
     with ExitStack() as cleanup:
-        temporary = tempfile.TemporaryDirectory(prefix="rc-cell-", ignore_cleanup_errors=True)
-        root = Path(cleanup.enter_context(temporary))
+        root = cleanup.enter_context(scratch_folder())
         (root / "scratch").mkdir()
         paths = _paths_of(cell.source, root, cleanup) if cell.source else {}
         yield {"scratch": root / "scratch", **paths}

@@ -5,11 +5,9 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import shutil
 import signal
 import socket
 import subprocess
-import tempfile
 import threading
 import time
 from collections.abc import Mapping
@@ -23,7 +21,7 @@ from compat.matrix import causes
 from compat.matrix.cells import Cell
 from compat.matrix.interpreters import Interpreter, Profile
 from compat.matrix.results import FAILED, NOT_RUN
-from rllib_compat_guest.runtime import scratch_parent
+from compat.scratch import process_folder
 
 #: Run from a file. Each of RLlib's connectors looks up the source of every frame as it is built,
 #: and a frame of `-c` or `-m` has none, so that search would take a third of a cell's time.
@@ -56,11 +54,8 @@ class Worker:
         self._interpreter = interpreter  # It keeps its stack from being evicted.
         self._cancelled = cancelled
         self._unread = b""
-        # Ray's sockets go in here, so the path must be short.
-        parent = scratch_parent()
-        self._folder = Path(
-            tempfile.mkdtemp(prefix="rc", dir=parent if len(parent) < 14 else "/tmp")
-        )
+        self._cleanup = contextlib.ExitStack()
+        self._folder = self._cleanup.enter_context(process_folder())
         self._log = self._folder / "output.log"
         self._channel, theirs = socket.socketpair()
         self._process: subprocess.Popen[bytes] | None = None
@@ -177,7 +172,7 @@ class Worker:
             _end_session(self._process.pid)
             self._process.wait()
         self._channel.close()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        self._cleanup.close()
 
 
 def _outcome_of_loss(lost: _Lost, entered: list[str]) -> dict[str, Any]:

@@ -1,0 +1,72 @@
+"""Temporary folders, and clearing the folders and the processes that a killed run left.
+
+Nothing is touched without proof that it is ours and that its owner is dead: a claim of this user's
+that nobody holds locked. See the guest's `owned_folders`.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import tempfile
+from contextlib import AbstractContextManager, suppress
+from functools import cache
+from pathlib import Path
+
+from rllib_compat_guest.owned_folders import CLAIM_SUFFIX, owned_folder, remove, short_parent
+
+#: The longest parent that leaves room for a folder of ours, one of Ray's in that, and its sockets.
+_LONGEST_PARENT = 13
+
+
+def scratch_folder() -> AbstractContextManager[Path]:
+    """A temporary folder for files."""
+    clear_leftovers()
+    return owned_folder("rllib-compat-")
+
+
+def process_folder() -> AbstractContextManager[Path]:
+    """A temporary folder for a process that may start Ray, and has its home folder in there."""
+    clear_leftovers()
+    return owned_folder("rc", short_parent(_LONGEST_PARENT))
+
+
+def _end_processes(folder: Path) -> None:
+    """End the processes that we gave a private home in this folder, and all that inherited it."""
+    import psutil
+
+    ended = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            home = Path(process.environ().get("HOME", ""))
+            is_ours = process.uids().real == os.getuid() and home.is_relative_to(folder)
+            if is_ours and process.pid != os.getpid():
+                process.kill()
+                ended.append(process)
+    psutil.wait_procs(ended, timeout=1)
+
+
+def _clear(claim: Path) -> None:
+    """Raises BlockingIOError if the owner lives."""
+    if claim.lstat().st_uid != os.getuid() or claim.is_symlink():
+        return
+    folder = claim.with_name(claim.name.removesuffix(CLAIM_SUFFIX))
+    with claim.open("rb") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        inode = file.read()
+        if not inode.isdigit():
+            return
+        # A folder that has taken the name since is somebody else's.
+        if not os.path.lexists(folder) or folder.lstat().st_ino == int(inode):
+            _end_processes(folder)
+            remove(folder)
+        claim.unlink()
+
+
+@cache
+def clear_leftovers() -> None:
+    """Clear what dead runs left. Only the first call in a process looks."""
+    for parent in {tempfile.gettempdir(), short_parent(_LONGEST_PARENT)}:
+        for claim in Path(parent).glob(f"?*{CLAIM_SUFFIX}"):
+            with suppress(OSError):  # Its owner lives, or another run has just cleared it.
+                _clear(claim)
