@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -88,8 +87,10 @@ def on_disk(checkpoint: Checkpoint) -> Iterator[Path]:
     ):
         yield found.restore_target.local
         return
-    with tempfile.TemporaryDirectory(prefix="rllib-compat-") as scratch:
-        yield copy_into(checkpoint, Path(scratch))
+    from compat.scratch import scratch_folder  # It needs POSIX, and plain reading does not.
+
+    with scratch_folder() as scratch:
+        yield copy_into(checkpoint, scratch)
 
 
 def copy_into(checkpoint: Checkpoint, parent: Path) -> Path:

@@ -29,13 +29,16 @@ with process_folder() as folder:
 class Machine:
     """A temporary folder of the test's own, and the processes that the test started in it."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, cache):
         self.folder, self.badge = folder, uuid.uuid4().hex
         self.variables = {**os.environ, "TMPDIR": str(folder), "BADGE": self.badge}
+        self.variables["RLLIB_COMPAT_CACHE"] = str(cache)
 
     def start(self, *arguments, **options):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        return subprocess.Popen([sys.executable, *arguments], env=self.variables, **pipes, **options)
+        return subprocess.Popen(
+            [sys.executable, *arguments], env=self.variables, **pipes, **options
+        )
 
     def owner(self):
         process = self.start("-c", OWNER, self.badge)
@@ -51,10 +54,10 @@ class Machine:
 
 
 @pytest.fixture
-def machine():
+def machine(tmp_path):
     # A longer path would make the product fall back on /tmp itself.
     with tempfile.TemporaryDirectory(prefix="", dir="/tmp") as folder:
-        yield (made := Machine(Path(folder)))
+        yield (made := Machine(Path(folder), tmp_path / "cache"))
         for process in made.processes():
             process.kill()
 

@@ -98,7 +98,7 @@ def test_it_answers_what_breaks_and_what_to_run(visit):
     page = visit()
     expect(page.locator("#run")).to_contain_text("graded from 2026-03-04 to 2026-03-05")
     answer = page.locator("[data-kind=checkpoint]")
-    expect(answer).to_contain_text("300 of 360 break in stock Ray 2.61.0; 60 restore")
+    expect(answer).to_contain_text("300 of 360 break in stock Ray 2.61.0, and 60 pass")
     page.get_by_label("I am on").select_option("2.4.0")
     for words in ("12 of 12 break", "12 class moved", "11 of 12 train on", "12 of 12 act"):
         expect(answer).to_contain_text(words)

@@ -3,20 +3,17 @@
 const writers = distinct(cells, (cell) => cell.stack).filter(isRelease).sort(byAge);
 const targets = distinct(cells, (cell) => cell.target).sort(byAge);
 
-/** What stock Ray must do with each kind, and the command for when it does not. */
+/** For each kind, the command that mends it, and what a pass then shows. */
 const SUBJECTS = {
   checkpoint: {
-    works: "restore and train on",
     worksAfter: "train on once migrated",
     command: ({ to }) => `rllib-compat migrate CHECKPOINT -o migrated --target ${to}`,
   },
   config: {
-    works: "train as they are set",
     worksAfter: "train as they are set, once converted",
     command: ({ from }) => `rllib-compat convert-config CONFIG${from ? " --from-ray " + from : ""} -o config.py`,
   },
   env: {
-    works: "run correctly",
     worksAfter: "run correctly once adapted",
     command: () => "config = compat.with_env(config, make_env)",
   },
@@ -65,10 +62,10 @@ function score(some, counts, words, question) {
 
 const remark = (text) => element("p", { class: "quiet" }, text);
 
-function whatBreaks(kind, stock, question) {
+function whatBreaks(stock, question) {
   if (!stock.length) return [remark(`This run tried none in stock Ray ${question.to}.`)];
   const passed = stock.filter(isPassed).length;
-  const rest = passed ? `; ${number(passed)} ${SUBJECTS[kind].works}` : "";
+  const rest = passed ? `, and ${number(passed)} ${passed === 1 ? "passes" : "pass"}` : "";
   return score(stock, isFailed, `break in stock Ray ${question.to}${rest}`, question);
 }
 
@@ -114,7 +111,7 @@ function answerRow(kind, question) {
     "div",
     { class: "subject", "data-kind": kind },
     element("h3", {}, `${capital(kind)}s`),
-    half("What breaks", whatBreaks(kind, stock, question)),
+    half("What breaks", whatBreaks(stock, question)),
     half("What to run", [...whatToRun(kind, stock, migrated, question), ...acting]),
   );
 }
