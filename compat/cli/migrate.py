@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,13 +13,16 @@ from typer import Argument, Exit, Option
 
 from compat.cli import options
 from compat.cli.terminal import emit_json, guarded_stdout, plain, progress
-from compat.errors import InputError, RefusedError
-from compat.outputs import local_folder, require_vacant
+from compat.errors import InputError
+from compat.outputs import local_folder
 
 if TYPE_CHECKING:
-    from compat.migration import Batch, Report
+    from compat.migration import Batch
+    from compat.migration.batch import Runner
+    from compat.migration.outcomes import Outcome
     from compat.model.hints import Hints
     from compat.model.sources import Job
+    from compat.stacks import Stack
 
 
 def run(
@@ -30,7 +35,7 @@ def run(
             "--output",
             "-o",
             metavar="DIR",
-            help="A new or empty folder. For several checkpoints, also that of an earlier run.",
+            help="A new or empty folder, or that of an earlier run.",
         ),
     ],
     api: options.Api = None,
@@ -46,11 +51,21 @@ def run(
     local: options.Local = False,
     ray_address: options.RayAddress = None,
     as_json: options.Json = False,
+    target: options.TargetRay = None,
+    requirements: options.TargetRequirements = None,
+    python: Annotated[
+        str | None,
+        Option("--python", metavar="3.X", help="The Python that will restore it, with --target."),
+    ] = None,
 ) -> None:
-    """Write a checkpoint that the installed Ray restores, and that acts as the old one did."""
-    from compat.migration import Batch, batch
+    """Write a checkpoint that a recent Ray restores, and that acts as the old one did."""
+    if target is not None and ray_address is not None:
+        raise InputError("A cluster migrates for its own Ray, so --ray-address takes no --target.")
+    _tell(f"Reading {path.partition('?')[0]}")
+    from compat.migration import Batch
     from compat.model import sources
     from compat.model.hints import Hints
+    from compat.releases.targets import target_stack
 
     hints = Hints.of(
         algorithm=algorithm,
@@ -65,34 +80,42 @@ def run(
         from_ray=from_ray,
         local=local,
     )
+    stack = target_stack(target, requirements, python)
     jobs, out = sources.find_jobs(path), local_folder(out)
-    result: Report | Batch
-    with guarded_stdout():
-        if ray_address is not None:
-            result = _on_cluster(ray_address, jobs, out, hints)
-        elif len(jobs) == 1:
-            result = batch.migrate_one(jobs[0], out, hints)
-        else:
-            with progress("Migrating", len(jobs)) as advance:
-                result = batch.migrate_many(jobs, out, hints, advance)
+    with guarded_stdout(), _cluster(ray_address) as runner:
+        result = _migrate(jobs, out, hints, runner, stack)
+    shown = result if isinstance(result, Batch) else result.require_report()
+    if not isinstance(result, Batch) and result.earlier:
+        _tell(f"{out}: {result.verdict}")
     if as_json:
-        emit_json(result.as_json())
+        emit_json(shown.as_json())
     else:
-        print(plain(result))
-    if isinstance(result, Batch):
-        raise Exit(result.exit_status)
+        print(plain(shown))
+    raise Exit(result.exit_status)
 
 
-def _on_cluster(address: str, jobs: list[Job], out: Path, hints: Hints) -> Report | Batch:
+def _tell(line: str) -> None:
+    print(plain(line), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def _cluster(address: str | None) -> Iterator[Runner | None]:
+    if address is None:
+        yield None
+        return
     from compat import cluster
-    from compat.migration.batch import migrate_many
+
+    with cluster.connect(address) as joined:
+        yield partial(cluster.migrate_on, joined)
+
+
+def _migrate(
+    jobs: list[Job], out: Path, hints: Hints, runner: Runner | None, stack: Stack | None
+) -> Outcome | Batch:
+    from compat.migration import batch
 
     if len(jobs) == 1:
-        require_vacant(out)
-    with cluster.connect(address) as joined, progress("Migrating", len(jobs)) as advance:
-        if len(jobs) > 1:
-            return migrate_many(jobs, out, hints, advance, partial(cluster.migrate_on, joined))
-        (only,) = cluster.migrate_on(joined, [replace(jobs[0], name=".")], out, hints)
-    if only.report is None:
-        raise (RefusedError if only.exit_status == 1 else InputError)(only.error)
-    return only.report
+        runner = runner or batch.runner_in(stack, _tell)
+        return batch.migrate_alone(jobs[0], out, hints, runner, stack)
+    with progress("Migrating", len(jobs)) as advance:
+        return batch.migrate_many(jobs, out, hints, advance, runner, stack)

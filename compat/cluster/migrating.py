@@ -17,7 +17,8 @@ from compat.errors import CompatError
 from compat.matrix.cells import Cell
 from compat.matrix.interpreters import installed_target
 from compat.matrix.planning import modules_named
-from compat.migration.batch import Outcome, attempt
+from compat.migration.batch import attempt
+from compat.migration.outcomes import Outcome
 from compat.model.hints import Hints
 from compat.model.sources import Job
 from compat.outputs import new_folder

@@ -1,4 +1,4 @@
-"""From policy models and their training state to a plain checkpoint of the installed Ray.
+"""From policy models and their training state to a plain checkpoint of the target Ray.
 
 `batch` is the way in. `plan` decides what to build, with `networks`, `observations` and
 `converter`. `writer` has `targets` fill a live Algorithm from the plan, saves it, and has
@@ -9,12 +9,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from compat.migration.batch import Batch, migrate
+    from compat.migration.batch import migrate
+    from compat.migration.outcomes import Batch
     from compat.migration.report import Report
 
 __all__ = ["Batch", "Report", "migrate"]
 
-_HOMES = {"Batch": "batch", "Report": "report", "migrate": "batch"}
+_HOMES = {"Batch": "outcomes", "Report": "report", "migrate": "batch"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,206 +1,93 @@
 """`compat.migrate`: one checkpoint, or each of a folder's, carrying on past failures.
 
-`migrate_one` and `attempt` are plain functions of picklable values, so they can run anywhere.
-A folder's results are stamped, so that the next run keeps those whose inputs are unchanged.
+`migrate_one` and `attempt` are plain functions of picklable values, so they can run anywhere: here,
+in the stack of another Ray, or on a cluster. `destination` then puts each result in its place.
 """
 
 from __future__ import annotations
 
 import os
-import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from compat.errors import CompatError, InputError
-from compat.fingerprints import Fingerprint, Fingerprinter
+from compat.errors import CompatError
 from compat.migration import installed, stamps
+from compat.migration.destination import Destination, require_apart
 from compat.migration.errors import explained
+from compat.migration.outcomes import Batch, Outcome
 from compat.migration.report import FILE_NAME, Report
-from compat.migration.stamps import Stamp
 from compat.model import sources
 from compat.model.hints import Hints
 from compat.model.sources import Job
-from compat.outputs import local_folder, new_folder, require_vacant
+from compat.outputs import local_folder, naming_full_disk, require_vacant
+from compat.releases.targets import installed_ray, target_stack
+from compat.stacks import Stack
+from compat.stacks.calls import Tell, call_in
+
+#: Migrates each job into its own folder below the given one, and yields how that ended.
+Runner = Callable[[Sequence[Job], Path, Hints], Iterable[Outcome]]
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """How one checkpoint of several ended."""
-
-    job: Job
-    report: Report | None = None
-    error: str | None = None
-    exit_status: int = 0
-    #: What became of an earlier run's result. One that is "stale" is still there.
-    earlier: Literal["kept", "replaced", "stale"] | None = None
-    why_again: str = ""  #: why that result was replaced
-
-    @property
-    def verdict(self) -> str:
-        """What happened, in a few words."""
-        if self.report is None:
-            return "not migrated"
-        if self.earlier == "kept":
-            return "migrated in the last run, and unchanged"
-        if self.earlier == "replaced":
-            return f"migrated again, replacing the earlier result, since {self.why_again}"
-        return "migrated"
-
-    def as_json(self) -> dict[str, Any]:
-        """Its entry in the output of `migrate --json`."""
-        report = self.report and self.report.as_json()
-        return {
-            "path": self.job.path,
-            "name": self.job.name,
-            "report": report,
-            "error": self.error,
-            "earlier": self.earlier,
-        }
-
-    def __str__(self) -> str:
-        if self.report is None:
-            return f"{self.job.name}: {self.verdict}: {self.error}"
-        facts = [f"{self.report.api} API", "verified" if self.report.verified else "not verified"]
-        if self.report.overridden:
-            facts.append(f"acts differently, by {', '.join(self.report.overridden)}")
-        if lost := dict.fromkeys(loss.what for loss in self.report.lost):
-            facts.append(f"lost: {', '.join(lost)}")
-        return f"{self.job.name}: {self.verdict} ({'; '.join(facts)})"
+def _silent(line: str) -> None:
+    """For a caller who does not follow the progress."""
 
 
-@dataclass(frozen=True)
-class Batch:
-    """The outcomes for a folder of checkpoints, in their order."""
-
-    outcomes: tuple[Outcome, ...]
-
-    @property
-    def failures(self) -> list[Outcome]:
-        """Those that have an error in place of a report."""
-        return [outcome for outcome in self.outcomes if outcome.report is None]
-
-    @property
-    def exit_status(self) -> int:
-        """1 if any failed, or 2 if none could even be read or planned."""
-        statuses = {outcome.exit_status for outcome in self.outcomes}
-        return 2 if statuses == {2} else int(statuses != {0})
-
-    def as_json(self) -> dict[str, Any]:
-        """The output of `migrate --json`."""
-        return {"checkpoints": [outcome.as_json() for outcome in self.outcomes]}
-
-    def __str__(self) -> str:
-        done = len(self.outcomes) - len(self.failures)
-        summary = f"Migrated {done} of {len(self.outcomes)} checkpoints."
-        if all(outcome.earlier == "kept" for outcome in self.outcomes):
-            summary = f"Nothing to do: all {done} checkpoints are migrated, and unchanged since."
-        where = " Each has its report in migration.json." if done else ""
-        return "\n".join([*map(str, self.outcomes), summary + where])
+def _temporary_files() -> str:
+    return f"the temporary folder {tempfile.gettempdir()}"
 
 
-def migrate_one(job: Job, out: Path, hints: Hints) -> Report:
-    """Migrate one checkpoint into the folder `out`, which appears whole or not at all."""
+def migrate_one(job: Job, out: Path, hints: Hints, tell: Tell = _silent) -> Report:
+    """Migrate one checkpoint in this process into `out`, which appears whole or not at all."""
     require_vacant(out)
-    with sources.opened(job) as source:
-        _require_apart(source.snapshot.location.restore_path, out)
+    with naming_full_disk(_temporary_files()), sources.opened(job) as source:
+        require_apart(source.snapshot.location.restore_path, out)
         installed.require_supported_ray()
         with explained(job.path):
+            tell(f"Loading Ray {installed_ray()}")
             from compat.migration.writer import write
 
-            return write(source, out, hints)
+            return write(source, out, hints, tell)
 
 
-def attempt(job: Job, out: Path, hints: Hints) -> Outcome:
+def attempt(job: Job, out: Path, hints: Hints, tell: Tell = _silent) -> Outcome:
     """Migrate one of several checkpoints into its own folder below `out`."""
     try:
-        return Outcome(job, migrate_one(job, out / job.name, hints))
+        return Outcome(job, migrate_one(job, out / job.name, hints, tell))
     except CompatError as error:
-        return _failure(job, error)
+        return Outcome.of_error(job, error)
 
 
-def attempt_each(jobs: Iterable[Job], out: Path, hints: Hints) -> Iterator[Outcome]:
+def attempt_each(
+    jobs: Sequence[Job], out: Path, hints: Hints, tell: Tell = _silent
+) -> Iterator[Outcome]:
     """One after another in this process, with one Ray for them all."""
+    with _shared_ray(hints) if len(jobs) > 1 else nullcontext():
+        for job in jobs:
+            yield attempt(job, out, hints, tell)
+
+
+def _shared_ray(hints: Hints) -> Any:
     installed.require_supported_ray()
     from compat.migration.targets.sandbox import session
 
     hints.import_modules()
-    with session():
-        for job in jobs:
-            yield attempt(job, out, hints)
+    return session()
 
 
-def _failure(job: Job, error: CompatError) -> Outcome:
-    return Outcome(job, error=str(error), exit_status=error.exit_status)
+def runner_in(stack: Stack | None, tell: Tell = _silent) -> Runner:
+    """What migrates in a target's stack, or with None in this process. It can `tell` each step."""
 
+    def run(jobs: Sequence[Job], out: Path, hints: Hints) -> Iterable[Outcome]:
+        if stack is None:
+            return attempt_each(jobs, out, hints, tell)
+        tell(f"Opening the stack of Ray {stack.ray}, which is installed on first use")
+        return call_in(stack, attempt_each, jobs, out, hints, tell=tell)
 
-class _Destination:
-    """The folder for a batch's results, which may hold those of an earlier run."""
-
-    def __init__(self, out: Path, hints: Hints) -> None:
-        self._out, self._hints = out, hints
-        self._fingerprinter = Fingerprinter()
-        self._before: dict[Job, Fingerprint] = {}
-        self._stale: dict[Job, Stamp] = {}
-
-    def _fingerprint(self, job: Job) -> Fingerprint:
-        path = job.address or job.path
-        return self._fingerprinter.take(path, is_fixture=job.is_fixture, given=vars(self._hints))
-
-    def settled(self, job: Job) -> Outcome | None:
-        """The outcome, if the job is done already or its folder cannot be used. None: run it."""
-        folder = self._out / job.name
-        try:
-            _require_apart(job.path, folder)
-            stamp = Stamp.load(folder)
-            now = self._before[job] = self._fingerprint(job)
-            if stamp is None:
-                return None
-            if now.matches(stamp.inputs):
-                stamp.require_intact(folder)
-                return Outcome(job, Report.load(folder), earlier="kept")
-            self._stale[job] = stamp
-            stamp.require_replaceable(folder, job.path)
-        except CompatError as error:
-            return self._failed(_failure(job, error))
-        return None
-
-    def publish(self, outcome: Outcome, made: Path) -> Outcome:
-        """Move a new result from the folder `made` into place, with its stamp."""
-        if outcome.report is None:
-            return self._failed(outcome)
-        job, folder = outcome.job, self._out / outcome.job.name
-        before, stale = self._before[job], self._stale.get(job)
-        report = replace(outcome.report, output=str(folder))
-        # Of an input that was edited meanwhile, nobody knows which version was read.
-        inputs = before.digests if self._fingerprint(job).matches(before.digests) else None
-        try:
-            with new_folder(folder, replace=stale is not None) as unfinished:
-                shutil.copytree(made, unfinished, dirs_exist_ok=True)
-                report.save(unfinished)
-                stamps.write(unfinished, job.path, inputs)
-                if stale is not None and folder.exists():
-                    stale.require_replaceable(folder, job.path)
-        except CompatError as error:
-            return self._failed(_failure(job, error))
-        except OSError as error:
-            return self._failed(_failure(job, InputError(f"Cannot write {folder}: {error}")))
-        finally:
-            shutil.rmtree(made, ignore_errors=True)
-        if stale is None:
-            return Outcome(job, report)
-        return Outcome(job, report, earlier="replaced", why_again=before.difference(stale.inputs))
-
-    def _failed(self, outcome: Outcome) -> Outcome:
-        """Say so, if an earlier result is left that could be taken for this run's."""
-        job = outcome.job
-        if job not in self._stale:
-            return outcome
-        why = self._before[job].difference(self._stale[job].inputs)
-        warning = f"The earlier result in {self._out / job.name} is stale, since {why}."
-        return replace(outcome, error=f"{warning} {outcome.error}", earlier="stale")
+    return run
 
 
 def _without_results(jobs: Sequence[Job], out: Path) -> list[Job]:
@@ -213,12 +100,43 @@ def _without_results(jobs: Sequence[Job], out: Path) -> list[Job]:
     return [job for job in jobs if Path(job.path).resolve() not in results]
 
 
+def _outcomes(
+    jobs: Sequence[Job], destination: Destination, hints: Hints, runner: Runner
+) -> Iterator[Outcome]:
+    """Those that an earlier run settled, and then the rest as they end."""
+    pending = []
+    for job in jobs:
+        if outcome := destination.settled(job):
+            yield outcome
+        else:
+            pending.append(job)
+    if not pending:
+        return
+    with (
+        naming_full_disk(_temporary_files()),
+        tempfile.TemporaryDirectory(prefix="rllib-compat-") as scratch,
+    ):
+        made = Path(scratch, "results")
+        for outcome in runner(pending, made, hints):
+            yield destination.publish(outcome, made / outcome.job.name)
+
+
+def migrate_alone(
+    job: Job, out: Path, hints: Hints, runner: Runner | None = None, stack: Stack | None = None
+) -> Outcome:
+    """Make `out` itself the result, unless it is already. `stack` is the target's."""
+    destination = Destination(out, hints, stack)
+    (outcome,) = _outcomes([replace(job, name=".")], destination, hints, runner or runner_in(stack))
+    return outcome
+
+
 def migrate_many(
     jobs: Sequence[Job],
     out: Path,
     hints: Hints,
-    tell: Callable[[str], None] = lambda line: None,
-    runner: Callable[[Sequence[Job], Path, Hints], Iterable[Outcome]] = attempt_each,
+    tell: Tell = _silent,
+    runner: Runner | None = None,
+    stack: Stack | None = None,
 ) -> Batch:
     """Migrate each into its own folder below `out`, and `tell` a line as each ends.
 
@@ -227,20 +145,11 @@ def migrate_many(
     if not any(os.path.isfile(out / job.name / FILE_NAME) for job in jobs):
         require_vacant(out)
     jobs = _without_results(jobs, out)
-    destination = _Destination(out, hints)
     outcomes: dict[Job, Outcome] = {}
-
-    def finish(outcome: Outcome) -> None:
+    destination = Destination(out, hints, stack)
+    for outcome in _outcomes(jobs, destination, hints, runner or runner_in(stack)):
         outcomes[outcome.job] = outcome
         tell(f"{outcome.job.name}: {outcome.verdict}")
-
-    for job in jobs:
-        if outcome := destination.settled(job):
-            finish(outcome)
-    if pending := [job for job in jobs if job not in outcomes]:
-        with tempfile.TemporaryDirectory(prefix="rllib-compat-") as scratch:
-            for outcome in runner(pending, Path(scratch), hints):
-                finish(destination.publish(outcome, Path(scratch, outcome.job.name)))
     return Batch(tuple(outcomes[job] for job in jobs))
 
 
@@ -259,6 +168,9 @@ def migrate(
     drop: Iterable[str] = (),
     dict_order: str | None = None,
     local: bool = False,
+    target: str | None = None,
+    requirements: Iterable[str] = (),
+    python: str | None = None,
     **code: Any,
 ) -> Any:
     """Write a checkpoint that the installed Ray restores, running nothing from the old one.
@@ -269,8 +181,11 @@ def migrate(
     are unchanged and replaces the rest. `path` may be a fixture, whose probe the result must then
     match.
 
-    The keyword arguments are the command's options. Any other one replaces that config key's
-    function or class, as in `policy_mapping_fn=my_function`.
+    With `target`, such as "2.49", the result is for that Ray, and is built in its stack.
+    `requirements` adds packages to the stack, and `python` picks its Python.
+
+    The other keyword arguments are the command's options. Any that is none replaces that config
+    key's function or class, as in `policy_mapping_fn=my_function`.
     """
     hints = Hints.of(
         algorithm=algorithm,
@@ -286,12 +201,8 @@ def migrate(
         local=local,
         **code,
     )
+    stack = target_stack(target, requirements, python)
     jobs, folder = sources.find_jobs(path), local_folder(out)
     if len(jobs) == 1:
-        return migrate_one(jobs[0], folder, hints)
-    return migrate_many(jobs, folder, hints)
-
-
-def _require_apart(source: str | None, out: Path) -> None:
-    if source and out.resolve().is_relative_to(Path(source).resolve()):
-        raise InputError(f"{out} is inside the checkpoint, which is never written to.")
+        return migrate_alone(jobs[0], folder, hints, stack=stack).require_report()
+    return migrate_many(jobs, folder, hints, stack=stack)

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from compat.migration import tune_script
+from compat.migration.elapsed import elapsed_seconds
 from compat.migration.plan import MigrationPlan
 from compat.migration.report import Ledger, Loss
 from compat.model.facts import Facts
@@ -147,12 +149,21 @@ def agent_steps(plan: MigrationPlan) -> int:
     return count(plan, "agent_steps") if plan.api is Api.OLD else 0
 
 
+def starting_point(plan: MigrationPlan) -> dict[str, float]:
+    """Where training goes on from, by the keys of Tune's results."""
+    return {
+        tune_script.ITERATION: count(plan, "iteration"),
+        tune_script.STEPS: count(plan, "env_steps"),
+        tune_script.SECONDS: round(elapsed_seconds(plan.snapshot), 3),
+    }
+
+
 def _restarted(plan: MigrationPlan) -> Iterator[Loss]:
     """The counters that Ray restores from no checkpoint, or that the result has no place for."""
-    seconds = plan.snapshot.counters.get("seconds")
-    was = f" It was {seconds:.6g} s." if seconds else ""
-    why = f"today's Ray restores it from no checkpoint, so it starts from zero.{was}"
-    yield Loss("time_total_s", None, why.rstrip("."))
+    why = "neither the checkpoint nor a result.json beside it tells it, so it starts from zero"
+    if seconds := elapsed_seconds(plan.snapshot):
+        why = f"Ray restores it from no checkpoint. The lines for Tune go on from {seconds:.6g} s"
+    yield Loss("time_total_s", None, why)
     settled = spellings("iteration", "env_steps", "env_steps_trained", "agent_steps", "seconds")
     if plan.api is Api.OLD:
         settled.update(OLD_API_COUNTERS)

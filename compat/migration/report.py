@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import shlex
+import textwrap
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
@@ -11,9 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from compat.errors import InputError
+from compat.migration.tune_script import tune_script
 
-FORMAT = 2
-_SINCE_FORMAT_2 = ("config_source", "overridden")
+FORMAT = 3
+#: The first format of each field that the very first lacked.
+_SINCE = {"config_source": 2, "overridden": 2, "counters": 3}
 FILE_NAME = "migration.json"
 
 
@@ -73,13 +76,14 @@ class Report:
     config_source: str | None = None  #: the file or files that the config came from
     #: The saved settings that the options replaced, so that the result acts differently.
     overridden: tuple[str, ...] = ()
+    #: Where training goes on from, by the keys of Tune's results.
+    counters: dict[str, float] = field(default_factory=dict)
     format: int = FORMAT  #: a report that was loaded keeps its own
 
     def as_json(self) -> dict[str, Any]:
         """The content of `migration.json`."""
         fields = {"format": self.format, **json.loads(json.dumps(asdict(self)))}
-        unknown = _SINCE_FORMAT_2 if self.format < 2 else ()
-        return {name: value for name, value in fields.items() if name not in unknown}
+        return {name: it for name, it in fields.items() if _SINCE.get(name, 1) <= self.format}
 
     def save(self, folder: Path) -> None:
         """Write `migration.json` into a folder."""
@@ -131,6 +135,9 @@ class Report:
                 yield f"\n{title}:" if lines else f"\n{title}: nothing"
                 yield from (f"  - {line}" for line in lines)
         yield f"\n{'Verified' if self.verified else 'Not verified'}: {self.verification}"
+        if self.counters:
+            yield "\nTo train on under Tune:\n"
+            yield textwrap.indent(tune_script(self), "    ")
 
     def _weights(self) -> Iterator[str]:
         placed = {(it.policy, it.source) for it in self.tensors if it.source and it.target}

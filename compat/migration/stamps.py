@@ -1,4 +1,4 @@
-"""`migration-stamp.json`: what a result in a batch was made from, and what was written.
+"""`migration-stamp.json`: what a result was made from, and what was written.
 
 The next run keeps the result if the inputs are the same, and replaces it only if the folder is.
 """
@@ -15,7 +15,7 @@ from compat import reading
 from compat.errors import InputError
 from compat.fixtures.store import sha256
 from compat.migration import report
-from compat.outputs import require_vacant
+from compat.outputs import is_incidental, require_vacant
 
 FORMAT = 1
 FILE_NAME = "migration-stamp.json"
@@ -37,9 +37,9 @@ class Stamp:
         if not is_in(folder):
             if os.path.isfile(folder / report.FILE_NAME):
                 raise InputError(
-                    f"{folder} holds a result with no {FILE_NAME}: an earlier rllib-compat wrote "
-                    "it, or it was migrated alone. Nothing shows that it is current, or that it "
-                    f"is safe to replace. {_NEXT_STEP}"
+                    f"{folder} already exists, and has no {FILE_NAME}: an earlier rllib-compat "
+                    "wrote it. Nothing shows that it is current, or that it is safe to replace. "
+                    + _NEXT_STEP
                 )
             require_vacant(folder)
             return None
@@ -68,7 +68,8 @@ class Stamp:
         """Refuse unless the folder is exactly what was written, for this same checkpoint."""
         if self.source != _absolute(source):
             raise InputError(
-                f"{folder} was migrated from another path, {self.source}. {_NEXT_STEP}"
+                f"{folder} already exists, and was migrated from another path, {self.source}. "
+                + _NEXT_STEP
             )
         differing = _contents(folder).items() ^ self.files.items()
         _refuse_changes(folder, sorted({name for name, _ in differing}))
@@ -94,6 +95,8 @@ def _contents(folder: Path) -> dict[str, str]:
     contents = {}
     try:
         for path in sorted(folder.rglob("*")):
+            if is_incidental(path.relative_to(folder).parts[0]):
+                continue
             if path.is_symlink() or not (path.is_dir() or path.is_file()):
                 content = "neither file nor folder"
             else:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from compat.migration.targets import adapters, new_api, old_api, sandbox, weight
 from compat.model.hints import Hints
 from compat.model.run import Api
 from compat.model.sources import Opened
-from compat.outputs import publish_folder
+from compat.outputs import new_folder
 from compat.reading import safe_name
 from compat.releases.targets import Trait, target_has
 
@@ -26,14 +26,14 @@ from compat.releases.targets import Trait, target_has
 UNNAMED_ENV = "migrated-env"
 
 
-def write(source: Opened, out: Path, hints: Hints) -> Report:
+def write(source: Opened, out: Path, hints: Hints, tell: Callable[[str], None]) -> Report:
     """Migrate a checkpoint that was read. Nothing reaches `out` until it has passed its checks."""
     ledger = Ledger()
     with sandbox.quiet():
         plan = make_plan(source, hints)
         config = _config(plan, hints, ledger)
-    with sandbox.session(), tempfile.TemporaryDirectory(prefix="rllib-compat-") as scratch:
-        folder = Path(scratch, "checkpoint")
+    tell(f"Building {plan.algorithm} on the {plan.api.value} API, then reloading and checking it")
+    with sandbox.session(), new_folder(out) as folder:
         if plan.overrides:  # The probe holds the answers of another agent than was asked for.
             source = replace(source, probes={})
         with naming_config(plan.run.config_source):
@@ -47,7 +47,6 @@ def write(source: Opened, out: Path, hints: Hints) -> Report:
             outcome += " The probe was itself recorded under the first assumptions above."
         report = _report(plan, hints, ledger, out, bool(source.probes), outcome)
         report.save(folder)
-        publish_folder(folder, out)
     return report
 
 
@@ -162,4 +161,5 @@ def _report(
         needs_package=plan.needs_package,
         config_source=plan.run.config_source,
         overridden=plan.overridden,
+        counters=progress.starting_point(plan),
     )

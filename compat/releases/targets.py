@@ -32,6 +32,7 @@ class Trait(enum.Enum):
     # What it can hold.
     LOSES_OPTIMIZER = Span("The new API restores no optimizer moments", "2.41", until="2.56")
     NO_DISCRETE_SAC = Span("The new API's SAC takes only a Box of actions", until="2.49")
+    CLIPS_NO_GRADIENTS = Span("Clipping fails for a module that does not train", until="2.41")
     # How it is driven.
     EARLY_NAMES = Span("`build_algo`, `RLlibCallback` and `QNetAPI` do not exist", until="2.41")
     NO_THROUGHPUTS = Span("A logged sum has no throughput beside it", until="2.41")

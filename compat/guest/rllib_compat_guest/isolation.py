@@ -65,7 +65,9 @@ def _is_installed(module: Any) -> bool:
 def _stop_threads(known: set[threading.Thread]) -> None:
     """RLlib's learner threads outlive their Algorithm and spin until told to stop."""
     for thread in set(threading.enumerate()) - known:
-        if hasattr(thread, "stopped"):
+        if hasattr(thread, "request_stop"):  # From Ray 2.54 on, `stopped` cannot be set.
+            thread.request_stop()
+        elif hasattr(thread, "stopped"):
             thread.stopped = True
 
 

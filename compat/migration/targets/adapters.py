@@ -20,6 +20,13 @@ def build_algorithm(config: Any) -> Any:
     return build(use_copy=False)
 
 
+def settings_if_frozen(config: Any, module_id: str) -> dict[str, Any]:
+    """What a module needs so that the others can train while it does not."""
+    trained = config.policies_to_train
+    is_frozen = trained is not None and not callable(trained) and module_id not in trained
+    return {"grad_clip": None} if is_frozen and target_has(Trait.CLIPS_NO_GRADIENTS) else {}
+
+
 def q_values(module: Any, batch: dict[str, Any]) -> Any | None:
     """A module's Q-values, or None if it has none."""
     name = "_qf" if target_has(Trait.EARLY_NAMES) else "compute_q_values"

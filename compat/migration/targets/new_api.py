@@ -57,6 +57,7 @@ def configure(plan: MigrationPlan, config: AlgorithmConfig, ledger: Ledger) -> N
     values = {
         name: coefficients[name]
         | progress.target_entropy(policy.facts)
+        | adapters.settings_if_frozen(config, name)
         | {key: policy.blueprint.config[key] for key in _MIRRORED if key in policy.blueprint.config}
         for name, policy in plan.policies.items()
     }
