@@ -7,7 +7,7 @@ since it installs every stack afresh.
 import subprocess
 import sys
 
-USUAL = ("reading", "acting", "envs", "migration", "pool")
+USUAL = ("reading", "configs", "acting", "envs", "migration", "pool")
 ALL = (*USUAL, "making")
 
 

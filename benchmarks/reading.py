@@ -6,9 +6,12 @@ The large checkpoints are real ones with random tensors, or replay samples, adde
 from __future__ import annotations
 
 import argparse
+import json
+import math
 import multiprocessing
 import os
 import pickle
+import shutil
 import statistics
 import subprocess
 import sys
@@ -27,7 +30,9 @@ from rllib_compat_guest.runtime import private_environment
 
 ROOT = Path(__file__).resolve().parent.parent
 INSPECT = [sys.executable, "-m", "compat", "inspect"]
-SPEED_GOAL, MEMORY_GOAL, GROWTH_GOAL = 15, 1.5, 1.5
+SPEED_GOAL, GROWTH_GOAL = 15, 1.5
+#: Peak memory over the size on disk: to show shapes, and to check every value too.
+SKIM_GOAL, MEMORY_GOAL = 0.3, 1.5
 #: The advice resolves the same facts as `load_policy`, so it has the goal of a first action.
 ADVICE_GOAL = 7
 MB = 10**6
@@ -61,9 +66,10 @@ class Run(NamedTuple):
     seconds: float
     peak_bytes: int
     output: str
+    cpu_seconds: float  #: with those of the processes that it waited for
 
 
-def run(command: list[str], scratch: Path) -> Run:
+def run(command: list[str], scratch: Path, status_wanted: int = 0) -> Run:
     """One whole process. Both sides may cache their bytecode, as an installed package has."""
     environment = {**os.environ, **bytecode_variables(), **private_environment(scratch / "home")}
     start = time.perf_counter()
@@ -72,10 +78,11 @@ def run(command: list[str], scratch: Path) -> Run:
         output = child.stdout.read()
         _, status, usage = os.wait4(child.pid, 0)
         child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode:
+    if child.returncode != status_wanted:
         raise subprocess.CalledProcessError(child.returncode, command)
     unit = 1 if sys.platform == "darwin" else 1024
-    return Run(time.perf_counter() - start, usage.ru_maxrss * unit, output)
+    cpu_seconds = usage.ru_utime + usage.ru_stime
+    return Run(time.perf_counter() - start, usage.ru_maxrss * unit, output, cpu_seconds)
 
 
 def unpack(scenario: str, into: Path) -> Path:
@@ -126,6 +133,21 @@ def large_nested(folder: Path, size: int) -> None:
     one_file(folder, tensors(size))
 
 
+def large_network(folder: Path, size: int) -> None:
+    """One that can act and be migrated, so that the advice goes through all of its layers."""
+    rng, width = np.random.default_rng(0), math.isqrt(size // 4)
+    shapes = {"_hidden_layers.0": (width, 4), "_hidden_layers.1": (width, width)}
+    shapes |= {"_logits": (2, width), "_value_branch": (1, width)}
+    weights = {}
+    for name, shape in shapes.items():
+        weights[f"{name}._model.0.weight"] = rng.random(shape, np.float32)
+        weights[f"{name}._model.0.bias"] = np.zeros(shape[0], np.float32)
+    one_file(folder, weights)
+    model = {"fcnet_hiddens": [width, width], "vf_share_layers": True}
+    config = {"env": "CartPole-v1", "framework": "torch", "kl_target": 0.01, "model": model}
+    (folder / "params.json").write_text(json.dumps(config))
+
+
 def large_buffer(folder: Path, size: int) -> None:
     rng = np.random.default_rng(0)
     columns = {"obs": 256, "new_obs": 256, "actions": 1, "rewards": 1, "dones": 1}
@@ -140,33 +162,64 @@ def large_buffer(folder: Path, size: int) -> None:
 LAYOUTS: dict[str, Callable[[Path, int], None]] = {
     "weights of an RLModule": large_module,
     "weights in a nested pickle": large_nested,
+    "a network that acts": large_network,
     "replay buffer": large_buffer,
 }
 
 
-def measure(write: Callable[[Path, int], None], size: int, scratch: Path) -> tuple[int, float, int]:
-    """The bytes on disk, the seconds to read them, and the peak memory of `inspect`."""
+class Large(NamedTuple):
+    on_disk: int
+    read_seconds: float
+    peak_bytes: int  #: of `inspect`
+    checking_peak_bytes: int  #: of `inspect --check-values`
+
+
+def measure(write: Callable[[Path, int], None], size: int, scratch: Path) -> Large:
     with tempfile.TemporaryDirectory(dir=scratch) as parent:
-        folder = Path(parent, "large")
+        folder = Path(parent, "PPO_large")
         # In another process, since a child's peak memory starts from its parent's.
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             pool.apply(write, (folder, size))
         on_disk = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
         peak = run([*INSPECT, str(folder)], scratch).peak_bytes
+        checking = run([*INSPECT, str(folder), "--check-values"], scratch).peak_bytes
         reads = [run([sys.executable, "-c", TIMED_READ, str(folder)], scratch) for _ in range(3)]
-        return on_disk, min(float(read.output) for read in reads), peak
+        return Large(on_disk, min(float(read.output) for read in reads), peak, checking)
 
 
 def scale(scratch: Path, megabytes: int) -> Iterator[Row]:
     for name, write in LAYOUTS.items():
-        small, small_seconds, _ = measure(write, megabytes * MB // 10, scratch)
-        size, seconds, peak = measure(write, megabytes * MB, scratch)
-        sizes = f"{peak / MB:,.0f} MB", f"{size / MB:,.0f} MB on disk"
-        goal, ratio = f"under {MEMORY_GOAL}", peak / size
-        yield Row(f"peak memory, {name}", *sizes, ratio, goal, ratio < MEMORY_GOAL)
+        small, small_seconds, _, _ = measure(write, megabytes * MB // 10, scratch)
+        size, seconds, skimming, checking = measure(write, megabytes * MB, scratch)
+        for flag, peak, most in (
+            ("", skimming, SKIM_GOAL),
+            (" --check-values", checking, MEMORY_GOAL),
+        ):
+            sizes, ratio = (f"{peak / MB:,.0f} MB", f"{size / MB:,.0f} MB on disk"), peak / size
+            what = f"peak memory of `inspect{flag}`, {name}"
+            yield Row(what, *sizes, ratio, f"under {most}", ratio < most)
         times = f"{seconds:.2f} s", f"{small_seconds:.2f} s for {small / MB:,.0f} MB"
         goal, ratio = f"under {GROWTH_GOAL}", (seconds / size) / (small_seconds / small)
         yield Row(f"time per byte, {name}", *times, ratio, goal, ratio < GROWTH_GOAL)
+
+
+def tune_folder(scratch: Path, count: int) -> Iterator[Row]:
+    """Trials of 20 checkpoints each, which are hard links to one fixture's files."""
+    fixture = Fixture.open(ROOT / "checkpoints" / "ray-2.9.3" / "ppo-cartpole")
+    source, runs = fixture.unpack(scratch / "one"), {}
+    for size in (count // 10, count):
+        for number in range(size):
+            target = scratch / f"tune-{size}" / f"trial_{number // 20}" / f"checkpoint_{number:06}"
+            shutil.copytree(source, target, copy_function=os.link)
+        runs[size] = run([*INSPECT, str(scratch / f"tune-{size}")], scratch)
+        assert runs[size].output.splitlines()[-1].startswith(f"{size} checkpoints")
+    few, many = (it.cpu_seconds / size for size, it in runs.items())
+    times = f"{many * 1000:.1f} ms of CPU each", f"{few * 1000:.1f} ms for {count // 10:,}"
+    what = f"`inspect` on {count:,} checkpoints"
+    yield Row(what, *times, many / few, f"under {GROWTH_GOAL}", many / few < GROWTH_GOAL)
+    last = runs[count]
+    times = f"{last.seconds:.1f} s", f"{last.cpu_seconds:.1f} s of CPU"
+    yield Row("the same, cores kept busy", *times, last.cpu_seconds / last.seconds, "none", True)
 
 
 def report(rows: list[Row]) -> int:
@@ -182,10 +235,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=5, help="timed runs of each side; 0 skips")
     parser.add_argument("--megabytes", type=int, default=1000, help="the larger size; 0 skips")
+    parser.add_argument("--checkpoints", type=int, default=2000, help="in a folder; 0 skips")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         rows = list(speed(Path(scratch), options.repeats)) if options.repeats else []
         rows += scale(Path(scratch), options.megabytes) if options.megabytes else []
+        rows += tune_folder(Path(scratch), options.checkpoints) if options.checkpoints else []
     return report(rows)
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
+import pickle
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +22,11 @@ _PROGRESS = ("path", "config_source", "progress", "timestep", "step", "count", "
 
 
 def entries(
-    paths: Iterable[str], installed: Installed, given: Mapping[str, Any] | None
+    paths: Iterable[str],
+    installed: Installed,
+    given: Mapping[str, Any] | None,
+    *,
+    check_values: bool = False,
 ) -> Iterator[Entry]:
     """An entry for each checkpoint and each exported file.
 
@@ -31,7 +37,7 @@ def entries(
         if is_exported(path):
             yield _of_exported(path)
         else:
-            yield from inspect_all([path], installed, complete)
+            yield from inspect_all([path], installed, complete, check_values=check_values)
 
 
 def _of_exported(path: str) -> Entry:
@@ -59,11 +65,10 @@ class _Adviser:
 
         self._hints = Hints.of(**given)
         self._hints.import_modules()
-        self._last: tuple[Any, Advice] | None = None
+        self._last: tuple[bytes | None, Advice] | None = None
 
     def complete(self, entry: Entry, snapshot: Snapshot) -> Entry:
         from compat.agents.advice import advise
-        from compat.configs.expressions import same
         from compat.fixtures.store import ARCHIVE
         from compat.model import sources
 
@@ -75,8 +80,8 @@ class _Adviser:
         else:
             configs = [snapshot.config, *(it.config for it in snapshot.policies.values())]
             configs += snapshot.other_configs.values()
-            essence = [os.path.dirname(snapshot.path), _without_progress(entry), configs]
-            if not (self._last and same(self._last[0], essence)):
+            essence = _digest([os.path.dirname(snapshot.path), _without_progress(entry), configs])
+            if not (self._last and essence and self._last[0] == essence):
                 self._last = essence, advise(sources.Opened(snapshot), self._hints)
             advice = self._last[1].as_json(snapshot.path, snapshot.location.restore_path)
             self._last = self._last if _is_clean(advice, snapshot.path) else None
@@ -85,6 +90,14 @@ class _Adviser:
         else:
             way_out = "It cannot be migrated: see below for why, and for what it can still do."
         return _with_remedies(entry, way_out) | {"advice": advice}
+
+
+def _digest(value: Any) -> bytes | None:
+    """The same only for equal values, stand-ins for objects included. None if there can be none."""
+    try:
+        return hashlib.sha256(pickle.dumps(value)).digest()
+    except TypeError:  # It holds a view of a file's bytes.
+        return None
 
 
 def _is_clean(advice: dict[str, Any], path: str) -> bool:

@@ -46,6 +46,9 @@ def run(
     drop: options.Drops = None,
     dict_order: options.DictOrder = None,
     from_ray: options.FromRay = None,
+    check_values: Annotated[
+        bool, typer.Option("--check-values", help="Look for NaN even in weights over 64 MiB.")
+    ] = False,
 ) -> None:
     """Show what is in each checkpoint, and what you can do with it. Nothing in it is run."""
     from compat.agents import inspection
@@ -65,7 +68,9 @@ def run(
     installed = Installed()
     entries: list[Entry] = []
     shown: list[str] = []
-    for entry in inspection.entries(paths, installed, given if advice else None):
+    for entry in inspection.entries(
+        paths, installed, given if advice else None, check_values=check_values
+    ):
         entries.append(entry)
         if entry["error"]:
             sys.stdout.flush()

@@ -24,7 +24,7 @@ from compat.reading.finding import (
     enclosing,
     trial_folders,
 )
-from compat.reading.limits import Damaged
+from compat.reading.limits import SKIM_BYTES, Damaged
 from compat.reading.snapshot import Needs, Policy, Snapshot
 from compat.reading.source import Contents, Source, as_dict, config_dict
 from compat.reading.values import Code, Instance, Ref
@@ -33,24 +33,24 @@ _NEWEST_MAJOR = 2
 _VERSION = re.compile(r"\d{1,3}\.\d{1,3}", re.ASCII)
 
 
-def snapshot_of(found: Found) -> Snapshot:
+def snapshot_of(found: Found, *, skim: bool = False) -> Snapshot:
     """Read a checkpoint. One that is a part of an algorithm's gains what the whole knows of it."""
     if found.error:
         raise found.error
     try:
         with naming(found.state or found.folder):
-            part = _read(found)
+            part = _read(found, skim)
             whole = enclosing(found.folder) if found.layout in ("policy", "module") else None
-            return _in_context(part, whole) if whole else part
+            return _in_context(part, whole, skim) if whole else part
     finally:
         found.folder.release()
 
 
-def _in_context(part: Snapshot, found: Found) -> Snapshot:
+def _in_context(part: Snapshot, found: Found, skim: bool) -> Snapshot:
     """The filter and the config lie outside a module's folder, and it acts wrongly without them."""
     try:
         with naming(found.folder):
-            whole = _read(found)
+            whole = _read(found, skim)
     except InputError as error:
         return replace(part, notes=(*part.notes, f"The checkpoint around it is unread. {error}"))
     return replace(
@@ -75,8 +75,8 @@ def _reader(source: Source, found: Found) -> Callable[[Source, Found], Contents]
     return new_api.read_algorithm if is_new else old_api.read_algorithm
 
 
-def _read(found: Found) -> Snapshot:
-    source = Source()
+def _read(found: Found, skim: bool) -> Snapshot:
+    source = Source(skim=skim)
     described = None if found.layout == "single" else found.folder.file(INFO, "metadata.json")
     info = source.description(described)
     if (version := _version(info.get("checkpoint_version"))) and int(
@@ -99,7 +99,13 @@ def _read(found: Found) -> Snapshot:
     contents.stated_ray = next((text for text in stated if isinstance(text, str)), None)
     contents.format = _format(found, contents, version)
     source.notes += [f"It lacks {name}." for name in source.missing]
-    return _snapshot(source, found, contents, metadata, needs)
+    snapshot = _snapshot(source, found, contents, metadata, needs)
+    return replace(snapshot, values_unread=skim and _weight_bytes(snapshot) > SKIM_BYTES)
+
+
+def _weight_bytes(snapshot: Snapshot) -> int:
+    policies = snapshot.policies.values()
+    return sum(array.nbytes for policy in policies for array in policy.weights.values())
 
 
 def _snapshot(

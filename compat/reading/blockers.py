@@ -7,7 +7,6 @@ To add a check, write a function of a snapshot and an `Installed`, and list it i
 
 from __future__ import annotations
 
-import os
 import re
 import sys
 from collections import defaultdict
@@ -21,6 +20,7 @@ from compat.reading.non_finite import non_finite
 from compat.reading.snapshot import Snapshot
 from compat.reading.source import as_dict
 from compat.reading.values import Code, Ref
+from compat.reading.workers import usable_cores
 
 _INSTALL = "Install the versions that wrote it."
 _EARLIER = "Use an earlier checkpoint of the run: one with such values is not migrated."
@@ -44,14 +44,17 @@ _ENV_PACKAGES = {"box2d": "Box2D", "mujoco": "mujoco", "phys2d": "jax", "tabular
 _REGISTRATION = re.compile(r'register\(\s*id="([^"]+)",\s*entry_point=(?:"gymnasium\.envs\.(\w+))?')
 _RUNNING_STAT = Ref("ray.rllib.utils.filter", "RunningStat")
 _RESOURCE_KEYS = ("num_gpus", "custom_resources")
-_WORKER_KEYS = (
-    "num_env_runners",
-    "num_rollout_workers",
-    "num_workers",
-    "num_learners",
-    "num_learner_workers",
-    "evaluation_num_env_runners",
-    "evaluation_num_workers",
+_RUNNER_CPUS = ("num_cpus_per_env_runner", "num_cpus_per_worker")
+#: Each kind of remote worker: the spellings of its count, and of the CPUs that one takes.
+_WORKERS = (
+    (("num_env_runners", "num_rollout_workers", "num_workers"), _RUNNER_CPUS),
+    (("evaluation_num_env_runners", "evaluation_num_workers"), _RUNNER_CPUS),
+    (
+        ("num_learners", "num_learner_workers", "num_trainer_workers"),
+        ("num_cpus_per_learner", "num_cpus_per_learner_worker", "num_cpus_per_trainer_worker"),
+    ),
+    (("num_aggregation_workers",), ()),
+    (("num_offline_eval_runners",), ("num_cpus_per_offline_eval_runner",)),
 )
 
 
@@ -305,6 +308,19 @@ def _registered(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
         )
 
 
+def _workers(config: dict[str, Any]) -> tuple[float, float]:
+    """How many remote workers a restore starts, and how many CPUs they take in all."""
+
+    def largest(keys: tuple[str, ...]) -> float:
+        # A config may hold a setting under two names, and -1 under a retired one.
+        return max([0, *(arrays.number(config.get(key)) or 0 for key in keys)])
+
+    kinds = [(largest(count), largest(each) or 1) for count, each in _WORKERS]
+    if aggregators := largest(("num_aggregator_actors_per_learner",)):
+        kinds.append((aggregators * (largest(("num_learners",)) or 1), 1))
+    return sum(count for count, _ in kinds), sum(count * each for count, each in kinds)
+
+
 def _resources(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
     config = snapshot.config or {}
     wanted = [
@@ -314,10 +330,9 @@ def _resources(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
         and ((amount := arrays.number(value) or 0) > 0 or as_dict(value))
     ]
     wanted += [f"tensors on {device}" for device in snapshot.needs.devices if device != "cpu"]
-    workers = sum(max(arrays.number(config.get(key)) or 0, 0) for key in _WORKER_KEYS)
-    each = max(arrays.number(config.get("num_cpus_per_env_runner")) or 1, 1)
-    if snapshot.kind == "algorithm" and workers * each > (os.cpu_count() or 1):
-        wanted.append(f"{workers} workers")
+    workers, cpus = _workers(config)
+    if snapshot.kind == "algorithm" and cpus > usable_cores():
+        wanted.append(f"{workers} workers" + (f" on {cpus:g} CPUs" if cpus != workers else ""))
     if wanted:
         yield Blocker(
             "resources",

@@ -44,9 +44,13 @@ class Checkpoint:
         """Where it is."""
         return self._found.location
 
-    def read(self) -> Snapshot:
-        """Its snapshot. Raises InputError if this checkpoint is damaged or incomplete."""
-        return snapshot_of(self._found)
+    def read(self, *, skim: bool = False) -> Snapshot:
+        """Its snapshot. Raises InputError if this checkpoint is damaged or incomplete.
+
+        With `skim`, large files are mapped and not read, so they must not change while the
+        snapshot is in use.
+        """
+        return snapshot_of(self._found, skim=skim)
 
 
 def find(path: str | os.PathLike[str]) -> list[Checkpoint]:
@@ -64,8 +68,12 @@ def latest(path: str | os.PathLike[str]) -> Checkpoint:
 def read(path: str | os.PathLike[str]) -> Snapshot:
     """Read a checkpoint as plain data, running and importing nothing that it names.
 
-    `path` is a checkpoint's folder, any file in it, a Tune trial or experiment folder, a zip or tar
-    archive, or a URI. Where it holds several checkpoints, the one with the highest number is read.
+    Args:
+        path: A checkpoint's folder, any file in it, a Tune trial or experiment folder, a zip or tar
+            archive, or a URI. Of several checkpoints, the one with the highest number is read.
+
+    Raises:
+        CompatError: If there is no checkpoint, or if it is damaged or incomplete.
     """
     return latest(path).read()
 

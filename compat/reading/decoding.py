@@ -48,18 +48,21 @@ def is_torch(head: bytes) -> bool:
     return zipped or TORCH_MAGIC in head[:24]
 
 
-def load(node: Node, findings: Findings) -> Any:
-    """The value in a pickle, torch or msgpack file. What it names is added to `findings`."""
+def load(node: Node, findings: Findings, *, skim: bool = False) -> Any:
+    """The value in a pickle, torch or msgpack file. What it names is added to `findings`.
+
+    With `skim`, the arrays of a large pickle or torch file are views of the mapped file.
+    """
     with naming(node):
         head = node.head()
         if is_msgpack(head) and (node.size > 1 or ".msgp" in node.name):
             return _msgpack(node, findings)
         if head.startswith(b"PK") and is_torch(head):
-            return _torch_zip(node.read(), findings)
+            return _torch_zip(node.read(skim=skim), findings)
         if not _PICKLE.match(head):
             refuse_foreign(head)
             raise Damaged("it is neither a pickle nor msgpack, so it is no RLlib checkpoint file")
-        return Unpickler(findings, node.size).load(node.read())
+        return Unpickler(findings, node.size).load(node.read(skim=skim))
 
 
 def load_json(node: Node) -> dict[str, Any]:

@@ -12,14 +12,16 @@ import numpy as np
 from compat.errors import InputError
 from compat.reading import networks
 from compat.reading.blockers import Blocker, find_blockers, verdict
-from compat.reading.checkpoints import find
+from compat.reading.checkpoints import Checkpoint, find
 from compat.reading.connectors import chosen_steps
 from compat.reading.files import Node, naming
 from compat.reading.installed import Installed
 from compat.reading.snapshot import Filter, Policy, Snapshot, Versions
+from compat.reading.workers import map_in_order
 
 _SETTINGS = ("custom_model", "fcnet_hiddens", "fcnet_activation")
 _SHOWN = 64
+_UNCHECKED = "Its weights are large, so they were not checked for NaN. --check-values does that."
 
 Entry = dict[str, Any]
 
@@ -28,26 +30,35 @@ def inspect_all(
     paths: Iterable[str],
     installed: Installed,
     complete: Callable[[Entry, Snapshot], Entry] = lambda entry, snapshot: entry,
+    *,
+    check_values: bool = False,
 ) -> Iterator[Entry]:
-    """An entry for each checkpoint, with one in memory at a time. A bad one hides no other.
+    """An entry for each checkpoint, in order. One that cannot be read hides no other.
 
-    `complete` adds to an entry while its snapshot is at hand.
+    Args:
+        paths: Each is searched for checkpoints.
+        installed: The Ray in which a stock restore is judged.
+        complete: Adds to an entry while its snapshot is at hand. It may run in another process.
+        check_values: Look for NaN in the weights even where they are large.
     """
+
+    def entry_of(checkpoint: Checkpoint) -> Entry:
+        try:
+            with naming(Node("", checkpoint.location.path)):
+                snapshot = checkpoint.read(skim=not check_values)
+                return complete(_describe(snapshot, installed), snapshot)
+        except InputError as error:
+            return unreadable(checkpoint.location.path, error)
+
     for path in paths:
         try:
             checkpoints = find(path)
         except InputError as error:
             yield unreadable(path, error)
             continue
-        for checkpoint in checkpoints:
-            try:
-                with naming(Node("", checkpoint.location.path)):
-                    snapshot = checkpoint.read()
-                    entry = complete(_describe(snapshot, installed), snapshot)
-                    del snapshot
-            except InputError as error:
-                entry = unreadable(checkpoint.location.path, error)
-            yield entry
+        # Forked workers would share an archive's position, or a remote connection.
+        is_on_disk = all(checkpoint.location.restore_path for checkpoint in checkpoints)
+        yield from (map_in_order if is_on_disk else map)(entry_of, checkpoints)
 
 
 def _describe(snapshot: Snapshot, installed: Installed) -> dict[str, Any]:
@@ -76,7 +87,8 @@ def _describe(snapshot: Snapshot, installed: Installed) -> dict[str, Any]:
         "also_saved": list(snapshot.also_saved),
         "code": snapshot.code,
         "embedded_code": sorted(set(map(str, snapshot.by_value))),
-        "notes": list(snapshot.notes),
+        "notes": [*snapshot.notes, *([_UNCHECKED] if snapshot.values_unread else [])],
+        "values_checked": not snapshot.values_unread,
         "verdict": verdict(blockers),
         "blockers": [asdict(blocker) for blocker in blockers],
     }

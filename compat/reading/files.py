@@ -1,4 +1,9 @@
-"""One view of files and folders, whether they are on disk, in an archive or behind a URI."""
+"""One view of files and folders, whether they are on disk, in an archive or behind a URI.
+
+fsspec offers the same view, and is not used. It has no bound on what an archive expands to, takes
+members' names as they come, and needs another package for each cloud. pyarrow, which Ray needs
+anyway, opens URIs with the options and credentials that Tune wrote them with.
+"""
 
 from __future__ import annotations
 
@@ -17,11 +22,18 @@ from urllib.parse import quote, unquote, urlsplit
 import numpy as np
 
 from compat.errors import InputError
-from compat.reading import limits
+from compat.reading import limits, mapping
 from compat.reading.limits import Damaged, OverLimit
 
 _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+#: What macOS and Windows leave beside other files, such as `._state.pkl` beside `state.pkl`.
+_LITTER = re.compile(r"(?s)\._.*|\.DS_Store|Thumbs\.db|desktop\.ini|.*:Zone\.Identifier")
+#: The names that RLlib and Tune give to a checkpoint's files.
+_CHECKPOINT_FILE = re.compile(
+    r"checkpoint-\d+.*|\w*state\.\w+|class_and_ctor_args\.pkl|(rllib_checkpoint|\w*metadata)\.json"
+    r"|params\.\w+|.*\.tune_metadata|\.is_checkpoint"
+)
 
 
 class Node:
@@ -66,7 +78,7 @@ class Node:
             listed = sorted(self._lister(self), key=lambda node: node.name)
         self.__dict__["children"] = children
         for node in listed:
-            if "\\" not in node.name:
+            if "\\" not in node.name and not _is_litter(node.name, node):
                 children[node.name] = node
         for node in listed:
             if "\\" in node.name and node.is_file:
@@ -81,7 +93,7 @@ class Node:
         folder = self
         for part in parts[:-1]:
             folder = folder._adopt(part, Node(part, "", release=node.release))
-        if parts:
+        if parts and not _is_litter(parts[-1], node):
             folder._adopt(parts[-1], node)
 
     def _adopt(self, name: str, node: Node) -> Node:
@@ -133,17 +145,24 @@ class Node:
         with naming(self), self.open() as stream:
             return stream.read(count)
 
-    def read(self, limit: int = limits.FILE_BYTES) -> memoryview:
-        """All the bytes, in memory once."""
+    def read(self, limit: int = limits.FILE_BYTES, *, skim: bool = False) -> memoryview:
+        """All the bytes, in memory once. With `skim`, a large file is mapped instead."""
         with naming(self):
             if self.size > limit:
                 raise OverLimit(f"its {self.size:,} bytes are over the limit of {limit:,}")
+            if skim and self.size > limits.SKIM_BYTES:
+                with self.open() as stream:
+                    return mapping.map_file(stream) if self.local else mapping.map_copy(stream)
             data, filled = np.empty(self.size, np.uint8).data, 0
             with self.open() as stream:
                 while chunk := stream.read(min(limits.MIB, self.size - filled)):
                     data[filled : filled + len(chunk)] = chunk
                     filled += len(chunk)
             return data[:filled].toreadonly()
+
+
+def _is_litter(name: str, node: Node) -> bool:
+    return node.is_file and bool(_LITTER.fullmatch(name))
 
 
 @contextmanager
@@ -191,7 +210,7 @@ def _open_local(label: str) -> Node:
     whole = Path(label)
     try:
         start = next(path for path in (whole, *whole.parents) if os.path.exists(path))
-        node: Node | None = _local(start.resolve(), str(start))
+        node: Node | None = _local(_home(start), str(start))
         if start == whole and node is None:
             raise InputError(f"Cannot read {label}: it is neither a file nor a folder.")
         if start != whole:
@@ -206,6 +225,23 @@ def _open_local(label: str) -> Node:
     if node is None:
         raise InputError(f"Cannot read {label}: there is no such file or folder.")
     return node
+
+
+def _home(path: Path) -> Path:
+    """The absolute path at which a file lies among the other files of its checkpoint.
+
+    A link may be a shortcut to such a file. Or it may stand in the file's place, and lead to a
+    store where contents have other names, as in the caches of Hugging Face, DVC and git-annex.
+    """
+    if not path.is_file():
+        return path.resolve()
+    home = path = path.parent.resolve() / path.name
+    while path.is_symlink():
+        target = path.parent / path.readlink()
+        path = target.parent.resolve() / target.name
+        if _CHECKPOINT_FILE.fullmatch(path.name):
+            home = path
+    return home
 
 
 def _local(path: Path, label: str, parent: Node | None = None) -> Node | None:

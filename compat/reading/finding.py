@@ -245,7 +245,7 @@ def _directly_in(folder: Node) -> list[Found]:
     lost = []
     for name in files:
         stem = name.removesuffix(TUNE_METADATA)
-        if stem not in (name, "") and not name.startswith("._"):
+        if stem not in (name, ""):
             state = folder.file(stem, f"{stem}.agent_state")
             states |= {state.name} if state else set()
             lost += [] if state else [stem]

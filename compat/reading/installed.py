@@ -2,6 +2,10 @@
 
 Importing Ray takes seconds, and importing what a checkpoint names would run it. Parsing Ray's
 largest modules would still double the time of `inspect`, so patterns pick out the few facts needed.
+
+The measured data in `compat.releases` cannot stand in for this. It has each listed release's
+defaults, but not what exists in Gymnasium, NumPy or the user's own packages, and the Ray that
+matters most here is the one that is newer than any listed.
 """
 
 from __future__ import annotations
@@ -10,6 +14,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable
+from functools import cache
 from importlib.machinery import EXTENSION_SUFFIXES, PathFinder
 from pathlib import Path
 
@@ -29,6 +34,8 @@ class Installed:
         self._finders = sys.meta_path if path is None else []
         self._roots: dict[str, list[Path]] = {}
         self._sources: dict[str, str | None] = {}
+        # Each checkpoint of a run asks the same questions.
+        self.block, self.defines = cache(self._block), cache(self._defines)
         self.python = f"{sys.version_info.major}.{sys.version_info.minor}"
         stated = re.search(r'^version = "(.+)"', self.source("ray._version") or "", re.MULTILINE)
         self.ray = stated[1] if stated else self.version("ray")
@@ -80,7 +87,7 @@ class Installed:
                 return record.name.removesuffix(".dist-info").partition("-")[2]
         return None
 
-    def defines(self, reference: Ref) -> bool | None:
+    def _defines(self, reference: Ref) -> bool | None:
         """Whether a pickle's look-up of a name would succeed. None if the text does not tell."""
         source = self.source(reference.module)
         if source is None or _FAILS_ON_IMPORT.search(source):
@@ -94,7 +101,7 @@ class Installed:
             return True
         return None if _OPEN_ENDED.search(source) else False
 
-    def block(self, module: str, *names: str) -> str:
+    def _block(self, module: str, *names: str) -> str:
         """The text of a class or function, or of a method inside one. "" if there is none."""
         text = "\n" + (self.source(module) or "")
         for depth, name in enumerate(names):

@@ -16,6 +16,7 @@ FOLDER_DEPTH = 64
 ARCHIVE_BYTES = 128 * 1024 * MIB
 ARCHIVE_RATIO = 200  #: expanded size over packed size, for archives that expand to more than:
 ARCHIVE_ALLOWANCE = 128 * MIB
+SKIM_BYTES = 64 * MIB  #: beyond it, skimming maps a file, and leaves weights unchecked
 
 
 class Damaged(InputError):

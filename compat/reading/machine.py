@@ -15,7 +15,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from compat.reading import limits
+from compat.reading import limits, mapping
 from compat.reading.limits import Damaged, OverLimit
 from compat.reading.values import Ref
 
@@ -195,6 +195,7 @@ class Machine:
             position += width
             before, last = last, value
         self.position = position
+        mapping.release_pages(data)
 
     def _skip_lines(self, opcode: int) -> None:
         if opcode not in b"ci":

@@ -13,7 +13,8 @@ _LIMIT = "log_std_clip_param_const"
 def non_finite(snapshot: Snapshot, policy: Policy) -> list[str]:
     """The names of the policy's tensors and filters that hold NaN or an infinity."""
     names = []
-    for name, array in (policy.weights | policy.target_weights).items():
+    weights = {} if snapshot.values_unread else policy.weights | policy.target_weights
+    for name, array in weights.items():
         if not _is_finite(array) and not (name.endswith(_LIMIT) and np.all(array > 0)):
             names.append(name)
     filters = [policy.filter] if policy.filter else snapshot.agent_filters.values()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 from compat.reading.installed import Installed
@@ -35,11 +36,22 @@ def refused_settings(snapshot: Snapshot, installed: Installed) -> dict[str, list
     return {reason: keys for reason, keys in groups.items() if keys}
 
 
-def _keys(config: dict[str, Any], installed: Installed) -> Iterator[str]:
-    body = installed.block(CONFIG, "AlgorithmConfig")
+@cache
+def _refusing(body: str) -> set[str]:
+    """The properties of `AlgorithmConfig` that have no setter, or one that raises."""
     setters = dict(_SETTER.findall(body))
-    refusing = {key for key, text in setters.items() if "error=True" in text}
-    refusing |= set(_PROPERTY.findall(body)) - setters.keys()
+    raising = {key for key, text in setters.items() if "error=True" in text}
+    return raising | (set(_PROPERTY.findall(body)) - setters.keys())
+
+
+@cache
+def _forbidden(body: str) -> list[str]:
+    """The settings for which `AlgorithmConfig` refuses True."""
+    return _FORBIDDEN.findall(body)
+
+
+def _keys(config: dict[str, Any], installed: Installed) -> Iterator[str]:
+    refusing = _refusing(installed.block(CONFIG, "AlgorithmConfig"))
     special = "".join(
         _method(installed, name)
         for name in ("update_from_dict", "_translate_special_keys", "__setattr__")
@@ -55,7 +67,7 @@ def _keys(config: dict[str, Any], installed: Installed) -> Iterator[str]:
 
 def _values(config: dict[str, Any], installed: Installed) -> Iterator[str]:
     body = installed.block(CONFIG, "AlgorithmConfig")
-    yield from (f"{key}=True" for key in _FORBIDDEN.findall(body) if config.get(key) is True)
+    yield from (f"{key}=True" for key in _forbidden(body) if config.get(key) is True)
     mode = config.get("gym_env_vectorize_mode")
     if isinstance(mode, str) and "mode.value for mode in gym.VectorizeMode" in body:
         modes = installed.block("gymnasium.envs.registration", "VectorizeMode")

@@ -201,6 +201,8 @@ class Snapshot:
     by_value: tuple[Code, ...] = ()  #: all the code that it embeds
     notes: tuple[str, ...] = ()  #: oddities met on the way, as sentences
     needs: Needs = Needs()
+    #: Whether it was skimmed, and its weights are so large that only their shapes should be used.
+    values_unread: bool = False
 
     @property
     def path(self) -> str:

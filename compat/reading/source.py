@@ -17,7 +17,8 @@ from compat.reading.values import Code, Instance, Ref
 class Source:
     """Loads each file once, and gathers what the files name."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, skim: bool = False) -> None:
+        self._skim = skim
         self.findings = Findings()
         self.notes: list[str] = []
         self.missing: list[str] = []
@@ -26,7 +27,7 @@ class Source:
     def load(self, file: Node) -> Any:
         """The value in a file."""
         if file not in self._loaded:
-            self._loaded[file] = decoding.load(file, self.findings)
+            self._loaded[file] = decoding.load(file, self.findings, skim=self._skim)
         return self._loaded[file]
 
     def state(self, file: Node | None) -> dict[Any, Any]:

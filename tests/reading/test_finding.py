@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import re
 import shutil
 import tarfile
 import zipfile
@@ -277,3 +278,37 @@ def test_the_last_result_gives_the_config_where_no_params_file_does(unpacked):
     for file in list(folder.rglob("params.*")):
         file.unlink()
     assert compat.read(folder).config["model"]["use_lstm"]
+
+
+APPLE_DOUBLE = b"\0\5\x16\7\0\2\0\0Mac OS X        " + bytes(100)
+
+
+@pytest.mark.parametrize(
+    "name", ["0.8.7/ppo-cartpole", "2.20.0/ppo-cartpole-newapi", "2.61.0/ppo-pendulum-filter"]
+)
+def test_what_macos_leaves_beside_each_file_changes_nothing(name, unpacked, inspect, tmp_path):
+    folder = unpacked(name)
+    clean = inspect(folder, "--json", "--no-advice")
+    for path in list(folder.rglob("*")):
+        write(path.with_name(f"._{path.name}"), APPLE_DOUBLE)
+        write(path.with_name(".DS_Store"), bytes(100))
+    assert clean[0] == 0 and inspect(folder, "--json", "--no-advice") == clean
+    archive = shutil.make_archive(tmp_path / "packed", "tar", folder)
+    assert compat.read(archive).needs.files == compat.read(folder).needs.files
+
+
+@pytest.mark.parametrize("stack", ["1.13.0", "2.9.3", "2.61.0"])
+def test_files_that_are_links_into_a_cache_or_shortcuts_to_those(stack, unpacked, tmp_path):
+    folder = unpacked(f"{stack}/ppo-pendulum-filter")
+    whole = compat.read(folder)
+    (tmp_path / "blobs").mkdir()
+    files = [file for file in folder.rglob("*") if file.is_file()]
+    for number, file in enumerate(files):
+        blob = file.rename(tmp_path / "blobs" / str(number))
+        file.symlink_to(os.path.relpath(blob, file.parent))
+    (state,) = (it for it in files if re.fullmatch(r"algorithm_state.pkl|checkpoint-\d+", it.name))
+    (tmp_path / "best").symlink_to(state)
+    for path in (state, tmp_path / "best"):
+        snapshot = compat.read(path)
+        assert snapshot.location.restore_path == whole.location.restore_path
+        assert snapshot.env == "Pendulum-v1" and snapshot.policies["default_policy"].filter

@@ -1,12 +1,24 @@
 """The command, and the blockers that it predicts."""
 
 import json
+import os
+import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import compat
-from compat.reading import Installed, Ref, find_blockers, inspect_all, verdict
+from compat.reading import (
+    Installed,
+    Ref,
+    assembly,
+    find_blockers,
+    inspect_all,
+    limits,
+    verdict,
+    workers,
+)
 from tests.reading.building import edit, one_file, trial, write
 
 INSTALLED = Installed()
@@ -187,3 +199,55 @@ def test_names_are_looked_up_in_source_text(source, name, defined, tmp_path):
 def test_a_value_that_ray_refuses_only_beside_another_is_no_blocker(checkpoints):
     snapshot = compat.read(checkpoints / f"ray-{CURRENT}" / "cql-valves")
     assert snapshot.config["simple_optimizer"] is True and causes(snapshot) == {}
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"num_rollout_workers": 999, "num_workers": 999}, "999 workers"),
+        ({"num_workers": 999, "evaluation_num_workers": 1, "num_learners": -1}, "1000 workers"),
+        ({"num_rollout_workers": 2, "num_cpus_per_worker": 500}, "2 workers on 1000 CPUs"),
+        ({"num_learners": 1, "num_aggregator_actors_per_learner": 999}, "1000 workers"),
+    ],
+)
+def test_workers_that_this_machine_lacks_are_named_in_any_spelling(control, settings, words):
+    blockers = find_blockers(replace(control, config=control.config | settings))
+    (found,) = (blocker for blocker in blockers if blocker.cause == "resources")
+    assert f": {words}." in found.detail and "--local" in found.remedy
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_large_weights_are_checked_only_on_request(packed, inspect, tmp_path, monkeypatch):
+    for module in (limits, assembly):
+        monkeypatch.setattr(module, "SKIM_BYTES", 100)
+    path = one_file(tmp_path / "run" / "checkpoint-1", state={"p": {"w": np.full((9, 9), np.nan)}})
+    if packed:
+        path = shutil.make_archive(tmp_path / "run", "zip", path.parent)
+    (skimmed,) = inspect(path, "--json")[1]["checkpoints"]
+    (checked,) = inspect(path, "--json", "--check-values")[1]["checkpoints"]
+    assert skimmed["policies"] == checked["policies"]
+    assert (skimmed["values_checked"], checked["values_checked"]) == (False, True)
+    assert "--check-values" in skimmed["notes"][0]
+    assert checked["blockers"][0]["cause"] == "not finite"
+
+
+def test_many_checkpoints_come_in_order_from_several_processes(tmp_path, monkeypatch):
+    monkeypatch.setattr(workers, "usable_cores", lambda: 2)
+    trial(tmp_path, *range(1, 41))
+    write(tmp_path / "checkpoint_20" / "checkpoint-20", b"")
+    entries = list(
+        inspect_all([str(tmp_path)], Installed(), lambda it, _: it | {"by": os.getpid()})
+    )
+    assert "it is empty" in entries.pop(19)["error"]
+    assert [it["progress"]["iteration"] for it in entries] == [*range(1, 20), *range(21, 41)]
+    assert {it["by"] for it in entries} - {os.getpid()}
+
+
+def test_advice_is_shared_only_between_checkpoints_that_are_alike(unpacked, inspect, tmp_path):
+    for number in (1, 2, 3):
+        unpacked("2.9.3/ppo-cartpole", f"checkpoint_{number}")
+    for file in (tmp_path / "checkpoint_3").rglob("*.pkl"):
+        edit(file, b"tanh", b"none")
+    entries = inspect(tmp_path, "--json")[1]["checkpoints"]
+    assert [it["advice"]["act"]["possible"] for it in entries] == [True, True, False]
+    assert "checkpoint_2" in entries[1]["advice"]["act"]["command"]
