@@ -14,6 +14,7 @@ from compat.configs.experiments import Experiment, experiments_in
 from compat.configs.expressions import brief
 from compat.configs.flattening import as_dict
 from compat.configs.size_limits import MAX_BYTES, check_size
+from compat.configs.syntax_errors import encoding_error, syntax_error
 from compat.errors import InputError
 from compat.git_lfs import refuse_pointer
 from compat.reading.connectors import FILTER, FLATTEN, chosen_steps
@@ -39,16 +40,12 @@ def _parse(data: bytes, suffix: str) -> list[Document]:
                 return [(json.loads(data, object_pairs_hook=_no_key_twice), ())]
             except json.JSONDecodeError as error:
                 if suffix == ".json":
-                    place = f"line {error.lineno}, column {error.colno}"
-                    raise InputError(f"{place}: {error.msg}.") from None
+                    raise syntax_error(data, error.lineno, error.colno, error.msg) from None
         from compat.configs.yaml_dialect import parse_yaml
 
         return parse_yaml(data)
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"line {line}: expected text in UTF-8 or UTF-16 ({error.reason}). Save it as UTF-8."
-        ) from None
+        raise encoding_error(data, error.start, error.reason) from None
     except RecursionError:
         raise InputError("its values are nested too deeply.") from None
     except ValueError as error:
@@ -67,7 +64,7 @@ def parse_file(data: bytes) -> Any:
 
 
 def _from_text(data: bytes, path: Path) -> list[Experiment]:
-    documents = _parse(data, path.suffix.lower())
+    documents = _parse(data, path.suffix.lower()) if data.strip() else []
     if [document for document, _ in documents] in ([], [{}]):
         raise InputError("expected a config, but the file is empty.")
     found = []

@@ -12,6 +12,7 @@ import yaml
 from compat import reading
 from compat.configs.expressions import brief
 from compat.configs.size_limits import MAX_DEPTH, MAX_VALUES, too_large
+from compat.configs.syntax_errors import encoding_error, syntax_error
 from compat.errors import InputError
 
 _TAG = "tag:yaml.org,2002:"
@@ -60,21 +61,12 @@ def parse_yaml(data: bytes) -> list[Document]:
         _check_size(data)
         documents = list(_documents(data))
     except yaml.MarkedYAMLError as error:
-        raise InputError(_explained(error)) from None
+        mark = error.problem_mark or error.context_mark
+        line, column = (mark.line + 1, mark.column + 1) if mark else (1, 1)
+        raise syntax_error(data, line, column, str(error.problem or error.context)) from None
     except yaml.reader.ReaderError as error:
-        line = data.count(b"\n", 0, error.position) + 1
-        raise InputError(
-            f"line {line}: expected text in UTF-8 or UTF-16 ({error.reason}). Save it as UTF-8."
-        ) from None
+        raise encoding_error(data, error.position, error.reason) from None
     return [(value, repeated) for value, repeated in documents if value is not None]
-
-
-def _explained(error: yaml.MarkedYAMLError) -> str:
-    mark = error.problem_mark or error.context_mark
-    place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
-    problem = str(error.problem or error.context)
-    hint = " YAML is indented with spaces, not tabs." if "cannot start any token" in problem else ""
-    return f"{place}{problem}.{hint}"
 
 
 def _check_size(data: bytes) -> None:

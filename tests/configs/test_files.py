@@ -83,6 +83,8 @@ MERGES = "a0: &a0 {k: 1}\n" + "".join(
         ("c.yaml", "", "empty"),
         ("c.yaml", "a: 1\n b: [\n", "line 2, column 3"),
         ("c.yaml", "a:\n\tb: 1\n", "line 2, column 1: .*not tabs"),
+        ("c.json", '{"a":\xa01}', r"\\xa01"),
+        ("c.json", "\n", "empty"),
         ("c.yaml", "a: !!bool maybe", "does not fit its tag"),
         ("c.yaml", "version https://git-lfs.github.com/spec/v1\nsize 1\n", "git lfs pull"),
         ("c.yaml", "a: " + "[" * 60 + "]" * 60, "at most"),
