@@ -105,6 +105,12 @@ def sweep(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+def properties(session: nox.Session) -> None:
+    """Give our parsers random and damaged input. Takes --minutes M and --seed S."""
+    python(session, "-m", "tests.properties", *session.posargs)
+
+
+@nox.session(default=False)
 def cluster(session: nox.Session) -> None:
     """Run check and migrate on a two-node cluster and an S3 server, all on loopback."""
     python(session, "-m", "pytest", "tests/cluster", *session.posargs)

@@ -1,4 +1,8 @@
-"""Known failures, as strict expectations: any other result than the listed one is a surprise."""
+"""Known failures, as strict expectations: any other result than the listed one is a surprise.
+
+The file is written here and not by tomli-w, which gives each item of an array a line of its own.
+People review this file's diffs, and it would be two and a half times as long.
+"""
 
 from __future__ import annotations
 

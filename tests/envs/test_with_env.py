@@ -95,3 +95,11 @@ def test_a_stored_recipe_of_format_1_opens_and_a_newer_one_is_refused():
     make.args[0]["format"] = 2
     with pytest.raises(compat.CompatError, match="Upgrade rllib-compat"):
         make({})
+
+
+def test_a_stored_recipe_keeps_its_time_limit_and_its_order_of_keys():
+    make = pickle.loads((Path(__file__).parent / "stored" / "recipe-1-limited.pkl").read_bytes())
+    assert make.args[0]["key_order"] == "env"
+    env = make({})
+    env.reset()
+    assert [env.step(0)[2:4] for _ in range(2)] == [(False, False), (False, True)]

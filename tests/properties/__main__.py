@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import contextlib
 import signal
 import sys
 import time
@@ -22,6 +23,19 @@ def _hang(*_):
     raise Hang
 
 
+def _try(prop, seed, faults):
+    signal.setitimer(signal.ITIMER_PROF, PATIENCE)
+    try:
+        holds(prop, seed, None)
+    except (Exception, Hang) as error:
+        last = traceback.extract_tb(error.__traceback__)[-1]
+        if (fault := (type(error), last.filename, last.lineno)) not in faults:
+            faults.add(fault)
+            print(f"\n{prop.__name__} --seed {seed}\n{traceback.format_exc(-4)}", flush=True)
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=30, help="of CPU time, in all")
@@ -33,24 +47,18 @@ def main():
         parser.error(f"The properties are {', '.join(it.__name__ for it in PROPERTIES)}.")
     warnings.simplefilter("ignore")
     signal.signal(signal.SIGPROF, _hang)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     spent, tried, faults = dict.fromkeys(chosen, 0.0), collections.Counter(), set()
-    while sum(spent.values()) < 60 * options.minutes:
-        prop = min(spent, key=spent.get)
-        seed, start = options.seed + tried[prop], time.process_time()
-        signal.setitimer(signal.ITIMER_PROF, PATIENCE)
-        try:
-            holds(prop, seed, None)
-        except (Exception, Hang) as error:
-            last = traceback.extract_tb(error.__traceback__)[-1]
-            if (fault := (type(error), last.filename, last.lineno)) not in faults:
-                faults.add(fault)
-                print(f"\n{prop.__name__} --seed {seed}\n{traceback.format_exc(-4)}", flush=True)
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        spent[prop] += time.process_time() - start
-        tried[prop] += 1
+    with contextlib.suppress(KeyboardInterrupt):
+        while sum(spent.values()) < 60 * options.minutes:
+            prop, start = min(spent, key=spent.get), time.process_time()
+            _try(prop, options.seed + tried[prop], faults)
+            spent[prop] += time.process_time() - start
+            tried[prop] += 1
     for prop, count in tried.items():
         print(f"{count:>10,}  {prop.__name__}")
-    print(f"{tried.total():>10,}  inputs, and {len(faults)} faults")
+    minutes = sum(spent.values()) / 60
+    print(f"{tried.total():>10,}  inputs in {minutes:.1f} minutes, and {len(faults)} faults")
     return int(bool(faults))
 
 
