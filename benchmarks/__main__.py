@@ -7,7 +7,7 @@ since it installs every stack afresh.
 import subprocess
 import sys
 
-USUAL = ("reading", "configs", "acting", "envs", "migration", "pool")
+USUAL = ("reading", "configs", "acting", "envs", "migration", "policies", "pool")
 ALL = (*USUAL, "making")
 
 

@@ -25,6 +25,8 @@ from compat.releases.targets import Trait, target_has
 from rllib_compat_guest import live, manifest_state, probe, questions, replay
 from rllib_compat_guest.digests import bag
 
+_FEW_STEPS = 4
+
 
 def reload(folder: Path, plan: MigrationPlan, changes: Mapping[str, Any]) -> Any:
     """`Algorithm.from_checkpoint`, with the stored config cut down to this process."""
@@ -75,11 +77,22 @@ def _differences(
                 yield f"the {part} of {policy_id}"
 
 
+def _few_questions(view: live.View, policy_id: str) -> probe.Probe:
+    """With no answers to compare, these only show that the policy acts."""
+    drawn, few = questions.from_space(view, policy_id), slice(_FEW_STEPS)
+    return replace(
+        drawn,
+        observations=drawn.observations[few],
+        starts=drawn.starts[few],
+        rewards=drawn.rewards[few],
+    )
+
+
 def require_same_answers(algorithm: Any, probes: Mapping[str, probe.Probe]) -> str:
     """Refuse unless each agent gets the answers that it got. Without a probe, it must get some."""
     view = live.view(algorithm)
     if not probes:
-        replay.answer(view, {it: questions.from_space(view, it) for it in view.policy_ids()})
+        replay.answer(view, {it: _few_questions(view, it) for it in view.policy_ids()})
         return (
             "there is no probe of the old release's answers; `rllib-compat record` makes one. "
             "Ray reloaded the result, which holds the state above and acts."

@@ -8,6 +8,7 @@ from compat.configs.draft import Draft, Verdict
 from compat.configs.expressions import Call, Helper, Named, brief
 from compat.configs.flattening import as_dict
 from compat.configs.intake import default_settings, unknown
+from compat.configs.releases import added_later
 from compat.configs.rules import MODEL_DICTS, Fate, find_rule
 from compat.configs.translate.environment import is_atari, is_gymnasiums, successor_id
 from compat.configs.trust import NotAllowed, is_rays
@@ -227,13 +228,14 @@ def _module_spec(draft: Draft) -> None:
 
 def _from_model_config(draft: Draft) -> None:
     custom = draft.out.get("rl_module_spec") is not None or "rl_module_spec" in draft.changed
+    later = added_later(draft.algorithm)  # They are known, and a later step leaves them out.
     for key, value in draft.under("model_config").items():
         name = f"model_config.{key}"
         try:
             draft.put(name, draft.request.trust.data(value, name), name)
         except NotAllowed as error:
             draft.refuse(name, str(error))
-        if custom or name in draft.today or key in draft.today:
+        if custom or name in draft.today or key in draft.today or name in later:
             continue
         draft.out.pop(name, None)
         if find_rule(f"model.{key}"):

@@ -13,11 +13,10 @@ from ray.rllib.core import COMPONENT_EVAL_ENV_RUNNER, COMPONENT_RL_MODULE
 from ray.rllib.core.rl_module.apis import TargetNetworkAPI
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
-from ray.rllib.policy.policy import PolicySpec
 from ray.rllib.utils import metrics as keys
 
 from compat.configs.building import evaluate
-from compat.configs.expressions import Helper
+from compat.configs.expressions import Helper, same
 from compat.errors import RefusedError
 from compat.migration import progress
 from compat.migration.networks.blueprint import Blueprint
@@ -71,12 +70,27 @@ def configure(plan: MigrationPlan, config: AlgorithmConfig, ledger: Ledger) -> N
         config._rl_module_spec, spec.model_config = spec, None
         vars(config).update(values[name])
         return
-    config._rl_module_spec = MultiRLModuleSpec(rl_module_specs=specs)
-    config.policies = {
-        name: PolicySpec(None, spec.observation_space, spec.action_space)
-        for name, spec in specs.items()
-    }
+    _share_alike(config, specs)
     _override_sparingly(config, values)
+
+
+def _share_alike(config: AlgorithmConfig, specs: dict[str, RLModuleSpec]) -> None:
+    """Give alike modules the same objects. Ray copies the whole config once for each module."""
+    kinds: list[tuple[RLModuleSpec, tuple[Any, ...]]] = []
+    modules, policies = {}, {}
+    for name, spec in specs.items():
+        kind = next((it for it in kinds if _are_alike(it[0], spec)), None)
+        if kind is None:
+            kinds.append(kind := (spec, (None, spec.observation_space, spec.action_space, {})))
+        modules[name], policies[name] = kind
+    config._rl_module_spec, config.policies = MultiRLModuleSpec(rl_module_specs=modules), policies
+
+
+def _are_alike(one: RLModuleSpec, other: RLModuleSpec) -> bool:
+    names = ("module_class", "catalog_class", "observation_space", "action_space")
+    return all(getattr(one, it) == getattr(other, it) for it in names) and same(
+        one.model_config, other.model_config
+    )
 
 
 def _override_sparingly(config: AlgorithmConfig, values: dict[str, dict[str, Any]]) -> None:
