@@ -1,8 +1,8 @@
 """From an old RLlib config to today's, with every key accounted for.
 
 `files` reads, `intake` checks each key against `rules.toml` and lays it over its release's
-defaults, and `translate` makes a `Plan` of that. `building` turns the plan into an AlgorithmConfig
-and `script` into a Python file. Only `building` imports Ray.
+defaults, and `translate` makes a `ConfigPlan` of that. `building` turns the plan into an
+AlgorithmConfig and `script` into a Python file. Only `building` imports Ray.
 """
 
 from compat.configs.conversion import BlockedError, Conversion

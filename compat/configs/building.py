@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from compat.configs.expressions import Call, Helper, Named
-from compat.configs.plan import Plan
+from compat.configs.plan import ConfigPlan
 from compat.configs.trust import load
 from compat.errors import RefusedError
 
@@ -68,7 +68,7 @@ def _validate(config: Any) -> None:
         logging.disable(before)
 
 
-def build_config(plan: Plan, *, validate: bool = False) -> Any:
+def build_config(plan: ConfigPlan, *, validate: bool = False) -> Any:
     """Make the config. With `validate`, also have Ray check it, which may change it."""
     config = evaluate(plan.config_class)()
     try:

@@ -9,7 +9,7 @@ from typing import Any
 
 from compat.configs import releases
 from compat.configs.building import build_config
-from compat.configs.plan import Plan
+from compat.configs.plan import ConfigPlan
 from compat.configs.report import Key, Pin
 from compat.configs.script import python_file
 from compat.errors import InputError, RefusedError
@@ -29,11 +29,11 @@ class Conversion:
     pinned: tuple[Pin, ...]
     assumed: tuple[str, ...]
     differences: tuple[str, ...]  #: where it will not train as the old one did
-    plan: Plan = field(repr=False)
+    plan: ConfigPlan = field(repr=False)
     #: What the old run used, defaults included, under one dotted name for each setting.
     settings: Mapping[str, Any] = field(repr=False)
     policy_settings: Mapping[str, Mapping[str, Any]] = field(repr=False)
-    first_trial: Plan | None = field(default=None, repr=False)  #: of a search
+    first_trial: ConfigPlan | None = field(default=None, repr=False)  #: of a search
     name: str | None = None  #: the experiment's
     stop: Mapping[str, Any] = field(default_factory=dict)  #: for `tune.RunConfig`
     ray: str | None = None  #: the release that it is for

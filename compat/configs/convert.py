@@ -13,7 +13,7 @@ from compat.configs.draft import Draft, Entry, EnvAgents, Observations, Request,
 from compat.configs.expressions import Named, brief, same
 from compat.configs.flattening import flatten
 from compat.configs.intake import default_settings, defaults_owner, read_config
-from compat.configs.plan import Plan, is_needed, method_calls
+from compat.configs.plan import ConfigPlan, is_needed, method_calls
 from compat.configs.report import Key, Pin
 from compat.configs.rules import Fate, find_rule, is_from_before_0_8
 from compat.configs.scopes import (
@@ -204,11 +204,11 @@ def _unique(lines: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(lines))
 
 
-def make_plan(main: Draft, out: Mapping[str, Any]) -> Plan:
+def make_plan(main: Draft, out: Mapping[str, Any]) -> ConfigPlan:
     """The calls that set whatever of `out` is not today's default."""
     request, algorithm = main.request, main.algorithm
     needed = {name: value for name, value in out.items() if is_needed(name, value, main.today)}
-    return Plan(
+    return ConfigPlan(
         Named(f"ray.rllib.algorithms.{algorithm.lower()}", f"{algorithm}Config"),
         method_calls(needed, main.api),
         imports=request.trust.modules,

@@ -33,7 +33,7 @@ _WHOLE = ("replay_buffer_config", "exploration_config", "optimization")
 
 
 @dataclass(frozen=True)
-class Plan:
+class ConfigPlan:
     """How to make one config."""
 
     config_class: Named

@@ -18,7 +18,7 @@ from compat.configs.convert import Options, convert_one, make_plan
 from compat.configs.draft import Draft
 from compat.configs.expressions import Call, Named, brief, same
 from compat.configs.flattening import SECTIONS
-from compat.configs.plan import Plan, attribute
+from compat.configs.plan import ConfigPlan, attribute
 from compat.configs.report import Key
 from compat.configs.rules import Fate, find_rule, setting_name
 from compat.errors import InputError
@@ -232,7 +232,7 @@ def convert_searching(config: Mapping[Any, Any], options: Options) -> Conversion
     )
 
 
-def _searching_plan(main: Draft, results: Mapping[Place, Call]) -> Plan:
+def _searching_plan(main: Draft, results: Mapping[Place, Call]) -> ConfigPlan:
     out, attributes, nested = dict(main.out), {}, {}
     for place, search in results.items():
         if len(place) == 1 and "." not in place[0]:

@@ -49,7 +49,7 @@ class Pause(StrEnum):
 
 
 @dataclass(frozen=True)
-class Plan:
+class ResetPlan:
     """What a batched env does and offers."""
 
     mode: Mode = Mode.MANUAL
@@ -72,6 +72,7 @@ class Transition(NamedTuple):
 
 
 def no_row_reset(layer: str) -> Finding:
+    """The finding for a batched env whose rows cannot be reset one at a time."""
     return Finding(
         "no-row-reset",
         "Its rows end at different steps, and there is no way to reset one row alone, "
@@ -137,7 +138,7 @@ def final_observation(infos: Any, row: int) -> Any:
 class Batch:
     """A batched env with Gymnasium's types, and no resets but those asked for or its own."""
 
-    def __init__(self, native: Native, plan: Plan) -> None:
+    def __init__(self, native: Native, plan: ResetPlan) -> None:
         self.native, self.plan = native, plan
         self.size = native.dialect.rows or 1
         self.space = native.dialect.observation_space

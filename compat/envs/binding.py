@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
-from compat.envs.adapting import adapter_for, needs_adapter, refuse_faults, warn_of_findings
+from compat.envs.adapters import adapter_for, needs_adapter, refuse_faults, warn_of_findings
 from compat.envs.batch import Mode
 from compat.envs.context import driver_context
 from compat.envs.dialect import Hints
@@ -22,8 +22,8 @@ from compat.envs.key_order import KeyOrder
 from compat.envs.layers import close_quietly, name_of, parameters
 from compat.envs.native import Native
 from compat.envs.time_limits import MARK, TimeLimit, own_time_limit, source_of
+from compat.envs.value_checks import Budget
 from compat.envs.vector import Episodes, VectorAdapter
-from compat.envs.watching import Budget
 from compat.envs.wrappers import apply_repairs
 from compat.errors import InputError, RefusedError
 

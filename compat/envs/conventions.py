@@ -22,6 +22,7 @@ WRAPPED_TWICE = "wrapped twice"
 
 
 def is_current(dialect: Dialect) -> bool:
+    """Whether reset() and step() return what Gymnasium's do."""
     return dialect.info_depth == 1 and dialect.step_size == 5
 
 
@@ -49,6 +50,7 @@ def _asks_for_info(dialect: Dialect) -> bool:
 
 
 def convention_of(env: Any, dialect: Dialect) -> str:
+    """The name of the first convention that the env fits."""
     return next((name for name, fits in _CONVENTIONS if fits(env, dialect)), "half-ported gym")
 
 

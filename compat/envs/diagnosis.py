@@ -1,4 +1,4 @@
-"""`compat.diagnose`."""
+"""`compat.diagnose`: the findings of one run, each on the layer at fault, and their report."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from compat.envs.batch import Mode, Plan
+from compat.envs.batch import Mode, ResetPlan
 from compat.envs.dialect import Contact, Hints
 from compat.envs.examination import Examination, examine
 from compat.envs.factories import first_env, shared_instance
 from compat.envs.findings import EnvFault, Finding
 from compat.envs.layers import close_quietly, is_env, layers, name_of
-from compat.envs.watching import Budget
+from compat.envs.value_checks import Budget
 from compat.envs.wrappers import Translation, apply_repairs
 from compat.errors import InputError
 
@@ -90,7 +90,7 @@ class Diagnosis(list[Finding]):
         return f"{len(self) - mended} of {len(self)} findings need a change to the env."
 
 
-def _describe_plan(plan: Plan) -> str:
+def _describe_plan(plan: ResetPlan) -> str:
     text = _MODES[plan.mode] + ("" if plan.observed else ", assumed")
     if plan.mode is Mode.NEXT_STEP:
         return text
@@ -138,10 +138,19 @@ def diagnose(
     options: Mapping[str, Any] | None = None,
     steps: int | None = None,
 ) -> Diagnosis:
-    """Run an env, or what a factory makes, with random actions and list what is wrong with it.
+    """Run an env with random actions, and list what is wrong with it.
 
-    An error in the env is a finding. `options` go to every reset. The run ends after a few
-    episodes, 2,000 steps or two seconds; `steps` sets another limit, and lifts the one on time.
+    The run ends after three episodes, 2,000 steps or two seconds. An error in the env is a
+    finding, and is not raised.
+
+    Args:
+        env: An env, or a function or class that makes one.
+        env_config: What the function or class is given.
+        options: Passed to every `reset`.
+        steps: Another limit on the steps. It lifts the one on time.
+
+    Returns:
+        A list of findings, which is empty for a sound env. Printing it gives a report.
     """
     if steps is not None and steps < 1:
         raise InputError(f"The number of steps must be at least 1, but is {steps}.")

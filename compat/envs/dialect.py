@@ -1,4 +1,9 @@
-"""Learning how to call an env, from one reset and one step."""
+"""Learning an env's dialect from one reset and one step.
+
+A dialect is all the detail of how to call the env and read its answers: which arguments `reset`
+takes, how many values `step` gives, whether there is a batch axis, and so on. A convention is only
+the name that people have for a common dialect.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +16,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from compat.envs import spaces as declared
+from compat.envs import declarations as declared
 from compat.envs.actions import Actions
 from compat.envs.findings import EnvFault, Finding, running
 from compat.envs.layers import attributes, layers, parameters, peek, peek_count

@@ -8,7 +8,7 @@ from typing import Any
 
 import gymnasium
 
-from compat.envs.batch import Plan
+from compat.envs.batch import ResetPlan
 from compat.envs.conventions import convention_findings, convention_of
 from compat.envs.dialect import Contact, Hints, learn_dialect
 from compat.envs.findings import EnvFault, Finding
@@ -16,8 +16,8 @@ from compat.envs.layers import layers, name_of, private_copy
 from compat.envs.native import Dialect, Native
 from compat.envs.randomness import borrowed_globals, fresh_seed
 from compat.envs.resets import reset_findings, survey_resets
-from compat.envs.seeding import check_seeding
-from compat.envs.watching import Budget, Watch, watch_episodes
+from compat.envs.seed_check import check_seeding
+from compat.envs.value_checks import Budget, Watch, watch_episodes
 from compat.envs.wrappers import Inspection, apply_repairs, inspect_layers
 
 
@@ -30,7 +30,7 @@ class Examination:
     findings: list[Finding] = field(default_factory=list)  # of the env with its wrappers mended
     fault: EnvFault | None = None
     dialect: Dialect | None = None
-    plan: Plan | None = None
+    plan: ResetPlan | None = None
     steps: int = 0
     ends: int = 0
 

@@ -70,6 +70,7 @@ def first_env(factory: Any, env_config: Mapping[str, Any]) -> tuple[Any, bool]:
 
 
 def shared_instance(env: Any) -> Finding:
+    """The finding for a factory that returns the same env each time."""
     return Finding(
         "shared-instance",
         "The factory gives one shared instance, so all of a process's envs would step the same "

@@ -5,8 +5,37 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Literal
 
 from compat.errors import RefusedError
+
+#: The kinds of fault. docs/environments.md explains each.
+Code = Literal[
+    "async",
+    "both-flags",
+    "convention",
+    "dtype",
+    "factory",
+    "final-observation",
+    "key-order",
+    "lockstep",
+    "nan",
+    "nan-reward",
+    "no-row-reset",
+    "outside-space",
+    "raises",
+    "reset",
+    "reset-mode",
+    "row-reset",
+    "seed",
+    "shape",
+    "shared-instance",
+    "spaces",
+    "step",
+    "types",
+    "wrapped-twice",
+    "wrapper",
+]
 
 _LONGEST_MESSAGE = 160
 _ADAPT = "compat.with_env and compat.adapt convert an old env without it"
@@ -24,7 +53,7 @@ _REMOVED = {
 class Finding:
     """One fault. `adaptable` says that `adapt` mends it; `layer` is the class at fault."""
 
-    code: str
+    code: Code
     problem: str
     fix: str
     adaptable: bool = False

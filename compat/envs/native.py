@@ -97,6 +97,7 @@ def _size(info: Any) -> int:
 
 
 def split_step(result: Any) -> Step:
+    """Take apart what step() returned. Raises EnvFault unless it is four or five values."""
     if isinstance(result, tuple | list) and len(result) == 5:
         return Step(*result)
     if isinstance(result, tuple | list) and len(result) == 4:
@@ -116,6 +117,7 @@ def number(value: Any, what: str) -> float:
 
 
 def as_info(info: Any) -> dict[Any, Any]:
+    """Whatever an env gave as its info, as a dict."""
     if isinstance(info, list | tuple) and len(info) == 1:
         info = info[0]
     if isinstance(info, Mapping):

@@ -18,7 +18,7 @@ from compat.envs.batch import (
     Batch,
     Mode,
     Pause,
-    Plan,
+    ResetPlan,
     RowReset,
     Transition,
     final_observation,
@@ -28,8 +28,8 @@ from compat.envs.findings import EnvFault, Finding, running
 from compat.envs.layers import attributes, layers, parameters, peek
 from compat.envs.native import Native, Step
 from compat.envs.randomness import fresh_seed, global_names
+from compat.envs.value_checks import Budget, Watch
 from compat.envs.values import as_array, conform, leaves, same, take
-from compat.envs.watching import Budget, Watch
 
 _DECLARED = {
     "NextStep": Mode.NEXT_STEP,
@@ -68,7 +68,7 @@ def _checked_row_reset(native: Native) -> RowReset | None:
     """`get_state` is of no use if a wrapper changes the observations but forwards that call."""
     how = _offered_row_reset(native)
     if how is RowReset.METHOD and not hasattr(type(native.env), "get_state"):
-        batch = Batch(native, Plan())
+        batch = Batch(native, ResetPlan())
         shown, _ = batch.reset()
         if not same(shown, conform(native.env.get_state(), batch.space, batch.size)):
             return None
@@ -82,7 +82,7 @@ def _checked_pause(native: Native, *, disposable: bool) -> Pause | None:
     if not (disposable and isinstance(members, list) and len(members) == native.dialect.rows):
         return None
     with suppress(Exception):
-        batch = Batch(native, Plan(pause=Pause.STAND_IN))
+        batch = Batch(native, ResetPlan(pause=Pause.STAND_IN))
         before, _ = batch.reset()
         after = batch.step(Actions(native).batch(*batch.shown()), np.arange(1))
         if same(take(before, 0), take(after.observations, 0)) and after.rewards[0] == 0:
@@ -243,7 +243,7 @@ def _resumes_from_state(native: Native, steps: int) -> bool:
     """Whether a reset to the present state is invisible, so that the other rows can go on."""
     runs, seed = [], fresh_seed()
     for interrupt in (False, True):
-        batch = Batch(_seeded(native), Plan())
+        batch = Batch(_seeded(native), ResetPlan())
         actions = Actions(batch.native)
         batch.reset(seed)
         run = []
@@ -258,7 +258,7 @@ def _resumes_from_state(native: Native, steps: int) -> bool:
     return same(*runs)
 
 
-def _leaks(native: Native, plan: Plan) -> bool:
+def _leaks(native: Native, plan: ResetPlan) -> bool:
     """Whether a row's first step depends on what the row did before it was reset."""
     firsts, seed = [], fresh_seed()
     for history in (0, 0, 1):
@@ -278,7 +278,7 @@ def _can_hold_back(native: Native) -> bool:
     runs: list[list[Any]] = [[], []]
     seed, steps = fresh_seed(), min(native.dialect.max_step or _HELD_STEPS, _HELD_STEPS) + 1
     for run, holds_back in zip(runs, (False, True), strict=True):
-        batch = Batch(_seeded(native), Plan(row_reset=RowReset.METHOD, holds_back=holds_back))
+        batch = Batch(_seeded(native), ResetPlan(row_reset=RowReset.METHOD, holds_back=holds_back))
         actions = Actions(batch.native)
         batch.reset(seed)
         for _ in range(steps):
@@ -298,7 +298,9 @@ def _assumed_mode(native: Native, how: RowReset | None) -> Mode:
 
 @dataclass(frozen=True)
 class ResetSurvey:
-    plan: Plan
+    """What a run showed of how a batched env resets its rows."""
+
+    plan: ResetPlan
     staggered: bool
     loses_final: bool
     leaks: bool
@@ -306,11 +308,13 @@ class ResetSurvey:
 
 def _observe(
     native: Native, watch: Watch, budget: Budget, *, disposable: bool
-) -> tuple[Plan, _Ends]:
+) -> tuple[ResetPlan, _Ends]:
     with running("Resetting one row"):
         how = _checked_row_reset(native)
     with running("step()"):
-        plan = Plan(row_reset=how, holds_back=how is RowReset.METHOD and _can_hold_back(native))
+        plan = ResetPlan(
+            row_reset=how, holds_back=how is RowReset.METHOD and _can_hold_back(native)
+        )
     batch, ends = Batch(_Recording(native.env, native.dialect), plan), _Ends()
     ends.resets_inside = how is RowReset.METHOD and not plan.holds_back
     declared = _declared_mode(native.env)
@@ -345,13 +349,14 @@ def survey_resets(native: Native, watch: Watch, budget: Budget, *, disposable: b
     return ResetSurvey(plan, ends.staggered, loses_final, leaks)
 
 
-def restarts_rows(plan: Plan) -> bool:
+def restarts_rows(plan: ResetPlan) -> bool:
     """Whether rows that end at different steps can each be given a true first step."""
     starts_itself = plan.mode is Mode.SAME_STEP and plan.observed and plan.pause is not None
     return plan.mode is Mode.NEXT_STEP or plan.row_reset is not None or starts_itself
 
 
 def reset_findings(survey: ResetSurvey) -> list[Finding]:
+    """Where a batched env's resets differ from those that RLlib assumes."""
     plan, found = survey.plan, []
     if plan.mode is not Mode.NEXT_STEP:
         does = (

@@ -8,9 +8,9 @@ from typing import Any
 
 import gymnasium
 
+from compat.envs.declarations import batch_axis
 from compat.envs.layers import Adapter, parameters, peek
 from compat.envs.native import Native, as_info, ending, number
-from compat.envs.spaces import batch_axis
 from compat.envs.values import describe
 from compat.errors import InputError
 

@@ -36,6 +36,7 @@ def _under(fault: EnvFault, path: Path) -> EnvFault:
 
 
 def is_tensor(value: Any) -> bool:
+    """Whether this is a torch tensor. It imports no torch."""
     return hasattr(type(value), "detach")
 
 
@@ -60,6 +61,7 @@ def describe(value: Any) -> str:
 
 
 def describe_space(space: Any) -> str:
+    """A space on one line, in the same form as `describe` gives a value."""
     if isinstance(space, spaces.Dict):
         return "{" + ", ".join(f"{key}: {describe_space(s)}" for key, s in space.items()) + "}"
     if isinstance(space, spaces.Tuple):

@@ -17,7 +17,7 @@ from compat.envs.batch import (
     NO_ROWS,
     Batch,
     Mode,
-    Plan,
+    ResetPlan,
     RowReset,
     Transition,
     final_observation,
@@ -37,7 +37,7 @@ FINAL_LOST = "final_obs_lost"
 class Episodes:
     """Steps a batch so that a finished row shows its final observation, and restarts it later."""
 
-    def __init__(self, native: Native, plan: Plan) -> None:
+    def __init__(self, native: Native, plan: ResetPlan) -> None:
         self.batch = Batch(native, plan)
         self.plan = plan
         self.lost = NO_ROWS  # rows that ended in the last step without a final observation
@@ -147,7 +147,7 @@ def _column(value: Any, size: int) -> Any:
 class VectorAdapter(Adapter, VectorEnv):
     """A Gymnasium vector env over an old batched one, which is `native`."""
 
-    def __init__(self, native: Native, plan: Plan) -> None:
+    def __init__(self, native: Native, plan: ResetPlan) -> None:
         dialect = native.dialect
         self.native = native.env
         self.episodes = Episodes(native, plan)

@@ -14,12 +14,12 @@ from typing import Any
 from compat.envs.actions import Actions
 from compat.envs.conventions import WRAPPED_TWICE, convention_findings, convention_of, is_current
 from compat.envs.dialect import Contact, Hints, learn_dialect
-from compat.envs.findings import EnvFault, Finding
+from compat.envs.findings import Code, EnvFault, Finding
 from compat.envs.layers import layers, name_of, private_copy, rewrap
 from compat.envs.native import CUT_OFF, Dialect, Native, Step, as_info, ending
 from compat.envs.randomness import fresh_seed, global_names
+from compat.envs.value_checks import advance
 from compat.envs.values import conform, same
-from compat.envs.watching import advance
 
 _COMPARED_STEPS = 1000
 
@@ -142,7 +142,7 @@ def _only_converts(wrapped: Any, outer: Dialect, inner: Any, dialect: Dialect) -
     return False
 
 
-def _disagreement(inside: str, failure: Contact | EnvFault, *, twice: bool) -> tuple[str, str]:
+def _disagreement(inside: str, failure: Contact | EnvFault, *, twice: bool) -> tuple[Code, str]:
     """The code and the problem of the finding."""
     if twice:
         result = f", and this nests it: {failure.reset}" if failure.reset else ""

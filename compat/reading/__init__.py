@@ -1,4 +1,10 @@
-"""From files to a snapshot, running nothing that they hold. Imports neither Ray, torch nor gym."""
+"""From files to a snapshot, running nothing that they hold. Imports neither Ray, torch nor gym.
+
+`files` gives one view of folders, archives and URIs, and `finding` locates the checkpoints in it.
+`file_contents` turns one file into plain values; for a pickle, through `machine` and `unpickle`.
+`old_api` and `new_api` know RLlib's layouts, and `assembly` makes a `Snapshot` of what they found.
+`blockers` and `describe` are the two halves of `inspect`.
+"""
 
 from compat.reading.blockers import Blocker, find_blockers, verdict
 from compat.reading.checkpoints import (

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from compat.errors import InputError
-from compat.reading import algorithms, decoding, new_api, old_api, progress, versions
+from compat.reading import algorithms, file_contents, new_api, old_api, progress, versions
 from compat.reading.files import Node, naming
 from compat.reading.finding import (
     COMPONENTS,
@@ -121,7 +121,7 @@ def _snapshot(
         found.location,
         contents.kind,
         contents.format or "0",
-        "msgpack" if found.state and decoding.is_msgpack(found.state.head()) else "pickle",
+        "msgpack" if found.state and file_contents.is_msgpack(found.state.head()) else "pickle",
         ray=ray,
         stated_ray=contents.stated_ray,
         python=versions.python_of(ray, findings),
@@ -245,7 +245,9 @@ def _configs_beside(source: Source, found: Found) -> dict[str, dict[str, Any]]:
         for file in config_files(folder):
             try:
                 saved = (
-                    decoding.load_json(file) if file.name.endswith("json") else source.load(file)
+                    file_contents.load_json(file)
+                    if file.name.endswith("json")
+                    else source.load(file)
                 )
             except InputError as error:
                 source.notes.append(str(error))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from compat.reading import decoding, limits
+from compat.reading import file_contents, limits
 from compat.reading.assembly import snapshot_of
 from compat.reading.files import Node, address_of, naming, open_path, safe_name
 from compat.reading.finding import (
@@ -80,7 +80,7 @@ def read(path: str | os.PathLike[str]) -> Snapshot:
 
 def load_pickle(path: str | os.PathLike[str]) -> Any:
     """The value in one pickle, torch or msgpack file, with stand-ins for code and objects."""
-    return decoding.load(open_path(path), Findings())
+    return file_contents.load(open_path(path), Findings())
 
 
 @contextmanager

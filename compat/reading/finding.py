@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import PureWindowsPath
 
 from compat.errors import InputError
-from compat.reading import archives, decoding, limits
+from compat.reading import archives, file_contents, limits
 from compat.reading.files import Node, naming, open_path, safe_name
 from compat.reading.limits import Damaged, OverLimit
 from compat.reading.snapshot import Location
@@ -124,7 +124,7 @@ def find_all(path: str | os.PathLike[str]) -> list[Found]:
     """The checkpoints at or below a path, in numeric order. There is at least one."""
     node = open_path(path)
     if node.is_file:
-        if not decoding.is_torch(node.head()) and (top := archives.open_archive(node)):
+        if not file_contents.is_torch(node.head()) and (top := archives.open_archive(node)):
             node = top
         elif found := _of_file(node):
             return [found]
@@ -224,7 +224,7 @@ def _of_folder(folder: Node) -> Found | None:
 def _as_listed(folder: Node, info: Node) -> Found | None:
     """By the JSON's `state_file`, of which only the last part can be trusted."""
     try:
-        listed = decoding.load_json(info)
+        listed = file_contents.load_json(info)
     except InputError:
         return None
     name = PureWindowsPath(str(listed.get("state_file"))).name
@@ -307,7 +307,7 @@ class _Search:
             folder = archives.open_archive(node) if node.is_file else node
             if folder is None:
                 with naming(node):
-                    decoding.refuse_foreign(node.head())
+                    file_contents.refuse_foreign(node.head())
                 return []
             try:
                 return list(self.below(folder, (*way, folder.name)))

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from compat.reading import connectors, decoding, filters, progress, tensors
+from compat.reading import connectors, file_contents, filters, progress, tensors
 from compat.reading.files import Node, naming
 from compat.reading.finding import CONSTRUCTOR, MODULE_METADATA, Found, state_file
 from compat.reading.limits import Damaged
@@ -137,7 +137,7 @@ def _modules(source: Source, folder: Node, contents: Contents) -> dict[str, Poli
 
 def _module(source: Source, folder: Node, name: str, contents: Contents) -> Policy:
     if metadata := folder.file(MODULE_METADATA):
-        described = decoding.load_json(metadata)
+        described = file_contents.load_json(metadata)
         contents.stated_ray = described.get("ray_version")
         spec = as_dict(described.get("module_spec_dict"))
         kind, given = as_class(spec.get("module_class")), as_dict(spec.get("module_config"))

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from compat.reading import arrays, decoding, filters, new_api, progress, tensors
+from compat.reading import arrays, file_contents, filters, new_api, progress, tensors
 from compat.reading.connectors import OLD_PIPELINES
 from compat.reading.files import Node, naming
 from compat.reading.finding import INFO, Found, state_file
@@ -53,7 +53,7 @@ def read_evolution(source: Source, found: Found) -> Contents:
 def read_single(source: Source, found: Found) -> Contents:
     """A checkpoint that is one file."""
     assert found.state is not None
-    if decoding.is_torch(found.state.head()):
+    if file_contents.is_torch(found.state.head()):
         raise Damaged("it is a bare torch file, not an RLlib checkpoint")
     state = source.state(found.state)
     if "policy_spec" in state:

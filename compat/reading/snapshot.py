@@ -7,11 +7,17 @@ a release's defaults. See `values` for how code and objects appear inside a conf
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from compat.reading.values import Code, Instance, Ref, Space
+
+Kind = Literal["algorithm", "policy", "module"]
+Api = Literal["old", "new"]
+#: How weights were saved: by name; as a list (tf2), so that the names are "0", "1", ...; or as one
+#: vector, under the name "flat".
+Layout = Literal["named", "listed", "flat"]
 
 
 @dataclass(frozen=True)
@@ -106,8 +112,7 @@ class Policy:
     id: str
     #: Under the saved names and in the saved order, which for torch is that of `state_dict()`.
     weights: dict[str, np.ndarray]
-    #: "named"; "listed" (tf2, names are "0", "1", ...); "flat" (one vector, under the name "flat").
-    layout: str = "named"
+    layout: Layout = "named"
     framework: str | None = None  #: "torch", "tf" or "tf2"
     observation_space: Space | None = None  #: as the env has it
     network_observation_space: Space | None = None  #: after preprocessors or connectors
@@ -166,9 +171,9 @@ class Snapshot:
     """Everything that was read from one checkpoint."""
 
     location: Location
-    kind: str  #: "algorithm", "policy" or "module"
+    kind: Kind
     format: str  #: "0" before Ray 2.0; then "0.1", "1.0", "1.1", "1.2", "2.0", "2.1"
-    encoding: str = "pickle"  #: or "msgpack"
+    encoding: Literal["pickle", "msgpack"] = "pickle"
     ray: Versions = Versions()
     stated_ray: str | None = None  #: as the files have it; a nightly build says "3.0.0.dev0"
     python: Versions = Versions()
@@ -177,7 +182,7 @@ class Snapshot:
     algorithm_inferred: bool = False  #: True unless a class in the checkpoint names it
     algorithm_class: Ref | Code | None = None
     framework: str | None = None  #: "torch", "tf" or "tf2"
-    api: str | None = None  #: "old" or "new"
+    api: Api | None = None
     hybrid: bool = False  #: an RLModule under a Policy, as in Ray 2.6 and 2.7; `api` is "new"
     env: str | Ref | Code | None = None
     #: In the writing release's spelling. An AlgorithmConfig object gives its attributes.

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from compat.errors import InputError
-from compat.reading import decoding
+from compat.reading import file_contents
 from compat.reading.files import Node, naming
 from compat.reading.limits import Damaged
-from compat.reading.snapshot import Filter, Policy
+from compat.reading.snapshot import Api, Filter, Kind, Policy
 from compat.reading.unpickle import Findings
 from compat.reading.values import Code, Instance, Ref
 
@@ -27,7 +27,7 @@ class Source:
     def load(self, file: Node) -> Any:
         """The value in a file."""
         if file not in self._loaded:
-            self._loaded[file] = decoding.load(file, self.findings, skim=self._skim)
+            self._loaded[file] = file_contents.load(file, self.findings, skim=self._skim)
         return self._loaded[file]
 
     def state(self, file: Node | None) -> dict[Any, Any]:
@@ -43,7 +43,7 @@ class Source:
     def description(self, file: Node | None) -> dict[str, Any]:
         """A JSON file that the snapshot can do without. If it is damaged, that becomes a note."""
         try:
-            return decoding.load_json(file) if file else {}
+            return file_contents.load_json(file) if file else {}
         except InputError as error:
             self.notes.append(str(error))
             return {}
@@ -53,9 +53,9 @@ class Source:
 class Contents:
     """What a format's reader found. `assembly` works out the rest of the snapshot from it."""
 
-    kind: str
+    kind: Kind
     format: str | None = None
-    api: str = "old"
+    api: Api = "old"
     hybrid: bool = False
     state: dict[Any, Any] = field(default_factory=dict)  #: the top state dict
     worker: dict[Any, Any] = field(default_factory=dict)

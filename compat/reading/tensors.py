@@ -10,7 +10,7 @@ import numpy as np
 
 from compat.reading import arrays
 from compat.reading.limits import Damaged
-from compat.reading.snapshot import Optimizer, Slot
+from compat.reading.snapshot import Layout, Optimizer, Slot
 from compat.reading.unpickle import TF_VARIABLE
 from compat.reading.values import Instance
 
@@ -45,7 +45,7 @@ def _flattened(saved: Any, prefix: str = "") -> dict[str, np.ndarray]:
     return weights
 
 
-def weights_of(saved: Any) -> tuple[dict[str, np.ndarray], str]:
+def weights_of(saved: Any) -> tuple[dict[str, np.ndarray], Layout]:
     """The arrays by name, and their layout."""
     if isinstance(saved, np.ndarray):
         return {"flat": saved}, "flat"

@@ -1,4 +1,4 @@
-"""`compat.adapt`."""
+"""`compat.adapt`, and the choice of an adapter from what a run of the env showed."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from compat.envs.key_order import KeyOrder
 from compat.envs.layers import Adapter, is_env, name_of
 from compat.envs.native import Native
 from compat.envs.single import EnvAdapter
+from compat.envs.value_checks import Budget
 from compat.envs.vector import VectorAdapter
-from compat.envs.watching import KEY_ORDER, Budget
 from compat.envs.wrappers import apply_repairs
 from compat.errors import InputError
 
@@ -29,12 +29,20 @@ def adapt(
 ) -> Any:
     """Give an env in an old convention Gymnasium's interface.
 
-    The result is a `gymnasium.Env`, a `gymnasium.vector.VectorEnv` with next-step autoreset, or
-    RLlib's `MultiAgentEnv`. A sound env is returned as it is. `options` go to every reset. The
-    spaces, of one env or row, are for an env that does not tell its own.
+    It warns of whatever is wrong that no adapter can mend.
 
-    Raises a CompatError if the env cannot be run, or if its episodes would be wrong. Warns of
-    whatever else is wrong that no adapter can mend.
+    Args:
+        env: The env itself, not its factory.
+        options: Passed to every `reset`.
+        observation_space: That of one env or row, for an env that declares none.
+        action_space: Likewise.
+
+    Returns:
+        A `gymnasium.Env`, a `gymnasium.vector.VectorEnv` with next-step autoreset, or RLlib's
+        `MultiAgentEnv`. A sound env is returned as it is.
+
+    Raises:
+        CompatError: If the env cannot be run, or if its episodes would be wrong.
     """
     if not is_env(env):
         hint = " Call the factory first." if callable(env) else ""
@@ -49,6 +57,7 @@ def adapt(
 
 
 def refuse_faults(env: Any, examination: Examination, *, staggered_ok: bool = False) -> None:
+    """Raise EnvFault if the env cannot be run, or if its rows end apart and cannot be reset."""
     if (fault := examination.fault) is not None:
         finding = replace(fault.finding, layer=fault.finding.layer or name_of(env))
         raise EnvFault(finding) from fault.__cause__
@@ -58,15 +67,17 @@ def refuse_faults(env: Any, examination: Examination, *, staggered_ok: bool = Fa
 
 
 def warn_of_findings(examination: Examination) -> None:
+    """Warn of each finding that no adapter mends."""
     for finding in examination.findings:
         if not finding.adaptable:
             warnings.warn(str(finding), EnvWarning, stacklevel=3)
 
 
 def needs_adapter(examination: Examination, key_order: KeyOrder = KeyOrder.SPACE) -> bool:
+    """Whether the env, with its wrappers mended, still differs from what RLlib needs."""
     codes = {finding.code for finding in examination.findings if finding.adaptable}
     if key_order is not KeyOrder.SPACE:
-        codes.discard(KEY_ORDER)
+        codes.discard("key-order")
     return bool(codes) or (examination.dialect is not None and bool(examination.dialect.options))
 
 

@@ -1,4 +1,4 @@
-"""Finding an env's spaces wherever its convention keeps them, as Gymnasium spaces."""
+"""What an env declares, wherever its convention keeps it: its spaces, rows and agents."""
 
 from __future__ import annotations
 
@@ -9,33 +9,20 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+import compat.spaces
 from compat.envs.findings import EnvFault, Finding, running
-from compat.envs.layers import attributes, close_quietly, layers, name_of, peek, peek_count
+from compat.envs.layers import attributes, close_quietly, layers, peek, peek_count
 from compat.envs.values import ARRAY_SPACES, as_array
 
 
 def to_gymnasium(space: Any) -> spaces.Space:
-    """The same space in Gymnasium's classes. An old one is known by its attributes."""
-    if isinstance(space, spaces.Space) and not isinstance(space, spaces.Dict | spaces.Tuple):
-        return space
-    members = getattr(space, "spaces", None)
-    if isinstance(members, Mapping):
-        return spaces.Dict([(key, to_gymnasium(member)) for key, member in members.items()])
-    if members is not None:
-        return spaces.Tuple([to_gymnasium(member) for member in members])
-    if hasattr(space, "low") and hasattr(space, "high"):
-        dtype = np.dtype(getattr(space, "dtype", None) or np.float32)
-        shape = getattr(space, "shape", np.shape(space.low))
-        low, high = (np.broadcast_to(end, shape).astype(dtype) for end in (space.low, space.high))
-        return spaces.Box(low, high, dtype=dtype.type)
-    if hasattr(space, "nvec"):
-        return spaces.MultiDiscrete(space.nvec)
-    if hasattr(space, "n") and getattr(space, "shape", None):
-        return spaces.MultiBinary(space.n)
-    if hasattr(space, "n"):
-        return spaces.Discrete(int(space.n), start=int(getattr(space, "start", 0)))
-    problem = f"The space {name_of(space)} has no counterpart in Gymnasium."
-    raise EnvFault(Finding("spaces", problem, "Declare it with Gymnasium's spaces."))
+    """An env's space in Gymnasium's classes. Raises EnvFault if it has no counterpart."""
+    try:
+        return compat.spaces.to_gymnasium(space, keeps_own=True)
+    except compat.spaces.UnknownSpaceError as error:
+        raise EnvFault(
+            Finding("spaces", str(error), "Declare it with Gymnasium's spaces.")
+        ) from error
 
 
 def declared_rows(env: Any) -> int | None:
@@ -105,6 +92,7 @@ def space_around(observation: Any, rows: int | None = None) -> spaces.Space:
 
 
 def no_action_space() -> EnvFault:
+    """The fault of an env that does not say what actions it takes."""
     return EnvFault(
         Finding(
             "spaces",
@@ -151,6 +139,7 @@ class AgentSpaces:
 
 
 def declared_agents(env: Any) -> list[Any]:
+    """The agent ids that the env lists, if it lists any."""
     agents = peek(env, "possible_agents") or peek(env, "_agent_ids") or peek(env, "agents") or []
     if not isinstance(agents, Iterable):
         return []

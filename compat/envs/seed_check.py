@@ -12,8 +12,8 @@ from compat.envs.actions import Actions
 from compat.envs.findings import Finding, running
 from compat.envs.native import Dialect, Native
 from compat.envs.randomness import fresh_seed
+from compat.envs.value_checks import advance
 from compat.envs.values import as_array, each, is_tensor, same
-from compat.envs.watching import advance
 
 _RUNS, _STEPS, _SEED = 4, 8, 1234
 

@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 from compat.envs.actions import Actions
 from compat.envs.agents import ALL, agent_endings, naming_agent
-from compat.envs.findings import Finding, running
+from compat.envs.findings import Code, Finding, running
 from compat.envs.key_order import misordered
 from compat.envs.layers import layers, peek_count
 from compat.envs.native import Dialect, Native, Shown, Step, ending
@@ -31,7 +31,6 @@ from compat.envs.values import (
 
 _EPISODES = 3
 _MOST_PLACES = 8
-KEY_ORDER = "key-order"
 
 
 @dataclass(frozen=True)
@@ -89,7 +88,7 @@ class Watch:
         self._places: dict[str, dict[_Place, None]] = {}
 
     def note(
-        self, code: str, problem: str, fix: str, place: _Place = _WHOLE, *, adaptable: bool = False
+        self, code: Code, problem: str, fix: str, place: _Place = _WHOLE, *, adaptable: bool = False
     ) -> None:
         if place.agent is not None:
             problem = of_agent(problem, place.agent)
@@ -149,14 +148,14 @@ class Watch:
             f"{place.observation} is {describe(part)}, but its space is {describe_space(space)}."
         )
         if not right:
-            code = "types" if found.dtype == array.dtype else "dtype"
+            code: Code = "types" if found.dtype == array.dtype else "dtype"
             self.note(code, problem, f"Return NumPy {space.dtype}.", place, adaptable=True)
         elif found.shape != array.shape and self.dialect.rows is None:
             self.note("shape", problem, "Return the space's shape.", place, adaptable=True)
 
     def _key_order(self, read: list[Any], declared: list[Any], place: _Place) -> None:
         self.note(
-            KEY_ORDER,
+            "key-order",
             f"{place.observation} would be read by RLlib's old API in the key order {read!r:.200}, "
             f"but its space has {declared!r:.200}. That swaps the values, or crashes.",
             "Return an OrderedDict with the keys in the space's order.",
