@@ -46,10 +46,10 @@ LOADERS = {
     ),
     "ppo-cartpole-oldapi": ("ray.rllib.policy.policy", "Policy", "policies/default_policy"),
 }
-#: Start-up is left out, since it would flatter the larger file.
+#: In CPU time. Start-up is left out, since it would flatter the larger file.
 TIMED_READ = (
-    "import sys, time; from compat import read; start = time.perf_counter(); read(sys.argv[1]); "
-    "print(time.perf_counter() - start)"
+    "import sys, time; from compat import read; start = time.process_time(); read(sys.argv[1]); "
+    "print(time.process_time() - start)"
 )
 
 
