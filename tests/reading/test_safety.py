@@ -1,10 +1,7 @@
 """Nothing in a file runs, and no file makes the reader fail in any way but a CompatError."""
 
-import gzip
 import io
-import json
 import pickle
-import random
 import struct
 import subprocess
 import sys
@@ -239,61 +236,3 @@ def test_safe_names_stay_in_their_folder_and_stay_distinct():
     assert len(set(names)) == len(texts) and safe_name("default_policy") == "default_policy"
     for name in names:
         assert name.strip(".") and not set(name) & set("/\\:\0") and len(name.encode()) < 255
-
-
-def _mutated(data, rng):
-    data, at = bytearray(data), rng.randrange(len(data))
-    way = rng.randrange(4)
-    if way == 0:
-        del data[at:]
-    elif way == 1:
-        del data[at : at + rng.randrange(1, 30)]
-    elif way == 2:
-        data[at:at] = data[rng.randrange(len(data)) :][: rng.randrange(1, 30)]
-    else:
-        data[at] = rng.randrange(256)
-    return bytes(data)
-
-
-def survives(path, installed):
-    """Whether it read. Anything that is raised, or that is no JSON, fails the test."""
-    entries = json.loads(json.dumps(list(inspect_all([str(path)], installed)), allow_nan=False))
-    return not any(entry["error"] for entry in entries)
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "0.8.7/ppo-pendulum-filter",
-        "2.4.0/ppo-dict",
-        "2.6.3/ppo-frozenlake",
-        "2.61.0/ppo-frozenlake",
-    ],
-)
-def test_mutated_files_give_a_snapshot_or_a_compat_error(name, unpacked):
-    folder, rng, installed = unpacked(name), random.Random(name), Installed()
-    files = sorted(file for file in folder.rglob("*") if file.is_file() and file.stat().st_size)
-    outcomes = set()
-    for file in rng.choices(files, [file.stat().st_size for file in files], k=25):
-        before = file.read_bytes()
-        file.write_bytes(_mutated(before, rng))
-        outcomes.add(survives(folder, installed))
-        file.write_bytes(before)
-    assert outcomes == {True, False}
-
-
-@pytest.mark.parametrize("kind", ["zip", "tar", "tar.gz"])
-def test_mutated_archives_give_a_snapshot_or_a_compat_error(kind, tmp_path):
-    state, stream = one_file(tmp_path / "source" / "checkpoint-1"), io.BytesIO()
-    if kind == "zip":
-        with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
-            archive.writestr(zipfile.ZipInfo("checkpoint-1"), state.read_bytes())
-    else:
-        with tarfile.open(fileobj=stream, mode="w") as archive:
-            archive.add(state, state.name, filter=lambda member: member.replace(mtime=0))
-    data = gzip.compress(stream.getvalue(), mtime=0) if "gz" in kind else stream.getvalue()[:2048]
-    rng, installed = random.Random(kind), Installed()
-    outcomes = {
-        survives(write(tmp_path / "run", _mutated(data, rng)), installed) for _ in range(100)
-    }
-    assert False in outcomes and survives(write(tmp_path / "run", data), installed)

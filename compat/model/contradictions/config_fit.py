@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from gymnasium.spaces import flatdim
@@ -164,6 +165,7 @@ def _other_algorithm(saved: Run, config: Mapping[str, Any]) -> Iterator[str]:
         yield f"it sets {listing(keys)}, which {algorithm} does not have"
 
 
+@cache
 def _keys_of(algorithm: str) -> set[str]:
     having = [ray for ray in releases.listed() if algorithm in releases.algorithms_of(ray)]
     return {
