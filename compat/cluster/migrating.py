@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import pickle
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
@@ -22,6 +21,7 @@ from compat.migration.outcomes import Outcome
 from compat.model.hints import Hints
 from compat.model.sources import Job
 from compat.outputs import new_folder
+from compat.scratch import scratch_folder
 
 Payload = tuple[Job, Parcel, Mapping[str, Any]]
 Reply = tuple[Outcome, Parcel | None]
@@ -49,12 +49,12 @@ def handler(
 
 
 def _migrate(job: Job, parcel: Parcel, given: Mapping[str, Any]) -> Reply:
-    with tempfile.TemporaryDirectory(prefix="rllib-compat-") as scratch:
+    with scratch_folder() as scratch:
         try:
-            here = Job(parcel.fetch(Path(scratch, "source")), _RESULT, job.is_fixture)
+            here = Job(parcel.fetch(scratch / "source"), _RESULT, job.is_fixture)
         except CompatError as error:
             return Outcome(job, error=str(error), exit_status=error.exit_status), None
-        options = parcels.unpack_options(given, Path(scratch))
+        options = parcels.unpack_options(given, scratch)
         cell = Cell(
             "checkpoint",
             "migrated",
@@ -62,16 +62,16 @@ def _migrate(job: Job, parcel: Parcel, given: Mapping[str, Any]) -> Reply:
             job.name,
             installed_target(),
             f"{__name__}:handler",
-            {"job": asdict(here), "given": options, "out": scratch},
+            {"job": asdict(here), "given": options, "out": str(scratch)},
             imports=modules_named(options),
             timeout=_TIMEOUT,
         )
         (result,) = node_pool().run([cell])
-        if not Path(scratch, _OUTCOME).exists():
+        if not (scratch / _OUTCOME).exists():
             return _give_up(job, str(result.error or result.reason)), None
-        outcome: Outcome = pickle.loads(Path(scratch, _OUTCOME).read_bytes())
+        outcome: Outcome = pickle.loads((scratch / _OUTCOME).read_bytes())
         words = outcome.error and outcome.error.replace(here.path, job.path)
-        written = Parcel.of_folder(Path(scratch, _RESULT)) if outcome.report else None
+        written = Parcel.of_folder(scratch / _RESULT) if outcome.report else None
         return replace(outcome, job=job, error=words), written
 
 

@@ -25,6 +25,7 @@ from compat.model.hints import Hints
 from compat.model.sources import Job
 from compat.outputs import local_folder, naming_full_disk, require_vacant
 from compat.releases.targets import installed_ray, target_stack
+from compat.scratch import scratch_folder
 from compat.stacks import Stack
 from compat.stacks.calls import Tell, call_in
 
@@ -114,9 +115,9 @@ def _outcomes(
         return
     with (
         naming_full_disk(_temporary_files()),
-        tempfile.TemporaryDirectory(prefix="rllib-compat-") as scratch,
+        scratch_folder() as scratch,
     ):
-        made = Path(scratch, "results")
+        made = scratch / "results"
         for outcome in runner(pending, made, hints):
             yield destination.publish(outcome, made / outcome.job.name)
 

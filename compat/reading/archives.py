@@ -11,8 +11,8 @@ from importlib import import_module
 from typing import IO, TYPE_CHECKING, Any
 
 from compat.reading import limits
-from compat.reading.files import Node, naming
 from compat.reading.limits import Damaged, OverLimit
+from compat.reading.nodes import Node, naming
 
 if TYPE_CHECKING:
     import zipfile

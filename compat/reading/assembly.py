@@ -12,7 +12,6 @@ from typing import Any
 
 from compat.errors import InputError
 from compat.reading import algorithms, file_contents, new_api, old_api, progress, versions
-from compat.reading.files import Node, naming
 from compat.reading.finding import (
     COMPONENTS,
     CONSTRUCTOR,
@@ -25,6 +24,7 @@ from compat.reading.finding import (
     trial_folders,
 )
 from compat.reading.limits import SKIM_BYTES, Damaged
+from compat.reading.nodes import Node, naming
 from compat.reading.snapshot import Needs, Policy, Snapshot
 from compat.reading.source import Contents, Source, as_dict, config_dict
 from compat.reading.values import Code, Instance, Ref

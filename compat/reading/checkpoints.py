@@ -12,7 +12,7 @@ from typing import Any
 
 from compat.reading import file_contents, limits
 from compat.reading.assembly import snapshot_of
-from compat.reading.files import Node, address_of, naming, open_path, safe_name
+from compat.reading.files import address_of, open_path, safe_name
 from compat.reading.finding import (
     TUNE_METADATA,
     Found,
@@ -21,6 +21,7 @@ from compat.reading.finding import (
     find_all,
     trial_folders,
 )
+from compat.reading.nodes import Node, naming
 from compat.reading.snapshot import Location, Snapshot
 from compat.reading.unpickle import Findings
 

@@ -14,8 +14,8 @@ from compat.reading import networks
 from compat.reading.blockers import Blocker, find_blockers, verdict
 from compat.reading.checkpoints import Checkpoint, find
 from compat.reading.connectors import chosen_steps
-from compat.reading.files import Node, naming
 from compat.reading.installed import Installed
+from compat.reading.nodes import Node, naming
 from compat.reading.snapshot import Filter, Policy, Snapshot, Versions
 from compat.reading.workers import map_in_order
 

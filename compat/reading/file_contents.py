@@ -11,9 +11,9 @@ from typing import Any
 
 from compat import git_lfs
 from compat.reading import archives, arrays, limits
-from compat.reading.files import Node, naming
 from compat.reading.limits import Damaged, OverLimit
 from compat.reading.machine import DICT, Call
+from compat.reading.nodes import Node, naming
 from compat.reading.unpickle import TORCH_MAGIC, Findings, Unpickler
 
 #: What a file is, by how it starts, when it is not what a checkpoint should hold.

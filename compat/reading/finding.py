@@ -10,8 +10,9 @@ from pathlib import PureWindowsPath
 
 from compat.errors import InputError
 from compat.reading import archives, file_contents, limits
-from compat.reading.files import Node, naming, open_path, safe_name
+from compat.reading.files import open_path, safe_name
 from compat.reading.limits import Damaged, OverLimit
+from compat.reading.nodes import Node, naming
 from compat.reading.snapshot import Location
 
 INFO = "rllib_checkpoint.json"

@@ -10,9 +10,9 @@ from dataclasses import replace
 from typing import Any
 
 from compat.reading import connectors, file_contents, filters, progress, tensors
-from compat.reading.files import Node, naming
 from compat.reading.finding import CONSTRUCTOR, MODULE_METADATA, Found, state_file
 from compat.reading.limits import Damaged
+from compat.reading.nodes import Node, naming
 from compat.reading.snapshot import Optimizer, Policy
 from compat.reading.source import Contents, Source, as_class, as_dict, config_dict
 from compat.reading.spaces import space_of

@@ -13,9 +13,9 @@ from typing import Any
 
 from compat.reading import arrays, file_contents, filters, new_api, progress, tensors
 from compat.reading.connectors import OLD_PIPELINES
-from compat.reading.files import Node, naming
 from compat.reading.finding import INFO, Found, state_file
 from compat.reading.limits import Damaged
+from compat.reading.nodes import Node, naming
 from compat.reading.snapshot import Policy
 from compat.reading.source import Contents, Source, as_class, as_dict, config_dict
 from compat.reading.spaces import space_of, unwrapped

@@ -7,8 +7,8 @@ from typing import Any
 
 from compat.errors import InputError
 from compat.reading import file_contents
-from compat.reading.files import Node, naming
 from compat.reading.limits import Damaged
+from compat.reading.nodes import Node, naming
 from compat.reading.snapshot import Api, Filter, Kind, Policy
 from compat.reading.unpickle import Findings
 from compat.reading.values import Code, Instance, Ref

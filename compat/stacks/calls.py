@@ -11,7 +11,6 @@ import pickle
 import signal
 import subprocess
 import sys
-import tempfile
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -20,6 +19,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from compat.errors import CompatError, InputError, StackError
+from compat.scratch import scratch_folder
 from compat.stacks.cache import GUEST, cache_root, guard, short_digest
 from compat.stacks.catalog import Stack
 from compat.stacks.venvs import build
@@ -78,8 +78,8 @@ def call_in(
     call = _pickled((function, arguments), stack)
     venv = build(stack)
     ours, theirs = Pipe()
-    with ours, tempfile.TemporaryDirectory(prefix="rllib-compat-") as home:
-        variables = venv.environment(Path(home), [package_folder(), *users_folders()])
+    with ours, scratch_folder() as home:
+        variables = venv.environment(home, [package_folder(), *users_folders()])
         variables["HOME"] = str(Path.home())  # A private Ray makes a home folder of its own.
         with theirs:
             process = subprocess.Popen(
