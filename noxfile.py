@@ -43,9 +43,8 @@ def lint(session: nox.Session) -> None:
 @nox.session
 def tests(session: nox.Session) -> None:
     """Run the unit tests. Arguments go to pytest."""
-    apart = (
-        f"--ignore=tests/{name}" for name in ("matrix", "cluster", "package", "manual", "recording")
-    )
+    names = ("matrix", "cluster", "package", "manual", "recording", "targets")
+    apart = (f"--ignore=tests/{name}" for name in names)
     python(session, "-m", "pytest", *apart, f"--ignore={EVERY_ADVICE}", *session.posargs)
 
 
@@ -90,6 +89,12 @@ def real_envs(session: nox.Session) -> None:
 def recording(session: nox.Session) -> None:
     """Train in releases that are not listed, then record, check and migrate what they saved."""
     python(session, "-m", "pytest", "tests/recording", *session.posargs)
+
+
+@nox.session(default=False)
+def targets(session: nox.Session) -> None:
+    """Migrate and convert for earlier releases of Ray, and migrate onto mounted and full disks."""
+    python(session, "-m", "pytest", "tests/targets", *session.posargs)
 
 
 @nox.session(default=False)

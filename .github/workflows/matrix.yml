@@ -20,6 +20,7 @@ jobs:
     outputs:
       stacks: ${{ steps.plan.outputs.stacks }}
       targets: ${{ steps.plan.outputs.targets }}
+      migration_targets: ${{ steps.plan.outputs.migration_targets }}
     steps:
       - uses: actions/checkout@v6
         with:
@@ -73,6 +74,28 @@ jobs:
           name: target-${{ matrix.target }}
           path: reports/shard
 
+  migrated:
+    needs: plan
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        target: ${{ fromJSON(needs.plan.outputs.migration_targets) }}
+    env:
+      TARGET: ${{ matrix.target }}
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/nox
+      - run: nox -s schedule -- migrate "$TARGET" -o reports/shard
+      - uses: actions/upload-artifact@v6
+        if: ${{ !cancelled() }}
+        with:
+          name: migrated-${{ matrix.target }}
+          path: reports/shard
+
   latest:
     runs-on: ubuntu-latest
     timeout-minutes: 60
@@ -109,7 +132,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        session: [advice, cluster, recording]
+        session: [advice, cluster, recording, targets]
     env:
       SESSION: ${{ matrix.session }}
     steps:
@@ -151,7 +174,7 @@ jobs:
           if-no-files-found: ignore
 
   merge:
-    needs: [stack, target, latest, real-envs]
+    needs: [stack, target, migrated, latest, real-envs]
     if: ${{ !cancelled() }}
     runs-on: ubuntu-latest
     timeout-minutes: 15

@@ -6,9 +6,10 @@ import hashlib
 import os
 import pickle
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from compat.errors import InputError
+from compat.errors import CompatError, InputError
 from compat.policy import describe_file, is_exported
 from compat.reading import Installed, Snapshot, inspect_all
 from compat.reading.describe import Entry, unreadable
@@ -71,6 +72,7 @@ class _Adviser:
         from compat.agents.advice import advise
         from compat.fixtures.store import ARCHIVE
         from compat.model import sources
+        from compat.releases.targets import installed_ray
 
         folder, archive, _ = snapshot.path.partition(ARCHIVE)
         job = sources.latest_job(folder or os.curdir)
@@ -85,11 +87,25 @@ class _Adviser:
                 self._last = essence, advise(sources.Opened(snapshot), self._hints)
             advice = self._last[1].as_json(snapshot.path, snapshot.location.restore_path)
             self._last = self._last if _is_clean(advice, snapshot.path) else None
-        if advice["migrate"]["possible"]:
+        if migrated_for := _migrated_for(snapshot):
+            way_out = f"It was migrated already, for Ray {migrated_for}."
+            if migrated_for != str(installed_ray()):
+                way_out += " Restore it there, or move it on to this Ray with the command below."
+        elif advice["migrate"]["possible"]:
             way_out = "Migrate it, with the command below."
         else:
             way_out = "It cannot be migrated: see below for why, and for what it can still do."
         return _with_remedies(entry, way_out) | {"advice": advice}
+
+
+def _migrated_for(snapshot: Snapshot) -> str | None:
+    """The release that `migrate` wrote it for, if `migrate` wrote it."""
+    from compat.migration.report import Report
+
+    try:
+        return Report.load(Path(snapshot.location.restore_path or snapshot.path)).ray
+    except CompatError:
+        return None
 
 
 def _digest(value: Any) -> bytes | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -31,7 +32,8 @@ Targets = Annotated[
     Option(
         "--target",
         metavar="V",
-        help="Grade the stock route in this Ray or `latest`. `bisect` finds the last that works.",
+        help="Grade in this Ray or `latest`: the stock route, unless --route says `migrated`. "
+        "`bisect` finds the last that works.",
     ),
 ]
 Routes = Annotated[
@@ -84,6 +86,7 @@ def run(
     no_tensorflow: NoTensorflow = False,
     ray_address: options.RayAddress = None,
     as_json: options.Json = False,
+    requirements: options.TargetRequirements = None,
 ) -> None:
     """Grade checkpoints: do they act the same, and do they load, train on and save again?"""
     from compat.matrix.bisecting import BISECT, Bisection
@@ -111,6 +114,7 @@ def run(
     }
     given = {name: value for name, value in keywords.items() if value}
     request = Request(paths, trust, targets or (), routes or (), given, timeout, not no_tensorflow)
+    request = replace(request, requirements=requirements or ())
     bisection = Bisection(request) if BISECT in request.targets else None
     planned = bisection.plan if bisection else plan(request)
     for note in planned.notes:

@@ -11,6 +11,7 @@ from typing import Any
 
 from compat.configs.expressions import Call, Helper, Named
 from compat.configs.plan import ConfigPlan
+from compat.configs.saved_helpers import MODULE
 from compat.configs.trust import load
 from compat.errors import RefusedError
 
@@ -37,7 +38,7 @@ def portable_parts(names: Iterable[str]) -> list[ast.stmt]:
 @cache
 def _helper(name: str) -> Any:
     """Defined in a module that cannot be imported, so that pickles hold it by value."""
-    namespace: dict[str, Any] = {"__name__": "converted_config"}
+    namespace: dict[str, Any] = {"__name__": MODULE}
     module = ast.Module(portable_parts([name]), [])
     exec(compile(module, "<converted config>", "exec", dont_inherit=True), namespace)
     return namespace[name]

@@ -15,6 +15,7 @@ from compat.configs.expressions import brief, merged, same
 from compat.configs.flattening import SECTIONS, flatten, is_unset, leaves
 from compat.configs.kinds import coerce
 from compat.configs.rules import MODEL_DICTS, Fate, Rule, find_rule, nearest_key, setting_name
+from compat.configs.saved_helpers import saved_helper
 from compat.configs.spaces import is_space
 from compat.configs.trust import NotAllowed, is_ray_default, is_rays, name_of
 from compat.releases.quirks import Quirk
@@ -241,7 +242,7 @@ class _Intake:
         except ValueError:
             if "code" not in kinds:
                 raise
-        return trust.code(value, entry.key)
+        return saved_helper(value) or trust.code(value, entry.key)
 
     def _may_be_none(self, entry: Entry) -> bool:
         return any(it is None for it in releases.every_default(entry.key.removeprefix(self.prefix)))

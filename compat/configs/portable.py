@@ -241,6 +241,8 @@ class ObservationAndActionEncoder(TorchMLPEncoder):
     """One network over the observation and the action side by side."""
 
     def _forward(self, inputs: Any, **kwargs: Any) -> Any:
+        if "actions" not in inputs:  # Before Ray 2.55 the module has joined the two.
+            return super()._forward(inputs)
         return super()._forward({"obs": torch.cat([inputs["obs"], inputs["actions"]], dim=-1)})
 
 

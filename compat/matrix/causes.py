@@ -12,6 +12,7 @@ CRASHED, TIMED_OUT = "crashed", "timed out"
 DAMAGED_FILE, DAMAGED_FIXTURE = "damaged file", "checksum mismatch"
 TOO_LARGE, OTHER_PYTHON = "too large", "other Python"
 ACTS_DIFFERENTLY, POLICY_FAULT = "acts differently", "policy fault"
+MIGRATED_ALREADY = "migrated already"
 
 #: Every cause, with what it means and what to do.
 ADVICE = {
@@ -29,6 +30,7 @@ ADVICE = {
     "algorithm removed": "This Ray no longer has that algorithm. Use load_policy to act with it.",
     "loader broken": "This Ray cannot restore that algorithm, even its own. Use load_policy.",
     "does not build": "This Ray cannot build that algorithm on that API, even afresh. Migrate it.",
+    MIGRATED_ALREADY: "It was migrated, for another Ray or Python. Its migration.json says which.",
     "weights differ": "The restore left a tensor out, or changed one. Do not use the result.",
     ACTS_DIFFERENTLY: "The restored agent answers the probe differently. Do not use it.",
     "state lost": "Training goes on, but without the saved optimizer, filter or counters.",
@@ -113,6 +115,13 @@ def of_failure(kind: str, stage: str, error: str, traceback: str = "") -> str:
         if re.search(pattern, traceback):
             return cause
     return "other error"
+
+
+def after_migration(cause: str, route: str) -> str:
+    """The cause where the checkpoint is a migrated one, so that advice to migrate is no help."""
+    if "Migrate it" not in ADVICE[cause]:
+        return cause
+    return "migration fault" if route == "migrated" else MIGRATED_ALREADY
 
 
 def of_not_run(reason: str) -> str:

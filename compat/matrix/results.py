@@ -13,6 +13,7 @@ from typing import Any
 from compat.errors import InputError
 from compat.matrix import causes
 from compat.matrix.cells import Cell, Key
+from compat.migration.report import FILE_NAME as REPORT
 
 FORMAT = 1
 PASSED, FAILED, NOT_RUN = "passed", "failed", "not run"
@@ -118,6 +119,8 @@ def result_of(cell: Cell, outcome: Mapping[str, Any]) -> Result:
         cause = causes.of_failure(
             cell.kind, outcome["stage"], error or "", outcome.get("traceback") or ""
         )
+        if cell.source and (cell.route == "migrated" or Path(cell.source.path, REPORT).is_file()):
+            cause = causes.after_migration(cause, cell.route)
     elif cause is None and status == NOT_RUN:
         cause = causes.of_not_run(reason or "")
     return Result(

@@ -1,7 +1,7 @@
-"""The scheduled matrix's own steps: `python -m compat.matrix.schedule plan|merge|propose`.
+"""The scheduled matrix's own steps: `python -m compat.matrix.schedule plan|migrate|merge|propose`.
 
-A shard is the results of one job, in a folder named `stack-V`, `target-V`, `latest` or
-`real-envs`. On GitHub the steps also write the job's outputs and its summary.
+A shard is the results of one job, in a folder named `stack-V`, `target-V`, `migrated-V`, `latest`
+or `real-envs`. On GitHub the steps also write the job's outputs and its summary.
 """
 
 from __future__ import annotations
@@ -19,18 +19,28 @@ import typer
 
 from compat import stacks
 from compat.errors import CompatError, InputError
-from compat.fixtures import find_fixtures
+from compat.fixtures import Fixture, find_fixtures
 from compat.matrix import changes, reports, text
-from compat.matrix.cells import Key, release_order
+from compat.matrix.cells import MIGRATING, Key, release_order
 from compat.matrix.expectations import Expectations, load_expectations
 from compat.matrix.results import Result, load_results
 from compat.matrix.tables import Table, make_rows
 from compat.outputs import write_text
+from compat.releases.targets import OLDEST_TARGET
 
 CHECKPOINTS = Path("checkpoints")
 EXPECTATIONS = Path("tests/matrix/expectations.toml")
 #: GitHub drops a job summary of over 1 MiB.
 _ROWS_SHOWN = 200
+#: In these targets every earlier fixture is migrated. The others get `_FEW`.
+_WHOLLY_GRADED = ("2.44.1", "2.49.2", "2.55.1")
+#: Between them: both APIs, a filter, a frozen policy, target networks and a learner thread.
+_FEW = (
+    ("1.8.0", "appo-cartpole"),
+    ("1.13.0", "ppo-pendulum-filter"),
+    ("2.9.3", "dqn-multiagent"),
+    ("2.9.3", "sac-pendulum"),
+)
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 Output = Annotated[Path, typer.Option("-o", "--output", metavar="DIR")]
@@ -44,14 +54,37 @@ class Shard:
     kind: str = "checkpoint"
 
 
+def migration_targets() -> list[str]:
+    """The listed releases that migration writes for, but for the current one."""
+    earlier = [stack.ray for stack in stacks.all_stacks()[:-1]]
+    return [ray for ray in earlier if release_order(ray) >= release_order(OLDEST_TARGET)]
+
+
+def fixtures_to_migrate(target: str, fixtures: Sequence[Fixture]) -> list[Fixture]:
+    """Those that a target's job migrates."""
+    if target not in _WHOLLY_GRADED:
+        return [each for each in fixtures if (each.stack, each.scenario) in _FEW]
+    earlier = [each for each in fixtures if release_order(each.stack) < release_order(target)]
+    return [each for each in earlier if each.manifest["algorithm"] in MIGRATING]
+
+
+def _pairs(fixtures: Sequence[Fixture]) -> frozenset[tuple[str, str]]:
+    return frozenset((each.stack, each.scenario) for each in fixtures)
+
+
 def shards(expectations: Expectations, checkpoints: Path) -> list[Shard]:
-    every = frozenset((each.stack, each.scenario) for each in find_fixtures([checkpoints]))
+    fixtures = find_fixtures([checkpoints])
+    every = _pairs(fixtures)
     return [
         *(
             Shard(f"stack-{stack.ray}", frozenset(pair for pair in every if pair[0] == stack.ray))
             for stack in stacks.all_stacks()
         ),
         *(Shard(f"target-{ray}", every) for ray in sorted(expectations.targets, key=release_order)),
+        *(
+            Shard(f"migrated-{ray}", _pairs(fixtures_to_migrate(ray, fixtures)))
+            for ray in migration_targets()
+        ),
         Shard("latest", every),
         Shard("real-envs", frozenset(), "env"),
     ]
@@ -120,6 +153,17 @@ def plan() -> None:
     targets = sorted(load_expectations(EXPECTATIONS).targets, key=release_order)
     _publish("GITHUB_OUTPUT", f"stacks={json.dumps([stack.ray for stack in stacks.all_stacks()])}")
     _publish("GITHUB_OUTPUT", f"targets={json.dumps(targets)}")
+    _publish("GITHUB_OUTPUT", f"migration_targets={json.dumps(migration_targets())}")
+
+
+@app.command()
+def migrate(target: str, output: Output = Path("reports/shard")) -> None:
+    """Grade the migrated route in one target, on the fixtures that the schedule gives it."""
+    ray = stacks.find_stack(target).ray
+    folders = [each.folder for each in fixtures_to_migrate(ray, find_fixtures([CHECKPOINTS]))]
+    options = ["--trust", "--route", "migrated", "--target", ray, "--expect", str(EXPECTATIONS)]
+    command = [sys.executable, "-m", "compat", "check", *map(str, folders), *options]
+    raise typer.Exit(subprocess.run([*command, "-o", str(output)]).returncode)
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from compat.configs import saved_helpers
 from compat.errors import RefusedError
 from compat.model.errors import NeedsCodeError
 from compat.model.facts import Facts
@@ -10,6 +11,8 @@ from compat.model.settings import Origin
 from compat.reading.connectors import FILTER, FLATTEN, chosen_steps, steps_made_by
 
 INWARD, OUTWARD = "env_to_module_connector", "module_to_env_connector"
+#: A migration's own step. It only casts images to floats, as every policy model does.
+_CAST = f"{saved_helpers.MODULE}.ImagesToFloats"
 
 
 def observation_steps(facts: Facts) -> list[str]:
@@ -18,7 +21,8 @@ def observation_steps(facts: Facts) -> list[str]:
     if facts.api is not Api.NEW:
         return []
     if policy.observation_connectors:
-        return chosen_steps(policy.observation_connectors, policy.connector_modules)
+        steps = chosen_steps(policy.observation_connectors, policy.connector_modules)
+        return [step for step in steps if step != _CAST]
     return steps_made_by(facts.run.as_saved.settings.get(INWARD))
 
 

@@ -38,6 +38,8 @@ def shards(step):
     for shard in schedule.shards(load_expectations(schedule.EXPECTATIONS), schedule.CHECKPOINTS):
         target = "2.55.1" if shard.name.startswith("target") else "2.61.0"
         results = [result(scenario, stack, target) for stack, scenario in shard.fixtures]
+        if shard.name.startswith("migrated"):
+            results = [replace(it, route="migrated", target=shard.name[9:]) for it in results]
         if shard.kind == "env":
             results = [replace(result("gym-0.23", "any"), kind="env")]
         write_reports(Path("shards", shard.name), results)
@@ -48,15 +50,22 @@ def test_the_plan_lists_every_stack_and_target(step):
     outputs = dict(line.split("=") for line in Path("outputs").read_text().splitlines())
     assert json.loads(outputs["stacks"]) == [stack.ray for stack in stacks.all_stacks()]
     assert json.loads(outputs["targets"]) == ["2.55.1"]
+    minors = [ray.split(".")[1] for ray in json.loads(outputs["migration_targets"])]
+    assert minors == [str(minor) for minor in range(40, 61)]
 
 
 def test_whole_shards_merge_into_one_matrix(step, shards):
     assert step("merge shards -o merged") == 0
-    assert len(load_results(Path("merged"))) == 2 * 2 * len(stacks.all_stacks()) + 1
+    merged = load_results(Path("merged"))
+    migrated = [it for it in merged if it.route == "migrated"]
+    assert len(merged) - len(migrated) == 2 * 2 * len(stacks.all_stacks()) + 1
+    assert {it.target for it in migrated} == set(schedule.migration_targets())
     assert "Writer by reader" in Path("summary").read_text()
 
 
-@pytest.mark.parametrize("name", ["stack-2.4.0", "target-2.55.1", "latest", "real-envs"])
+@pytest.mark.parametrize(
+    "name", ["stack-2.4.0", "target-2.55.1", "migrated-2.41.0", "latest", "real-envs"]
+)
 def test_a_missing_shard_fails_the_run(step, shards, name):
     shutil.rmtree(Path("shards", name))
     assert step("merge shards") == 1

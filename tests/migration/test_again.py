@@ -1,8 +1,5 @@
-"""`migrate` on one checkpoint: run again, after a kill, and on volumes of its own."""
+"""`migrate` on one checkpoint: run again, and after a kill."""
 
-import json
-import re
-import shlex
 import shutil
 import signal
 import subprocess
@@ -13,7 +10,6 @@ import pytest
 
 import compat
 from compat.errors import InputError
-from compat.migration import Report
 from compat.outputs import new_folder
 
 pytestmark = pytest.mark.usefixtures("local_ray")
@@ -63,54 +59,6 @@ def test_what_a_killed_run_left_is_cleared_and_a_live_runs_is_not(old):
         assert (dead.exists(), live.exists()) == (False, True)
 
 
-ON_VOLUMES = """
-import json, os, pathlib, subprocess, tempfile
-import compat
-
-def attempt(out, **options):
-    try:
-        return compat.migrate("old", out, **options).api
-    except compat.CompatError as error:
-        return str(error)
-
-def mount(options, *place):
-    subprocess.run(["mount", *options.split(), *place], check=True)
-
-from compat.migration.targets.sandbox import session
-with session():
-    for name in ("volume", "bound", "small"):
-        os.mkdir(name)
-    mount("-t tmpfs -o size=16k tmpfs volume")
-    os.mkdir("volume/lost+found")
-    seen = {"full": attempt("volume"), "left": os.listdir("volume")}
-    mount("-o remount,size=20m volume")
-    seen["room"] = attempt("volume")
-    seen["replaced"] = attempt("volume", api="old")
-    seen["holds"] = compat.read("volume").api
-    seen["entries"] = os.listdir("volume")
-    mount("--bind bound bound")
-    seen["bound"] = attempt("bound")
-    mount("-t tmpfs -o size=16k tmpfs small")
-    tempfile.tempdir = os.path.abspath("small")
-    seen["temporary"] = attempt("elsewhere")
-pathlib.Path("seen.json").write_text(json.dumps(seen))
-"""
-
-
-def test_a_mount_point_takes_the_result_and_a_full_disk_is_named(old):
-    private_mounts = shlex.split("unshare --map-root-user --mount")
-    if not shutil.which("unshare") or subprocess.run([*private_mounts, "true"]).returncode:
-        pytest.skip("this user may not make a mount namespace")
-    Path("volumes.py").write_text(ON_VOLUMES)
-    subprocess.run([*private_mounts, sys.executable, "volumes.py"], check=True)
-    seen = json.loads(Path("seen.json").read_text())
-    assert "volume is full" in seen["full"] and seen["left"] == ["lost+found"]
-    assert (seen["room"], seen["replaced"], seen["holds"]) == ("new", "old", "old")
-    assert not [it for it in seen["entries"] if "partial" in it or it == "learner_group"]
-    assert seen["bound"] == Report.load(Path("bound")).api == "new"
-    assert re.search("small.* is full", seen["temporary"]) and "rebuilt" not in seen["temporary"]
-
-
 def test_the_first_line_comes_before_ray_is_imported(old):
     command = [sys.executable, "-X", "importtime", "-m", "compat", "migrate", "old", "-o", "new"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
@@ -120,3 +68,18 @@ def test_the_first_line_comes_before_ray_is_imported(old):
         process.kill()
     assert line == "Reading old\n"
     assert "typer" in imported and not {"ray", "torch", "numpy"} & set(imported)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"target": "2.39"}, "2.40 or later"),
+        ({"target": "soon"}, "Expected a Ray version"),
+        ({"target": 2.5}, "as text"),
+        ({"requirements": ["pygame"]}, "give --target"),
+        ({"target": "2.49", "python": "3.10"}, "3.11 or a later"),
+    ],
+)
+def test_a_target_that_cannot_be_is_refused_at_once(old, options, words):
+    with pytest.raises(InputError, match=words):
+        compat.migrate(old, "new", **options)

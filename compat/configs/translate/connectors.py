@@ -22,7 +22,7 @@ def _observation_options(draft: Draft) -> dict[str, Any] | None:
     normalize = filtered if known.filter is None else known.filter
     env = draft.out.get("env")
     ready = not draft.changes_api or (is_gymnasiums(env) and bool(_READY.fullmatch(env or "")))
-    image = draft.changes_api and len(known.shape or ()) == 3
+    image = len(known.shape or ()) == 3 and (draft.changes_api or known.flatten is None)
     flatten = False if known.flatten is None and ready else known.flatten
     if flatten is False and not (normalize or image):
         return None

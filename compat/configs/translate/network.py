@@ -226,6 +226,10 @@ def _module_spec(draft: Draft) -> None:
             draft.refuse("rl_module_spec", str(error))
 
 
+#: Keys that a conversion or a migration leaves in a module's config.
+_OURS = ("critic_hiddens", "critic_activation", "std_init")
+
+
 def _from_model_config(draft: Draft) -> None:
     custom = draft.out.get("rl_module_spec") is not None or "rl_module_spec" in draft.changed
     later = added_later(draft.algorithm)  # They are known, and a later step leaves them out.
@@ -235,7 +239,7 @@ def _from_model_config(draft: Draft) -> None:
             draft.put(name, draft.request.trust.data(value, name), name)
         except NotAllowed as error:
             draft.refuse(name, str(error))
-        if custom or name in draft.today or key in draft.today or name in later:
+        if custom or name in draft.today or key in draft.today or name in later or key in _OURS:
             continue
         draft.out.pop(name, None)
         if find_rule(f"model.{key}"):
@@ -247,7 +251,8 @@ def _from_model_config(draft: Draft) -> None:
     if draft.algorithm == "SAC" and target_has(Quirk.SAC_FUSES_ENCODERS) and not (custom or fuses):
         used = draft.today | draft.out
         for part in ("hiddens", "activation"):
-            draft.put(f"model_config.critic_{part}", used[f"model_config.fcnet_{part}"])
+            name = f"model_config.critic_{part}"
+            draft.put(name, used.get(name, used[f"model_config.fcnet_{part}"]))
         draft.put("rl_module_spec", _spec(catalog_class=Helper("PlainCriticCatalog")))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gymnasium as gym
 
+from compat.configs import saved_helpers
 from compat.configs.trust import is_rays
 from compat.model.decoding.convolutions import conv_filters, convolutions
 from compat.model.decoding.memories import lstm_cell
@@ -32,7 +33,7 @@ from compat.releases.quirks import Quirk
 
 CLASSES = ("module_class", "catalog_class")
 #: The module of the classes that a migration saves by value, and the one that changes an output.
-_PORTABLE, _RECTIFIED = "converted_config", "RectifiedValueCatalog"
+_PORTABLE, _RECTIFIED = saved_helpers.MODULE, "RectifiedValueCatalog"
 #: What these modules' layer normalization adds to the variance.
 EPSILON = 1e-3
 #: Where each algorithm keeps the encoder that the policy reads.
