@@ -271,6 +271,11 @@ def test_a_search_over_one_of_many_networks_keeps_the_others():
     assert [list(it.kwargs["rl_module_specs"]) for it in specs] == [list(policies)] * 2
 
 
+def test_an_endless_exploration_fraction_gives_a_schedule_that_never_ends():
+    (_, (end, _)) = sets(convert({"exploration_fraction": float("inf")}, "DQN", "0.7.3"))["epsilon"]
+    assert end > 10**18
+
+
 def test_of_two_spellings_the_one_that_was_read_wins():
     old = {"num_sgd_iter": 3, "num_epochs": 5}
     assert sets(convert(old, from_ray="2.9.3"))["num_epochs"] == 3

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 from compat.configs.draft import Draft
@@ -56,7 +57,8 @@ def _epsilon(draft: Draft, old: dict[str, Any]) -> list[str]:
     names = [f"exploration_config.{name}" for name in used] + list(_BEFORE_CONFIG)
     length = old.get("epsilon_timesteps", 100_000)
     if any(name in draft.settings for name in _BEFORE_CONFIG):
-        length = int(draft.get(_BEFORE_CONFIG[0], 100_000) * draft.get(_BEFORE_CONFIG[1], 0.1))
+        steps = draft.get(_BEFORE_CONFIG[0], 100_000) * draft.get(_BEFORE_CONFIG[1], 0.1)
+        length = int(min(sys.maxsize, steps))  # The fraction may be infinite.
     first, last = old.get("initial_epsilon", 1.0), old.get("final_epsilon", 0.05)
     start = old.get("warmup_timesteps", 0)
     points = [[0, first], *([[start, first]] if start else []), [start + length, last]]
