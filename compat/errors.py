@@ -1,5 +1,14 @@
 """The errors that the library raises, and the exit status that each gives the command line."""
 
+import re
+import sys
+import traceback
+
+from rllib_compat_guest.verbosity import is_verbose
+
+#: A message can quote a file, whose text must not steer the terminal.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
 
 class CompatError(Exception):
     """Base class. The message says what was expected, what was found and what to do."""
@@ -21,3 +30,10 @@ class StackError(CompatError):
     """A stack could not be locked, built or run."""
 
     exit_status = 1
+
+
+def show_if_verbose(error: BaseException) -> None:
+    """Print an error's traceback, if the user asked for such. Call it wherever one is reported."""
+    if is_verbose():
+        lines = traceback.format_exception(type(error), error, error.__traceback__)
+        print(_CONTROLS.sub("?", "".join(lines)), file=sys.stderr)

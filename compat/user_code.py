@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from compat.errors import InputError
+from rllib_compat_guest import user_lines
 
 
 def import_user_module(name: str) -> ModuleType:
@@ -19,10 +20,14 @@ def import_user_module(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except (Exception, SystemExit) as error:
-        raise InputError(
-            f"Cannot import the module {name!r}: {type(error).__name__}: {error}. "
-            "It must be importable from the working folder or through PYTHONPATH."
-        ) from error
+        is_absent = isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(
+            f"{error.name}."
+        )
+        advice = "It must be importable from the working folder or through PYTHONPATH."
+        if not is_absent:
+            advice = "Mend that line, or name a module that works with the installed packages."
+        cause = user_lines.summary(error).rstrip(".")
+        raise InputError(f"Cannot import the module {name!r}: {cause}. {advice}") from error
 
 
 def resolve(reference: str) -> Any:

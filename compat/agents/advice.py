@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from compat.agents.untraced import way_to_a_trace
 from compat.errors import CompatError
 from compat.migration import installed
 from compat.migration.plan import plan_run
@@ -24,6 +25,9 @@ from compat.model.sources import Opened
 
 #: The keyword argument for each option that may be given several times.
 _LISTS = {"--import": "imports", "--drop": "drop"}
+_FOR_TRACING = (
+    "Add --import for a module that registers your model or env, and --with for packages."
+)
 
 
 @dataclass(frozen=True)
@@ -102,7 +106,13 @@ def _of_policy(run: Run, name: str) -> tuple[Prospect, Prospect]:
         resolve_one(run, name)
     except NeedsCodeError as error:
         act = _in_ray(lambda: plan_run(run, only=name), installed.OWN_CODE)
-        return act, Prospect(f"An exported file holds only RLlib's built-in networks. {error}")
+        way = way_to_a_trace(run.opened, name)
+        if act.refusal:
+            act = Prospect(f"{act.refusal} {way}")
+        if name in run.opened.untraced or run.snapshot.kind != "algorithm":
+            return act, Prospect(f"{error} {way}")
+        need = Need(f"a trace, made by running its code in its own Ray ({error})", ("--trust",))
+        return act, Prospect(None, (need,), _FOR_TRACING)
     except Exception as error:
         return _prospect(error), _prospect(error)
     return Prospect(), Prospect()

@@ -21,7 +21,9 @@ from rllib_compat_guest.probe import Probe
 BATCH_SIZES = (1, 2, 7)
 
 
-def require_sound(content: bytes, probes: Mapping[str, Probe], source: str) -> None:
+def require_sound(
+    content: bytes, probes: Mapping[str, Probe], source: str, *, is_traced: bool = False
+) -> None:
     """Raise `RefusedError` unless the file is valid ONNX, acts, and gives these probes' answers."""
     failed = f"Nothing was written, because the file for {source}"
     try:
@@ -38,6 +40,8 @@ def require_sound(content: bytes, probes: Mapping[str, Probe], source: str) -> N
                     "and the file takes that dtype. `compat.load_policy` takes them as they are."
                 )
             raise RefusedError(message)
+    if is_traced:  # It was run in batches when it was made. Samples may be what it rejects.
+        return
     if problem := _problem_on_samples(content, policy.observation_space):
         raise RefusedError(f"{failed} does not act on samples of its space: {problem}.")
 

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import os
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from compat.agents.export_report import ExportReport
-from compat.errors import InputError, RefusedError
+from compat.agents.untraced import way_to_a_trace
+from compat.errors import CompatError, InputError, RefusedError
 from compat.model import Resolved, choose_policy, resolve, sources
 from compat.model.errors import NeedsCodeError
 from compat.model.hints import Hints
@@ -27,6 +30,9 @@ def export(
     path: str | os.PathLike[str],
     out: str | os.PathLike[str],
     policy_id: str | None = None,
+    *,
+    trust: bool = False,
+    requirements: Sequence[str] = (),
     **given: Any,
 ) -> ExportReport:
     """Write one policy of a checkpoint as an ONNX file, and return the report.
@@ -37,13 +43,18 @@ def export(
         path: A checkpoint, a fixture, or a folder whose latest checkpoint is taken.
         out: The new file. Its name ends in `.onnx`.
         policy_id: Needed if the checkpoint has several policies.
+        trust: Whether a custom network may be traced in the Ray that wrote it. That runs any code
+            that the checkpoint names.
+        requirements: Packages that the network's code needs there.
         **given: The options of `migrate`: `algorithm`, `env`, `spaces`, `config` and the rest.
 
     Raises:
         InputError: A path or an option is wrong, a fact is missing, or `out` exists.
-        RefusedError: The network is custom code, or the file would not act as the policy did.
+        RefusedError: A custom network has no trace, or the file would not act as the policy did.
     """
-    (report,) = export_each(path, out, [] if policy_id is None else [policy_id], Hints.of(**given))
+    policy_ids = [] if policy_id is None else [policy_id]
+    requirements = [requirements] if isinstance(requirements, str) else requirements
+    (report,) = export_each(path, out, policy_ids, Hints.of(**given), trust, requirements)
     return report
 
 
@@ -52,19 +63,45 @@ def export_each(
     out: str | os.PathLike[str],
     policy_ids: Sequence[str],
     hints: Hints,
+    trust: bool = False,
+    requirements: Sequence[str] = (),
+    say: Callable[[str], None] = lambda progress: None,
 ) -> list[ExportReport]:
     """Export all of these policies or none. With several, `NAME.onnx` becomes `NAME.ID.onnx`."""
     if is_exported(path):
         raise InputError(f"Expected a checkpoint to export, but {path} is an ONNX file.")
     targets = _targets(local_folder(out), policy_ids)
-    reports, contents = [], {}
-    with sources.opened(sources.latest_job(path)) as opened:
+    if requirements and not trust:
+        raise InputError("--with adds to the stack that wrote the checkpoint, so it needs --trust.")
+    reports, contents, job = [], {}, sources.latest_job(path)
+    with ExitStack() as held:
+        opened, given = held.enter_context(sources.opened(job)), hints
         chosen = {_chosen(opened.snapshot, name): target for name, target in targets.items()}
+        if trust and any(_needs_its_stack(opened, hints, requirements, it) for it in chosen):
+            from compat.agents.tracing import traced
+
+            opened = held.enter_context(traced(job, opened, hints, requirements, say))
+            hints = Hints(drop=hints.drop)  # The recording has settled all else.
         for policy_id, target in chosen.items():
-            contents[target], report = _checked_file(opened, hints, policy_id, target)
+            contents[target], report = _checked_file(opened, hints, given, policy_id, target)
             reports.append(report)
     _publish(contents)
     return reports
+
+
+def _needs_its_stack(
+    opened: sources.Opened, hints: Hints, requirements: Sequence[str], policy_id: str
+) -> bool:
+    """The user's modules are for the old Ray, so they are not tried in this one."""
+    if policy_id in opened.traces:
+        return False
+    if hints.imports or requirements:
+        return True
+    try:
+        resolve(opened, replace(hints, replacements={}), policy_id)
+    except CompatError:
+        return True
+    return False
 
 
 def _targets(out: Path, policy_ids: Sequence[str]) -> dict[str | None, Path]:
@@ -93,19 +130,19 @@ def _chosen(snapshot: Snapshot, policy_id: str | None) -> str:
 
 
 def _checked_file(
-    opened: sources.Opened, hints: Hints, policy_id: str, target: Path
+    opened: sources.Opened, hints: Hints, given: Hints, policy_id: str, target: Path
 ) -> tuple[bytes, ExportReport]:
+    """`hints` are the options that still apply, of those that were `given`."""
     try:
         resolved = resolve(opened, hints, policy_id)
     except NeedsCodeError as error:
-        raise RefusedError(
-            f"Cannot export the policy {policy_id!r}: an exported file holds only RLlib's built-in "
-            f"networks and connectors. {error}"
-        ) from error
+        way = way_to_a_trace(opened, policy_id)
+        raise RefusedError(f"Cannot export the policy {policy_id!r}. {error} {way}") from error
     graph = build_graph(resolved.model)
     probes = {name: it for name, it in opened.probes.items() if it.policy == policy_id}
     if resolved.overrides:
         probes = {}
+    caveats = (*probe.caveats(probes), *opened.assumed) if probes else ()
     report = ExportReport(
         source=opened.snapshot.path,
         output=str(target),
@@ -119,13 +156,14 @@ def _checked_file(
         overridden=tuple(map(str, resolved.overrides)),
         verified=bool(probes),
         verification=_verification(probes, is_overridden=bool(resolved.overrides)),
-        caveats=(*probe.caveats(probes), *opened.assumed) if probes else (),
+        caveats=(*caveats, *(resolved.trace.caveats if resolved.trace else ())),
     )
-    content = ExportedFile(graph, _metadata(resolved, report, hints)).encoded()
+    content = ExportedFile(graph, _metadata(resolved, report, given)).encoded()
     # Only now, so that no refusal waits for the slow `import onnx`.
     from compat.agents.export_checks import require_sound
 
-    require_sound(content, probes, f"the policy {policy_id!r} of {report.source}")
+    source = f"the policy {policy_id!r} of {report.source}"
+    require_sound(content, probes, source, is_traced=resolved.trace is not None)
     return content, report
 
 

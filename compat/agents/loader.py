@@ -7,7 +7,7 @@ import os
 import warnings
 from typing import TYPE_CHECKING, Any
 
-from compat.errors import InputError
+from compat.errors import CompatError, InputError, RefusedError
 from compat.policy import OnnxPolicy, Policy
 from compat.policy.exported_file import ExportedFile, is_exported
 
@@ -66,6 +66,7 @@ def _from_exported(
 def _from_checkpoint(
     path: str | os.PathLike[str], policy_id: str | None, given: dict[str, Any]
 ) -> tuple[Policy, list[str]]:
+    from compat.agents.untraced import way_to_a_trace
     from compat.model import choose_policy, resolve, sources
     from compat.model.errors import NeedsCodeError
     from compat.model.hints import Hints
@@ -76,7 +77,11 @@ def _from_checkpoint(
         try:
             resolved = resolve(opened, hints, chosen)
         except NeedsCodeError:
-            return _through_ray(opened, hints, chosen)
+            try:
+                return _through_ray(opened, hints, chosen)
+            except CompatError as error:
+                error.args = (f"{error}\n{way_to_a_trace(opened, chosen)}",)
+                raise
     policy = OnnxPolicy.of(resolved.model, resolved.policy_id, resolved.assumed)
     return policy, list(map(str, resolved.overrides))
 
@@ -92,4 +97,19 @@ def _through_ray(opened: Opened, hints: Hints, policy_id: str) -> tuple[Policy, 
         installed.require_supported_ray(installed.OWN_CODE)
         from compat.migration.ray_policy import ray_policy
 
-        return ray_policy(plan), list(map(str, plan.overrides))
+        policy = ray_policy(plan)
+        if any(it.blueprint.is_twin and it.blueprint.has_probe for it in plan.policies.values()):
+            _require_probes_answers(policy, opened)
+        return policy, list(map(str, plan.overrides))
+
+
+def _require_probes_answers(policy: Policy, opened: Opened) -> None:
+    """Which saved tensor went where in a twin may be a guess, which the probe decides."""
+    from compat.policy.replay import disagreements
+
+    for recorded in opened.probes.values():
+        if recorded.policy == policy.policy_id and (problems := disagreements(policy, recorded)):
+            raise RefusedError(
+                f"The class that was given does not answer the probe: {'; '.join(problems)}. "
+                "`rllib-compat migrate` shows which saved tensor went where."
+            )

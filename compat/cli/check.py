@@ -16,6 +16,7 @@ from compat.cli import options
 from compat.cli.terminal import emit_json, guarded_stdout, plain, progress
 from compat.errors import InputError
 from compat.outputs import local_folder
+from rllib_compat_guest.verbosity import is_verbose
 
 if TYPE_CHECKING:
     from compat.matrix.bisecting import Bisection, Finding
@@ -163,6 +164,8 @@ def _grade(
 
         def listener(result: Result, is_recalled: bool) -> None:
             advance(f"{result.key}: {result.summary}{' (from the last run)' * is_recalled}")
+            if result.log and is_verbose():
+                print(plain(result.log), file=sys.stderr)
 
         try:
             if bisection is None:

@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from compat.cli import options
-from compat.cli.terminal import emit_json, guarded_stdout, plain
+from compat.cli.terminal import console, emit_json, guarded_stdout, plain
 
 Source = Annotated[
     str,
@@ -25,6 +25,8 @@ def run(
     path: Source,
     out: Output,
     policies: Policies = None,
+    trust: options.Trust = False,
+    requirements: options.Requirements = None,
     algorithm: options.Algorithm = None,
     env: options.Env = None,
     spaces: options.Spaces = None,
@@ -51,8 +53,9 @@ def run(
         dict_order=dict_order,
         from_ray=from_ray,
     )
+    say = console(stderr=True).print
     with guarded_stdout():
-        reports = export_each(path, out, policies or [], hints)
+        reports = export_each(path, out, policies or [], hints, trust, requirements or (), say)
     if not as_json:
         print("\n\n".join(map(plain, reports)))
     elif len(reports) == 1:

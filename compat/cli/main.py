@@ -16,6 +16,7 @@ from typing import Annotated
 
 import typer
 
+from compat.cli import verbosity
 from compat.cli.terminal import emit_error
 from compat.errors import CompatError
 
@@ -61,7 +62,7 @@ def _application(arguments: Sequence[str]) -> typer.Typer:
     app.callback()(_root)
     names = [arguments[0]] if arguments and arguments[0] in COMMANDS else list(COMMANDS)
     for name in names:
-        app.command(name)(import_module(f"compat.cli.{COMMANDS[name]}").run)
+        app.command(name, epilog=verbosity.HELP)(import_module(f"compat.cli.{COMMANDS[name]}").run)
     return app
 
 
@@ -81,7 +82,7 @@ def _inspect_at_once(arguments: Sequence[str]) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command and exit with its status."""
-    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    arguments = verbosity.take_flag(list(sys.argv[1:] if arguments is None else arguments))
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     # A polite kill unwinds like Ctrl-C, so that workers stop and partial outputs go.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

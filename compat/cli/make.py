@@ -27,7 +27,7 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Train the scenarios in real historical stacks, and write fixtures."""
-    from compat.fixtures import making
+    from compat.recording import making
 
     orders = making.plan(stack or [], scenario or [], out.expanduser())
     with terminal.progress("making", len(orders)) as advance:

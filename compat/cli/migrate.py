@@ -47,6 +47,7 @@ def run(
     replacements: options.Replacements = None,
     drop: options.Drops = None,
     dict_order: options.DictOrder = None,
+    weight_map: options.WeightMap = None,
     from_ray: options.FromRay = None,
     local: options.Local = False,
     ray_address: options.RayAddress = None,
@@ -79,6 +80,7 @@ def run(
         dict_order=dict_order,
         from_ray=from_ray,
         local=local,
+        weight_map=weight_map,
     )
     stack = target_stack(target, requirements, python)
     jobs, out = sources.find_jobs(path), local_folder(out)

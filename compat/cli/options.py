@@ -47,9 +47,13 @@ DictOrder = Annotated[
     str | None,
     Option(
         "--dict-order",
-        metavar="space|sorted",
-        help="For Dict observations: space if the env gave an OrderedDict, else sorted.",
+        metavar="space|sorted|KEYS",
+        help="For Dict observations: sorted, or if the env gave an OrderedDict, space or its keys.",
     ),
+]
+WeightMap = Annotated[
+    Path | None,
+    Option("--weight-map", metavar="FILE", help="Which saved layer fills which of your twin's."),
 ]
 FromRay = Annotated[
     str | None,
@@ -81,3 +85,9 @@ def parse_replacements(pairs: list[str] | None) -> dict[str, str]:
             raise InputError(f"--set takes KEY=MODULE:NAME, but got {pair!r}.")
         replacements[key] = target
     return replacements
+
+
+Requirements = Annotated[
+    list[str] | None,
+    Option("--with", metavar="REQUIREMENT", help="A package to add to that stack."),
+]

@@ -21,10 +21,7 @@ def run(
             "--stack", "--from-ray", metavar="V", help="The Ray that wrote it. Default: worked out."
         ),
     ] = None,
-    requirements: Annotated[
-        list[str] | None,
-        typer.Option("--with", metavar="REQUIREMENT", help="A package to add to that stack."),
-    ] = None,
+    requirements: options.Requirements = None,
     imports: options.Imports = None,
     replacements: options.Replacements = None,
     drop: options.Drops = None,
@@ -60,6 +57,8 @@ def run(
     )
     fixture = record(path, out.expanduser(), request, terminal.console(stderr=True).print)
     facts = {name: fixture.manifest[name] for name in ("stack", "versions", "recorded")}
+    facts["traced"] = list(fixture.manifest.get("traces", ()))
+    facts["untraced"] = fixture.manifest.get("untraced", {})
     if as_json:
         terminal.emit_json({"fixture": str(fixture.folder), **facts})
         return
@@ -69,6 +68,9 @@ def run(
         lines.append(f"  {name}: observations from {places[source]}")
     if facts["recorded"]["env_problem"]:
         lines.append(f"  The environment could not be made: {facts['recorded']['env_problem']}")
+    lines += [f"  {name}: its network is traced" for name in fixture.manifest.get("traces", ())]
+    for name, reason in fixture.manifest.get("untraced", {}).items():
+        lines.append(f"  {name}: its network could not be traced: {reason}")
     lines += [f"  Assumed: {line}" for line in facts["recorded"]["assumed"]]
     lines += [f"  Caveat: {line}" for line in facts["recorded"]["caveats"]]
     print(terminal.plain("\n".join(lines)))

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING, Any
 
+from compat.errors import show_if_verbose
+
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -35,6 +37,7 @@ def emit_json(document: Any) -> None:
 
 def emit_error(error: Exception, *, as_json: bool) -> None:
     """Report the error that ended a command."""
+    show_if_verbose(error)
     print(f"error: {plain(error)}", file=sys.stderr)
     if as_json:
         emit_json({"error": str(error)})

@@ -13,10 +13,10 @@ from typing import Any
 
 from compat import reading
 from compat.errors import InputError
-from compat.fixtures.store import ARCHIVE, MANIFEST, PROBE
+from compat.fixtures.store import Fixture
 
 #: The keywords of `compat.migrate` that name a file.
-_FILE_OPTIONS = ("spaces", "config")
+_FILE_OPTIONS = ("spaces", "config", "weight_map")
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def _of_files(files: list[Path], *, is_folder: bool) -> Parcel:
 def of_source(path: str, *, is_fixture: bool) -> Parcel:
     """A fixture, or a checkpoint with its trial's config."""
     if is_fixture:
-        return _of_files([Path(path, name) for name in (ARCHIVE, MANIFEST, PROBE)], is_folder=True)
+        return _of_files(Fixture.open(Path(path)).files, is_folder=True)
     if reading.is_uri(path):
         return Parcel(path)
     with tempfile.TemporaryDirectory(prefix="rllib-compat-") as scratch:

@@ -1,7 +1,8 @@
 """Which code a config may bring with it.
 
 A live function or class came from the caller. A name, be it in a pickle, in a repr string or in a
-dotted string, is imported only if the user passed its module. Code saved by value is never revived.
+dotted string, is imported only if the user passed its module, or it is one of Ray's example
+classes. Code saved by value is never revived.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from compat.configs.expressions import Call, Named, brief
+from compat.configs.rays_examples import todays_example
 from compat.configs.spaces import is_space, space_expression
 from compat.errors import RefusedError
 from compat.reading import Code, Instance, Ref
@@ -109,6 +111,8 @@ class Trust:
         named = reference(value)
         if named and named.module in self.modules:
             return self._defined_there(named)
+        if named and (example := todays_example(named)):
+            return example
         replacement = ["--set", f"{key}=MODULE:NAME"]
         if named and named.module != "__main__":
             raise CodeNotAtHand(

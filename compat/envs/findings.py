@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
-from compat.errors import RefusedError
+from compat.errors import RefusedError, show_if_verbose
+from rllib_compat_guest import user_lines
 
 #: The kinds of fault. docs/environments.md explains each.
 Code = Literal[
@@ -94,6 +95,9 @@ def running(what: str, fix: str = "Mend that error in the env.") -> Iterator[Non
         raise
     except (Exception, SystemExit) as error:
         problem = f"{what} raised {summarise(error).rstrip('.')}."
+        if line := user_lines.of_error(error):
+            problem += f" That is at {line}."
+        show_if_verbose(error)
         for name, advice in _REMOVED.items():
             if isinstance(error, TypeError | AttributeError | ImportError) and name in str(error):
                 fix = f"It uses {name}. {advice}."

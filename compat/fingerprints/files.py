@@ -9,15 +9,14 @@ from pathlib import Path
 
 from compat import reading
 from compat.fingerprints.digests import digest, file_digest
-from compat.fixtures.store import ARCHIVE, MANIFEST, PROBE, Fixture
+from compat.fixtures.store import Fixture
 from compat.reading import limits
 from compat.reading.files import Node, naming
 from compat.reading.finding import TUNE_METADATA, Found, config_files, enclosing, trial_folders
 
 
 def fixture_digest(folder: Path) -> str:
-    names = sorted({ARCHIVE, MANIFEST, PROBE, *Fixture.open(folder).manifest["sha256"]})
-    return digest([(name, file_digest(folder / name)) for name in names])
+    return digest([(file.name, file_digest(file)) for file in Fixture.open(folder).files])
 
 
 def checkpoint_digest(path: str) -> str:

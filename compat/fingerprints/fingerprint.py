@@ -89,8 +89,9 @@ def _source_digest(path: str | None, *, is_fixture: bool) -> str:
 def _with_contents(given: Mapping[str, Any]) -> dict[str, Any]:
     """The options, with each file's content in place of its name."""
     options = dict(sorted(given.items()))
-    if isinstance(spaces := given.get("spaces"), str | os.PathLike):
-        options["spaces"] = _regular_file_digest(Path(spaces).expanduser())
+    for name in ("spaces", "weight_map"):
+        if isinstance(file := given.get(name), str | os.PathLike):
+            options[name] = _regular_file_digest(Path(file).expanduser())
     if isinstance(config := given.get("config"), str | os.PathLike):
         options["config"] = _config_content(os.fspath(config))
     return options

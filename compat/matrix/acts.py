@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 import compat
-from compat.fixtures.store import MANIFEST, PROBE
+from compat.fixtures.store import MANIFEST, PROBE, Fixture
 from compat.matrix import causes
 from compat.matrix.handlers import Enter, our_failure
 from compat.matrix.results import FAILED, NOT_RUN, PASSED
@@ -59,6 +59,8 @@ def grade(
     try:
         policy_ids = {it.policy for it in probes.values()} or set(compat.read(checkpoint).policies)
         source = fixture or checkpoint
+        if fixture and policy_ids <= Fixture.open(fixture).manifest.get("traces", {}).keys():
+            given = {}  # Those are for migration. A trace acts with none of the user's code.
         policies = {it: compat.load_policy(source, it, **given) for it in sorted(policy_ids)}
     except Exception as error:
         return our_failure(error, causes.POLICY_FAULT)

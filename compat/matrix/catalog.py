@@ -129,6 +129,7 @@ def other_cells(request: Request, *, with_unattached: bool) -> list[Cell]:
         cell
         for each in fixtures
         if each.manifest.get("config") and each.manifest["algorithm"] in MIGRATING
+        if "traces" not in each.manifest  # Such a config is code that only its own stack runs.
         for cell in _of_fixture(each, request)
     ]
     cells += [cell for stack in {each.stack for each in fixtures} for cell in _defaults(stack)]

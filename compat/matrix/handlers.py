@@ -62,10 +62,15 @@ def checkpoint(
     checkpoint: Path, fixture: Path | None, scratch: Path, enter: Enter, given: Mapping[str, Any]
 ) -> Any:
     """Migrate, undo whatever that did to the process, and let Ray's own loader restore."""
+    from compat.migration.twins.naming import names_twin
+
     enter(STAGES[0])
     migrated = scratch / "migrated"
+    # Migration gets no probe, unless it needs one to decide which layer of a twin is which.
+    has_twin = any(map(names_twin, given.get("replacements") or ()))
+    source = fixture if fixture and has_twin else checkpoint
     try:
-        report = compat.migrate(checkpoint, migrated, **given).as_json()
+        report = compat.migrate(source, migrated, **given).as_json()
     except Exception as error:
         return our_failure(error)
     isolation.restore()

@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from compat.errors import CompatError
+from compat.errors import CompatError, show_if_verbose
 from compat.migration import installed, stamps
 from compat.migration.destination import Destination, require_apart
 from compat.migration.errors import explained
@@ -59,6 +59,7 @@ def attempt(job: Job, out: Path, hints: Hints, tell: Tell = _silent) -> Outcome:
     try:
         return Outcome(job, migrate_one(job, out / job.name, hints, tell))
     except CompatError as error:
+        show_if_verbose(error)
         return Outcome.of_error(job, error)
 
 

@@ -14,14 +14,17 @@ from compat.configs.expressions import merged
 from compat.configs.flattening import as_dict
 from compat.configs.report import Key
 from compat.configs.trust import NotAllowed, Trust, is_rays, load
-from compat.errors import RefusedError
+from compat.errors import InputError, RefusedError
+from compat.migration.twins.naming import Twin, given_for, names_twin, twin_from
 from compat.model.decoding.modules import CLASSES, own_classes
 from compat.model.facts import Facts
 from compat.model.layering import laid_over, policy_overrides
 from compat.model.run import Api, Run
+from compat.model.tensors import listing
 from compat.reading import Policy
 from compat.user_code import resolve
 
+_CUSTOM_MODEL = "model.custom_model"
 _SPECS = ("_rl_module_spec", "rl_module_spec")
 _MODEL_CONFIGS = ("_model_config", "_model_config_dict")
 _NEW_API = ("enable_rl_module_and_learner", "enable_env_runner_and_connector_v2")
@@ -66,7 +69,9 @@ class Converter:
             config.setdefault("observation_filter", filters[0].kind)
         for spec in (as_dict(config.get(key)) or {} for key in _SPECS):
             _require_default_container(spec)
-        is_given = any(name in run.hints.replacements for name in CLASSES)
+        is_given = any(name in run.hints.replacements for name in CLASSES) or any(
+            twin.api is Api.NEW for twin in self.twins.values()
+        )
         custom = is_given or any(map(own_classes, self.policies))
         return _without(config, _SPECS + _MODEL_CONFIGS * custom)
 
@@ -82,6 +87,29 @@ class Converter:
     def policies(self) -> list[Policy]:
         """Those that are being migrated."""
         return [self.alone] if self.alone else list(self.run.snapshot.policies.values())
+
+    def _has_custom_model(self, policy: Policy) -> bool:
+        return bool(self.run.as_saved.settings_of(policy).get(_CUSTOM_MODEL))
+
+    @cached_property
+    def twins(self) -> dict[str, Twin]:
+        """By policy, the class that the user named for its network."""
+        given, known = given_for(self.run.hints), self.run.snapshot.policies
+        if unknown := [name for name in given if name is not None and name not in known]:
+            raise InputError(f"--set names the policy {unknown[0]!r}, but it has {listing(known)}.")
+        own = [it for it in self.policies if own_classes(it) or self._has_custom_model(it)]
+        chosen = {it.id: given[None] for it in own or self.policies if None in given}
+        chosen |= {it.id: given[it.id] for it in self.policies if it.id in given}
+        return {name: twin_from(kind) for name, kind in chosen.items()}
+
+    def _replaced_models(self) -> tuple[str, ...]:
+        """The keys that name a model which a twin replaces. The blueprint puts the twin there."""
+        keys = [
+            f"{at}policies.{it}.{_CUSTOM_MODEL}" for at in ("", "multiagent.") for it in self.twins
+        ]
+        others = [it for it in self.policies if it.id not in self.twins]
+        is_all = self.twins and not any(map(self._has_custom_model, others))
+        return (*keys, _CUSTOM_MODEL) if is_all else tuple(keys)
 
     @cached_property
     def survey(self) -> Conversion:
@@ -104,7 +132,9 @@ class Converter:
         """The module's classes that are the user's own, if they said that those may be imported."""
         found, own = {}, own_classes(policy)
         for name in CLASSES:
-            given = self.run.hints.replacements.get(name)
+            if name == "module_class" and policy.id in self.twins:
+                continue
+            given = self.run.hints.replacements.get(name) if name == "catalog_class" else None
             others_are = any(name in own_classes(it) for it in self.policies)
             if given and (name in own or not others_are):
                 found[name] = resolve(given) if isinstance(given, str) else given
@@ -119,7 +149,10 @@ class Converter:
             for fact in facts.settings.changed_by_user()
             if fact.name.startswith("model_config.")
         }
-        return dict(self._trusted("data", facts.policy.model_config | changed, "model_config"))
+        saved = facts.policy.model_config
+        if facts.api is Api.OLD:  # for a twin
+            saved = as_dict(facts.settings.get("model.custom_model_config")) or {}
+        return dict(self._trusted("data", saved | changed, "model_config"))
 
     def _trusted(self, kind: str, value: Any, key: str) -> Any:
         try:
@@ -132,6 +165,7 @@ class Converter:
         target = hints.algorithm
         if self.acting and source in REMOVED:  # Any successor builds the same network.
             target = REMOVED[source].successors[0]
+        classes = (*CLASSES, *filter(names_twin, hints.replacements))
         return convert_config(
             self.old,
             algorithm=target or source or "PPO",
@@ -139,8 +173,8 @@ class Converter:
             from_ray=str(self.run.ray),
             env=hints.env,
             imports=hints.imports,
-            replacements=_without(hints.replacements, CLASSES + _AGENT_KEYS * bool(self.alone)),
-            drop=hints.drop,
+            replacements=_without(hints.replacements, classes + _AGENT_KEYS * bool(self.alone)),
+            drop=(*hints.drop, *self._replaced_models()),
             strict=False,
             trained=True,
             **more,

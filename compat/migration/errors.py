@@ -5,8 +5,12 @@ from contextlib import contextmanager
 
 from compat.errors import CompatError, RefusedError
 from compat.model.errors import MisfitError
+from rllib_compat_guest import user_lines
 
-STILL_ACTS = "To make it act without Ray, use `rllib-compat export` or `compat.load_policy`."
+STILL_ACTS = (
+    "To make it act without Ray, use `rllib-compat export` or `compat.load_policy`. A custom "
+    "network needs `export --trust`."
+)
 
 
 class NotExactError(RefusedError):
@@ -36,6 +40,10 @@ def explained(path: str, advice: str = STILL_ACTS) -> Iterator[None]:
     except CompatError:
         raise
     except Exception as error:
-        cause = f"{type(error).__name__}: {str(error).strip()[:600]}"
+        cause = user_lines.summary(error)
+        if user_lines.of_error(error):
+            raise RefusedError(
+                f"Your code failed in the installed Ray: {cause}\n{advice}".strip()
+            ) from error
         cause = "\n".join([cause, *getattr(error, "__notes__", ()), advice]).strip()
         raise RefusedError(f"{path} could not be rebuilt in the installed Ray. {cause}") from error

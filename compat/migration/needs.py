@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -29,8 +30,8 @@ from compat.reading import Installed
 
 _ALGORITHM = Need("the algorithm to train on with", ("--algorithm NAME",))
 _MAPPING = "policy_mapping_fn"
-#: Settings that may name what the user's script registered with Ray.
-_REGISTERED = ("model.custom_model", "model.custom_action_dist")
+#: Settings that may name what the user's script registered with Ray, and their kind there.
+_REGISTERED = {"model.custom_model": "rllib_model", "model.custom_action_dist": "rllib_action_dist"}
 
 
 def with_successor(run: Run) -> Run:
@@ -82,10 +83,15 @@ def _not_at_hand(run: Run, key: str, value: Any) -> Iterator[CodeNotAtHand]:
         except CodeNotAtHand as error:
             named = reference(value)
             if named and named.module.startswith("ray.") and not Installed().has(named.module):
-                error.options = error.options[1:]  # One of Ray's examples, which has moved.
+                error.options = error.options[1:]  # One of Ray's examples, which is gone.
             yield error
         except NotAllowed:
             continue
+
+
+def _is_registered(run: Run, key: str, name: str) -> bool:
+    registry = sys.modules.get("ray.tune.registry") if run.may_have_registrations else None
+    return bool(registry and registry._global_registry.contains(_REGISTERED[key], name))
 
 
 def _code(converter: Converter) -> Iterator[Need]:
@@ -94,12 +100,17 @@ def _code(converter: Converter) -> Iterator[Need]:
     for policy in converter.policies:
         for key, kind in own_classes(policy).items():
             absent = next(_not_at_hand(run, key, kind), None)
-            if absent and key not in run.hints.replacements:
+            has_twin = key == "module_class" and policy.id in converter.twins
+            if absent and key not in run.hints.replacements and not has_twin:
                 yield Need(f"the saved {key} ({absent.cause})", absent.options)
         settings = run.settings_of(policy)
-        for key in () if run.may_have_registrations else _REGISTERED:
+        for key in _REGISTERED:
             name = settings.get(key)
-            if name and isinstance(name, str) and name_of(name) == name and not reference(name):
+            is_word = (
+                name and isinstance(name, str) and name_of(name) == name and not reference(name)
+            )
+            has_twin = key == "model.custom_model" and policy.id in converter.twins
+            if is_word and not has_twin and not _is_registered(run, key, str(name)):
                 what = f"the class that was registered as {name!r}"
                 yield Need(what, (f"--set {key}=MODULE:NAME", "--import MODULE"))
 

@@ -35,6 +35,7 @@ class Connectors:
     normalise: bool = False  #: whether there is a filter, even if its statistics were not saved
     #: For each of today's input columns, the one that the saved network had it in.
     columns: np.ndarray | None = None
+    is_raw: bool = False  #: whether the network takes observations as the env gives them
 
 
 def for_old_api(resolved: Resolved) -> Connectors:
@@ -52,29 +53,46 @@ def for_old_api(resolved: Resolved) -> Connectors:
     return Connectors(space, False, _todays_filter(resolved), resolved.is_filtered)
 
 
-def for_new_api(resolved: Resolved, *, has_factory: bool) -> Connectors:
-    """With `has_factory`, the user's function makes the steps, and the network gets what it did."""
+def _stays_raw(resolved: Resolved) -> bool:
+    """Whether the run gave a custom network each part of the observation under its own key."""
+    facts, space = resolved.facts, resolved.facts.observation_space
+    if facts.api is Api.NEW:
+        return not connectors.observation_steps(facts)
+    if resolved.is_filtered or resolved.network:
+        return False
+    return isinstance(space, spaces.Dict | spaces.Tuple) or not inputs.preprocesses(facts)
+
+
+def for_new_api(resolved: Resolved, *, has_factory: bool, is_own: bool) -> Connectors:
+    """With `has_factory`, the user's function makes the steps, and the network gets what it did.
+
+    `is_own` tells that the new network is the user's code, which is given what its run gave it.
+    """
     facts, statistics = resolved.facts, _todays_filter(resolved)
     space, seen = facts.observation_space, facts.policy.network_observation_space
+    if is_own and _stays_raw(resolved):
+        return Connectors(space, is_raw=True)
     if facts.api is Api.NEW:
         if resolved.normalization and resolved.normalization.rounded_to:
             raise NotExactError(
                 "its filter rounded integer observations, which today are cast first"
             )
         names = [step.rpartition(".")[2] for step in connectors.observation_steps(facts)]
-        flatten = FLATTEN in names or not isinstance(space, spaces.Box)
+        flatten = FLATTEN in names or not (is_own or isinstance(space, spaces.Box))
         received = _floats((spaces.flatdim(space),) if flatten else space.shape or ())
-        if seen is not None and has_factory:
+        if seen is not None and (has_factory or is_own):
             received = to_gymnasium(seen)
         return Connectors(received, flatten, statistics, resolved.is_filtered)
     _require_plain_observations(resolved)
     is_image = any(tensor.value.ndim == 4 for tensor in facts.tensors.values())
-    if isinstance(space, spaces.Box) and (is_image or len(space.shape) == 1):
+    if isinstance(space, spaces.Box) and (is_image or is_own or len(space.shape) == 1):
         return Connectors(_floats(space.shape), False, statistics, resolved.is_filtered)
     flat = Connectors(_floats((spaces.flatdim(space),)), True, statistics, resolved.is_filtered)
     columns = _columns(resolved.leaves, space)
     if (columns == np.arange(len(columns))).all():
         return flat
+    if is_own:
+        raise NotExactError("the new API flattens a Dict's keys in another order than the run did")
     return replace(flat, columns=columns, filter=statistics and _reordered(statistics, columns))
 
 

@@ -150,7 +150,7 @@ def _require_portable(converter: Converter) -> None:
     run = converter.run
     for policy in converter.policies:
         is_custom = run.settings_of(policy).get("model.custom_model") or own_classes(policy)
-        if is_custom and policy.framework in ("tf", "tf2"):
+        if is_custom and policy.framework in ("tf", "tf2") and policy.id not in converter.twins:
             raise RefusedError(CUSTOM_TENSORFLOW)
     listed = [] if converter.alone else policies_in(converter.old) or [DEFAULT_POLICY]
     if absent := [name for name in listed if name not in run.snapshot.policies]:
@@ -243,11 +243,30 @@ class _Planner:
 
     def _for_old_api(self, resolved: Resolved) -> PolicyPlan:
         connectors, scaling = observations.for_old_api(resolved), scaling_flags([resolved], Api.OLD)
-        return PolicyPlan(resolved, connectors, model_blueprint(resolved), scaling)
+        blueprint = self._twin(resolved, Api.OLD) or model_blueprint(resolved)
+        return PolicyPlan(resolved, connectors, blueprint, scaling)
+
+    def _twin(self, resolved: Resolved, api: Api) -> Blueprint | None:
+        """The blueprint of the class that the user named for this policy, if they named one."""
+        facts = resolved.facts
+        if (twin := self.converter.twins.get(facts.policy.id)) is None:
+            return None
+        if twin.api is not api:
+            raise NotExactError(f"{twin.kind.__name__} runs only on the {twin.api} API")
+        dropped = dict.fromkeys(facts.policy.weights, "the twin has no place for it")
+        has_probe = bool(self.probes) and not any(it.overrides for it in self.resolved)
+        start = Blueprint({}, {}, dropped, is_twin=True, has_probe=has_probe)
+        if api is Api.OLD:
+            return replace(start, config={"model": {"custom_model": twin.kind}})
+        catalog = self.converter.classes(facts.policy).get("catalog_class")
+        config = self.converter.model_config(facts)
+        return replace(start, config=config, module_class=twin.kind, catalog_class=catalog)
 
     def _for_new_api(self, resolved: Resolved) -> PolicyPlan:
         facts = resolved.facts
-        if classes := self.converter.classes(facts.policy):
+        if twin := self._twin(resolved, Api.NEW):
+            blueprint = twin
+        elif classes := self.converter.classes(facts.policy):
             parts = {tensor.sources[0]: [tensor] for tensor in facts.tensors.values()}
             blueprint = Blueprint(self.converter.model_config(facts), parts, **classes)
         elif resolved.network:
@@ -259,7 +278,8 @@ class _Planner:
         if facts.api is Api.OLD:
             self._require_new_api_can_train(facts)
         has_factory = self.survey.settings.get(INWARD) is not None
-        connectors = observations.for_new_api(resolved, has_factory=has_factory)
+        is_own = bool(blueprint.module_class or blueprint.catalog_class)
+        connectors = observations.for_new_api(resolved, has_factory=has_factory, is_own=is_own)
         blueprint = observations.reorder(blueprint, connectors.columns)
         return PolicyPlan(resolved, connectors, blueprint, scaling_flags(self.resolved, Api.NEW))
 
@@ -329,11 +349,18 @@ class _Planner:
         inputs = [policy.connectors for policy in planned]
         if len({it.normalise for it in inputs}) > 1:
             raise RefusedError("On the new API, either all policies have a filter or none has.")
+        is_raw = any(it.is_raw for it in inputs)
+        if is_raw and any(it.flatten for it in inputs):
+            raise RefusedError(
+                "On the new API, either all policies get flattened observations or none does. "
+                "Name a TorchModelV2 as the twin, which goes to the old API."
+            )
+        needs_cast = _needs_cast(planned) and not is_raw
         clips = [it.clip for it in filters.values() if it.clip]
         unsaved_clip = inputs[0].normalise and not filters and planned[0].facts.api is Api.NEW
         return Observations(
-            shape=inputs[0].space.shape,
-            flatten=any(it.flatten for it in inputs) or None if _needs_cast(planned) else False,
+            shape=None if is_raw else inputs[0].space.shape,
+            flatten=any(it.flatten for it in inputs) or None if needs_cast else False,
             filter=inputs[0].normalise,
             clip=clips[0] if clips else 10.0 if unsaved_clip else float("inf"),
         )
@@ -362,6 +389,8 @@ class _Planner:
             if name != "filter" and not dropped & set(name.split(".")):
                 yield f"--drop {name} names no key of this config as it is spelled."
         for key in conversion.keys:
+            if key.dropped and self.converter.twins and key.key.endswith("custom_model"):
+                continue
             if key.dropped:
                 yield f"The config key {key.key} was dropped, as asked."
             elif key.fate.value == "unsupported" and not key.default:

@@ -15,6 +15,7 @@ from compat.migration.errors import naming_config
 from compat.migration.plan import MigrationPlan, make_plan
 from compat.migration.report import Ledger, Loss, Report
 from compat.migration.targets import adapters, new_api, old_api, sandbox, weights
+from compat.migration.twins import findings as twins
 from compat.model.hints import Hints
 from compat.model.run import Api
 from compat.model.sources import Opened
@@ -99,11 +100,13 @@ def _save_and_check(
         written = verification.state_of(algorithm)
     if plan.api is Api.NEW and target_has(Trait.LOSES_OPTIMIZER):
         _account_for_restoring(written, ledger)
+    twins.account(plan, placed, ledger)
     for name, tensors in placed.items():
         ledger.tensors += weights.placements(name, plan.policies[name].blueprint, tensors)
     with sandbox.running(verification.reload(folder, plan, changes)) as algorithm:
         verification.require_same_state(algorithm, written, placed)
-        return verification.require_same_answers(algorithm, source.probes)
+        with twins.showing_pairs(plan, placed):
+            return verification.require_same_answers(algorithm, source.probes)
 
 
 def _account_for_restoring(written: dict[str, Any], ledger: Ledger) -> None:

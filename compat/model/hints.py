@@ -10,7 +10,7 @@ from typing import Any
 from compat.errors import InputError
 from compat.user_code import import_user_module
 
-_CHOICES = {"api": ("new", "old"), "dict_order": ("space", "sorted")}
+_CHOICES = {"api": ("new", "old")}
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,10 @@ class Hints:
     #: By config key: "MODULE:NAME", or the function or class itself.
     replacements: Mapping[str, Any] = field(default_factory=dict)
     drop: tuple[str, ...] = ()
-    dict_order: str | None = None  #: how the old Ray flattened a Dict observation
+    #: How the old Ray flattened a Dict observation: "space", "sorted", or its keys as "b,a".
+    dict_order: str | None = None
     local: bool = False  #: whether the result asks for no remote runners and no GPU
+    weight_map: Any = None  #: for a twin: a file, or a dict like its content
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
@@ -45,6 +47,8 @@ class Hints:
         options["replacements"] = {**(options["replacements"] or {}), **given}
         for name in ("imports", "drop"):
             options[name] = _names(options[name])
+        if isinstance(options["dict_order"], list | tuple):
+            options["dict_order"] = ",".join(map(str, options["dict_order"]))
         return cls(**{name: value for name, value in options.items() if value is not None})
 
     def import_modules(self) -> None:
@@ -66,6 +70,7 @@ class Hints:
             "drop": list(self.drop),
             "dict-order": self.dict_order,
             "local": self.local,
+            "weight-map": self.weight_map and _shown(self.weight_map),
         }
         return {name: value for name, value in options.items() if value}
 

@@ -117,6 +117,15 @@ class History:
     rewards: int = 0
     #: Whether Discrete and MultiDiscrete actions are one-hot coded, or go in as their numbers.
     one_hot: bool = True
+    #: If not 0, each comes from one step earlier than it should, out of a ring of so many steps.
+    ring: int = 0
+
+    def shifts(self, count: int) -> list[int]:
+        """The steps that `count` actions or rewards come from. -1 is the one before the present."""
+        meant = range(-count, 0)
+        if not self.ring:
+            return list(meant)
+        return [-1 if shift == -self.ring else shift - 1 for shift in meant]
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from compat.model.network import Network
+from compat.model.trace import Preprocessing, Trace
 
 #: The keys and positions that lead to one leaf of a Dict or Tuple. Empty for any other space.
 Place = tuple[str | int, ...]
@@ -57,6 +58,8 @@ class Inputs:
 
     leaves: tuple[Leaf, ...]
     normalization: Normalization | None = None
+    #: A custom preprocessor. The leaves are then those of its result.
+    preprocessing: Preprocessing | None = None
 
     @property
     def width(self) -> int:
@@ -105,7 +108,14 @@ class Deterministic:
     size: int
 
 
-Distribution = Categorical | Gaussian | SquashedGaussian | Beta | Deterministic
+@dataclass(frozen=True)
+class Traced:
+    """The user's own. The trace gives its greedy choice, and nothing can be drawn from it."""
+
+    size: int
+
+
+Distribution = Categorical | Gaussian | SquashedGaussian | Beta | Deterministic | Traced
 
 
 def input_width(distribution: Distribution) -> int:
@@ -139,6 +149,6 @@ class PolicyModel:
     observation_space: gym.Space[Any]
     action_space: gym.Space[Any]
     inputs: Inputs
-    network: Network
+    network: Network | Trace
     #: In the order in which they take the network's outputs.
     actions: tuple[ActionPart, ...]

@@ -15,7 +15,7 @@ from compat.configs.spaces import is_space, to_gymnasium
 from compat.errors import CompatError, RefusedError
 from compat.model import assumptions, connectors, likeness, shapes
 from compat.model.contradictions import architecture, config_fit, env_fit
-from compat.model.decoding import actions, inputs, models, modules
+from compat.model.decoding import actions, inputs, models, modules, traced
 from compat.model.environment import Environment
 from compat.model.errors import (
     ForeignConfigError,
@@ -38,6 +38,7 @@ from compat.model.sources import Opened, require_finite
 from compat.model.space_comparison import agreed_spaces
 from compat.model.spaces import SIDES, GivenSpaces, Pair
 from compat.model.tensors import listing
+from compat.model.trace import Trace
 from compat.model.training_state import TrainingState
 from compat.reading import Filter, Policy, Space
 from compat.reading.connectors import FLATTEN
@@ -58,6 +59,7 @@ class Resolved:
     drops_filter: bool = False  #: whether the user gave up statistics that were never saved
     normalization: Normalization | None = None
     network: Network | None = None
+    trace: Trace | None = None  #: in place of `network`, for a policy that is only to act
     actions: tuple[ActionPart, ...] | None = None
     #: Why the parts do not make a whole model. Migration may do without one.
     obstacles: list[CompatError] = field(default_factory=list)
@@ -67,10 +69,12 @@ class Resolved:
         """Raises the first obstacle, if there is any."""
         if self.obstacles:
             raise self.obstacles[0]
-        assert self.network and self.actions
-        whole = Inputs(self.leaves, self.normalization)
+        network = self.trace or self.network
+        assert network and self.actions
+        preprocessing = self.trace.preprocessing if self.trace else None
+        whole = Inputs(self.leaves, self.normalization, preprocessing)
         sent = actions.as_sent(self.facts, self.facts.action_space)
-        return PolicyModel(self.facts.observation_space, sent, whole, self.network, self.actions)
+        return PolicyModel(self.facts.observation_space, sent, whole, network, self.actions)
 
     @property
     def acting_parts(self) -> tuple[Any, ...]:
@@ -142,6 +146,8 @@ def resolve(opened: Opened, hints: Hints, policy_id: str) -> Resolved:
 
 def resolve_one(run: Run, policy_id: str) -> Resolved:
     """Like `resolve`. Nothing is asked for while something else would still stand in the way."""
+    if by_trace := _resolve_traced(run, policy_id):
+        return by_trace
     try:
         (resolved,) = resolve_all(run, [policy_id])
     except NeedsError as error:
@@ -149,6 +155,29 @@ def resolve_one(run: Run, policy_id: str) -> Resolved:
             if rehearsed.obstacles:
                 raise rehearsed.obstacles[0] from None
         raise
+    if resolved.obstacles:
+        raise resolved.obstacles[0]
+    return resolved
+
+
+def _resolve_traced(run: Run, policy_id: str) -> Resolved | None:
+    """The policy by its trace, if it has one that the options leave in force.
+
+    Its own Ray ran it as it was saved, so nothing of the user's is imported or made here.
+    """
+    if (trace := run.opened.traces.get(policy_id)) is None:
+        return None
+    policy = run.snapshot.policies[policy_id]
+    facts = Facts(run, policy, run.settings_of(policy), *trace.spaces)
+    if traced.is_replaced(facts):
+        return None
+    resolved = Resolved(facts, Environment(run), trace=trace)
+    example = next(it for it in run.opened.probes.values() if it.policy == policy_id)
+    resolved.leaves = traced.decode_leaves(facts, trace, example.observations[0])
+    resolved.actions = traced.decode_actions(facts, trace)
+    resolved.is_filtered = connectors.is_filtered(facts)
+    if resolved.is_filtered and (saved := _filter(resolved)):
+        resolved.normalization = inputs.decode_normalization(facts, resolved.leaves, saved)
     if resolved.obstacles:
         raise resolved.obstacles[0]
     return resolved
@@ -301,6 +330,8 @@ def _before_rescaling(run: Run, policy: Policy, space: gym.Space[Any]) -> gym.Sp
 def _spaces(run: Run, policy: Policy, env: Environment) -> Pair | None:
     if recorded := GivenSpaces.read(run.opened.spaces, strict=False).pair(policy.id):
         return recorded
+    if trace := run.opened.traces.get(policy.id):
+        return trace.spaces
     observations, acts = _saved_spaces(run, policy)
     if observations is not None and acts is not None:
         return _before_rescaling(run, policy, observations), acts

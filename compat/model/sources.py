@@ -13,6 +13,7 @@ from typing import Any
 from compat import reading
 from compat.errors import InputError, RefusedError
 from compat.fixtures.store import ARCHIVE, MANIFEST, PROBE, Fixture, fixture_folders
+from compat.model.trace import Trace, traces_in
 from compat.reading import Policy, Ref, Snapshot, Versions
 from compat.reading.non_finite import non_finite
 from compat.reading.old_api import SPEC_FIELDS
@@ -37,6 +38,8 @@ class Opened:
     probes: dict[str, probe.Probe] = field(default_factory=dict)
     spaces: Any = None  #: the content of the `--spaces` file that it was recorded with
     assumed: tuple[str, ...] = ()  #: what recording its probe had to take for granted
+    traces: dict[str, Trace] = field(default_factory=dict)  #: by policy
+    untraced: dict[str, str] = field(default_factory=dict)  #: by policy, why it has no trace
 
 
 def find_jobs(path: str | os.PathLike[str]) -> list[Job]:
@@ -91,7 +94,10 @@ def opened(job: Job) -> Iterator[Opened]:
         spaces = fixture.manifest.get("spaces")
         spaces = spaces if isinstance(spaces, dict) else None
         assumed = tuple(probe.assumptions(fixture.manifest))
-        yield Opened(replace(snapshot, **facts), probes, spaces, assumed)
+        untraced = fixture.manifest.get("untraced")
+        untraced = untraced if isinstance(untraced, dict) else {}
+        traces = traces_in(fixture)
+        yield Opened(replace(snapshot, **facts), probes, spaces, assumed, traces, untraced)
 
 
 def _relabelled(snapshot: Snapshot, scratch: str, archive: str) -> Snapshot:

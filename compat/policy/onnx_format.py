@@ -38,6 +38,7 @@ _Node = enum.IntEnum("_Node", {"INPUT": 1, "OUTPUT": 2, "OPERATOR": 4, "ATTRIBUT
 _Tensor = enum.IntEnum("_Tensor", {"SIZE": 1, "TYPE": 2, "NAME": 8, "DATA": 9})
 _Value = enum.IntEnum("_Value", {"NAME": 1, "TYPE": 2})
 _Entry = enum.IntEnum("_Entry", {"KEY": 1, "VALUE": 2})
+_ATTRIBUTE_GRAPH = 6
 
 Attribute = int | float | Sequence[int]
 
@@ -101,6 +102,12 @@ class Graph:
         tensor = self.apply("Max", tensor, self.constant(lows, dtype))
         return self.apply("Min", tensor, self.constant(highs, dtype))
 
+    def include(self, graph: Buffer, inputs: Mapping[str, str]) -> None:
+        """Add another graph's operators, with a tensor of this graph for each of its inputs."""
+        for name, tensor in inputs.items():
+            self._node("Identity", [tensor], name, {})
+        self._fields += [it for it in decode(graph) if it[0] in (_Graph.NODE, _Graph.CONSTANT)]
+
     def encoded(self) -> bytes:
         """The finished graph, as a GraphProto."""
         fields = [*self._fields, (_Graph.NAME, "policy")]
@@ -157,12 +164,21 @@ def output_names(graph: Buffer) -> list[str]:
     return [name for entry in values(graph, _Graph.OUTPUT) for name in texts(entry, _Value.NAME)]
 
 
+def _read_by(node: Buffer) -> list[str]:
+    """A node's inputs, and those of the nodes in its branches or its loop's body."""
+    names = texts(node, _Node.INPUT)
+    for attribute in values(node, _Node.ATTRIBUTE):
+        for body in values(attribute, _ATTRIBUTE_GRAPH):
+            names += [name for inner in values(body, _Graph.NODE) for name in _read_by(inner)]
+    return names
+
+
 def pruned(graph: Buffer, outputs: Collection[str]) -> bytes:
     """The graph with only what these outputs need. onnxruntime runs every node that it is given."""
     needed = set(outputs)
     for node in reversed(values(graph, _Graph.NODE)):
         if needed.intersection(texts(node, _Node.OUTPUT)):
-            needed.update(texts(node, _Node.INPUT))
+            needed.update(_read_by(node))
     name_fields: dict[int, int] = {
         _Graph.NODE: _Node.OUTPUT,
         _Graph.CONSTANT: _Tensor.NAME,

@@ -8,8 +8,8 @@ from typing import Any, Literal
 import numpy as np
 from gymnasium import Space, spaces
 
-from compat.errors import InputError
-from compat.model.policy_model import ActionPart, PolicyModel
+from compat.errors import InputError, RefusedError
+from compat.model.policy_model import ActionPart, PolicyModel, Traced
 from compat.policy.base import Outputs, Policy
 from compat.policy.exported_file import ExportedFile
 from compat.policy.graph import build_graph
@@ -143,6 +143,11 @@ class OnnxPolicy(Policy):
         return results[:actions]
 
     def _sampled(self, feeds: Tensors, count: int) -> list[np.ndarray]:
+        if isinstance(self._parts[0].distribution, Traced):
+            raise RefusedError(
+                f"The policy {self.policy_id!r} chooses its actions by code of its author's own, "
+                "and a trace holds only the greedy ones. Leave out explore=True."
+            )
         dist_inputs, *states = self._run("sampling", feeds, count)
         choices = sampled_choices(self._parts, dist_inputs, self._random)
         self._state = dict(zip(self._state_shapes, states, strict=True))

@@ -22,6 +22,7 @@ from compat.model.policy_model import (
     Gaussian,
     OutputStep,
     SquashedGaussian,
+    Traced,
 )
 from compat.policy.nests import leaf_at
 
@@ -32,6 +33,7 @@ _DISTRIBUTIONS: dict[str, type] = {
     "squashed_gaussian": SquashedGaussian,
     "beta": Beta,
     "deterministic": Deterministic,
+    "traced": Traced,
 }
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from compat.errors import InputError
+from compat.errors import InputError, show_if_verbose
 from compat.reading import networks
 from compat.reading.blockers import Blocker, find_blockers, verdict
 from compat.reading.checkpoints import Checkpoint, find
@@ -96,6 +96,7 @@ def _describe(snapshot: Snapshot, installed: Installed) -> dict[str, Any]:
 
 def unreadable(path: str, error: Exception) -> dict[str, Any]:
     """The entry of a checkpoint that could not be read, with the keys that every entry has."""
+    show_if_verbose(error)
     blocker = Blocker("unreadable", str(error), "Check the path, or fetch another copy.")
     unknown = dict.fromkeys(("ray_version", "algorithm", "framework", "api"))
     empty = {"policies": {}, "code": [], "verdict": "blocked", "blockers": [asdict(blocker)]}

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from compat.configs.spaces import to_gymnasium
 from compat.reading import Code, Instance, Ref, Space
 from compat.reading.old_api import SPEC_FIELDS
+from rllib_compat_guest.space_descriptions import describe_space
 
 #: What `params.json` has in place of an object.
 _REPR = re.compile(r"<.*>|(Box|Discrete|MultiDiscrete|Dict|Tuple|PolicySpec)\(.*\)", re.DOTALL)
@@ -19,18 +19,6 @@ _REPR = re.compile(r"<.*>|(Box|Discrete|MultiDiscrete|Dict|Tuple|PolicySpec)\(.*
 
 class _InexpressibleError(Exception):
     """A value that only its pickle could bring back."""
-
-
-def describe_space(space: spaces.Space[Any]) -> dict[str, Any]:
-    description: dict[str, Any] = {"kind": type(space).__name__, "shape": space.shape}
-    description["dtype"] = str(space.dtype)
-    for name in ("low", "high", "n", "nvec", "start"):
-        if hasattr(space, name):
-            description[name] = np.asarray(getattr(space, name)).tolist()
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
-        description["children"] = [[key, describe_space(part)] for key, part in parts]
-    return description
 
 
 def _tagged(value: Any, replacements: Mapping[str, str]) -> Any:

@@ -26,11 +26,12 @@ from compat.model import spaces
 from compat.model.sources import require_finite
 from compat.model.space_comparison import agreed_spaces
 from compat.outputs import require_vacant
-from compat.recording import origin
+from compat.recording import origin, traces
 from compat.recording.describing import describe_space, tagged_config
 from compat.releases.algorithms import FAMILIES
 from compat.stacks import Stack, build
 from rllib_compat_guest import given_observations
+from rllib_compat_guest.tracing import OUTCOMES
 
 #: Seconds for loading the checkpoint twice and answering the probe.
 TIMEOUT = 1800
@@ -52,6 +53,8 @@ class Request:
     spaces: Path | None = None
     config: Path | None = None
     observations: Path | None = None
+    #: Whether to trace Ray's own networks too, and not only the user's.
+    traces_all: bool = False
 
 
 def _holds_its_config(snapshot: reading.Snapshot) -> bool:
@@ -97,7 +100,7 @@ def _user_paths() -> list[Path]:
 
 def _run_guest(stack: Stack, framework: str, work: Path) -> str | None:
     """The error, if there is one."""
-    venv = build(stack, None if framework == "torch" else "tf")
+    venv = traces.with_tools(build(stack, None if framework == "torch" else "tf"))
     (work / "error").unlink(missing_ok=True)
     with guests.running(venv, "record", [str(work), framework], work, _user_paths()) as guest:
         try:
@@ -107,10 +110,8 @@ def _run_guest(stack: Stack, framework: str, work: Path) -> str | None:
     if (work / "misfit").exists():
         raise InputError((work / "misfit").read_text(encoding="utf-8"))
     if (work / "error").exists():
-        lines = (work / "error").read_text(encoding="utf-8").strip().splitlines()
-        last = max(place for place, line in enumerate(lines) if line.startswith("  File "))
-        return "\n".join(lines[last:])
-    if not (work / "record.json").exists():
+        return (work / "error").read_text(encoding="utf-8")
+    if not (work / OUTCOMES).exists():
         return f"{guest.last_words()}\nThe process ended with {guest.process.returncode}."
     return None
 
@@ -126,6 +127,8 @@ def _job(snapshot: reading.Snapshot, request: Request, inside: Path) -> dict[str
         "framework": snapshot.framework or "torch",
         "config": _config(snapshot, request),
         "imports": list(request.imports),
+        "replacements": dict(request.replacements),
+        "traces_all": request.traces_all,
         "env": request.env or request.replacements.get("env"),
         "env_class": f"{env.module}:{env.name}" if isinstance(env, reading.Ref) else None,
         "spaces": _spaces(snapshot, request),
@@ -219,7 +222,7 @@ def record(path: str, out: Path, request: Request, say: Callable[[str], None]) -
             if error is None:
                 fields = {"stack": stack.ray, "scenario": out.resolve().name}
                 fields.update(_fields(job, snapshot, request))
-                return write_fixture(work, out, fields, replace=False)
+                return write_fixture(work, out, fields, replace=False, add=traces.checked_traces)
             failures.append(f"In Ray {version}:\n{error}")
     raise RefusedError(
         f"Could not record {snapshot.path}.\n" + "\n".join(failures) + "\n"

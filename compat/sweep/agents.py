@@ -126,6 +126,8 @@ class _Draw:
         if api == "old" and since("1.2", self.stack.ray) and self.chance(0.3):
             sizes = ("dim", "head_dim", "position_wise_mlp_dim", "memory_inference")
             attention = {f"attention_{key}": 4 for key in (*sizes, "memory_training")}
+            for kind in ("actions", "rewards") if since("1.3", self.stack.ray) else ():
+                attention[f"attention_use_n_prev_{kind}"] = 2 * self.chance(0.3)
             return {"use_attention": True, "max_seq_len": 8, **attention}
         lstm = {"use_lstm": True, "lstm_cell_size": 5, "max_seq_len": 8}
         past = ("action", "reward") if since("1.1", self.stack.ray) else ("action_reward",)

@@ -42,8 +42,8 @@ def edit_params(folder, **changes):
         ("1.13.0/dqn-multiagent", ALL),  # a lambda
         ("0.8.7/td3-valves", ACTS),
         ("1.8.0/r2d2-cartpole", ACTS),
-        ("0.8.7/ppo-custom-model", {"act", "migrate"}),  # no spaces, and code
-        ("2.61.0/ppo-custom-model", {"act", "migrate"}),
+        ("0.8.7/ppo-custom-model", ALL),  # no spaces, and code
+        ("2.61.0/ppo-custom-model", ALL),
         ("2.20.0/ppo-pendulum-filter-newapi", NOTHING),  # its filter was never saved
     ],
 )

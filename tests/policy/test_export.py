@@ -148,7 +148,7 @@ def test_a_wrong_option_that_only_the_probe_shows_leaves_no_file(checkpoints, ou
 
 
 def test_a_custom_network_is_refused(checkpoints, out):
-    with pytest.raises(RefusedError, match="only RLlib's built-in"):
+    with pytest.raises(RefusedError, match="export --trust"):
         compat.export(checkpoints / "ray-2.4.0" / "ppo-custom-model", out)
     assert not os.listdir(out.parent)
 

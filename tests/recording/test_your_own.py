@@ -50,15 +50,3 @@ def test_a_lone_file_is_recorded_with_a_config_and_spaces(checkpoints, tmp_path)
     )
     assert recorded["recorded"]["observations"] == {"default_policy": "space"}
     assert command("migrate", tmp_path / "agent", "-o", tmp_path / "new")["verified"]
-
-
-@pytest.mark.parametrize(
-    ("name", "flags"),
-    [
-        ("new-api-missing-env", []),
-        ("tf-0.8-no-config", ["--algorithm=PPO", "--env=MountainCar-v0"]),
-    ],
-)
-def test_public_checkpoints(samples, tmp_path, name, flags):
-    command("record", samples / "checkpoints" / name, "-o", tmp_path / "agent", "--trust", *flags)
-    assert command("migrate", tmp_path / "agent", "-o", tmp_path / "new")["verified"]

@@ -38,6 +38,7 @@ KEPT = {
     "ray-2.0.1/filtered-long-vector": (AGREES, AGREES),
     "ray-2.1.0/copied-evaluation-config": (AGREES, AGREES),
     "ray-2.3.1/filtered-integer-leaf": (AGREES, REFUSED),
+    "ray-2.3.1/past-comes-late": (AGREES, AGREES),
     "ray-2.34.0/cut-multi-discrete": (Outcome.NOT_IMITATED, Outcome.NOT_IMITATED),
     "ray-2.35.0/filtered-bytes": (AGREES, REFUSED),
     "ray-2.59.0/sac-wide-log-std": (AGREES, AGREES),

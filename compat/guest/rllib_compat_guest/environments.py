@@ -162,3 +162,24 @@ class Valves(_Toy):
 
     def observe(self) -> Any:
         return self.demand.copy()
+
+
+class Shelves(_Toy):
+    """Take the dearest of four goods. One is out of stock, which a mask tells."""
+
+    def __init__(self, config: Any = None) -> None:
+        super().__init__()
+        self.observation_space = gym.spaces.Dict({"prices": box(4), "stocked": box(4, low=0.0)})
+        self.action_space = gym.spaces.Discrete(4)
+
+    def begin(self) -> None:
+        self.prices = self.random.uniform(-1, 1, 4).astype(np.float32)
+        self.stocked = self.random.permutation([0, 1, 1, 1]).astype(np.float32)
+
+    def act(self, action: Any) -> float:
+        reward = self.prices[action] if self.stocked[action] else -10.0
+        self.begin()
+        return float(reward)
+
+    def observe(self) -> Any:
+        return {"prices": self.prices.copy(), "stocked": self.stocked.copy()}

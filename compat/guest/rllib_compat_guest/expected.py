@@ -118,7 +118,8 @@ class Expected:
         """All that was saved is there, and all that is there was saved."""
         recorded, found = self.state["policies"][policy_id]["tensors"], view.tensors(policy_id)
         losses, unsaved = self._losses(view, policy_id), self.unsaved(policy_id, "tensor")
-        key, mark_of = ("bag", bag) if losses else ("digest", digest)
+        is_transposed = str((self.migration or {}).get("framework")).startswith("tf")
+        key, mark_of = ("bag", bag) if losses or is_transposed else ("digest", digest)
         has = {name: mark_of(array) for name, array in found.items()}
         saved = {
             n: it[key] for n, it in recorded.items() if n not in unsaved and "buffer" not in it
@@ -131,6 +132,8 @@ class Expected:
         if losses:
             missing = [name for name in missing if not losses.may_be_absent(name)]
             strangers = [name for name in strangers if not losses.may_be_new(name, found[name])]
+        elif is_transposed:  # A torch LSTM adds two biases, and Keras saved one.
+            strangers = [name for name in strangers if "bias_hh" not in name or found[name].any()]
         else:  # a name that both sides have must hold the same values
             missing += [name for name in saved if has.get(name, saved[name]) != saved[name]]
         require_none(sorted(set(missing)), f"{policy_id} does not hold the saved values of")

@@ -26,6 +26,7 @@ from rllib_compat_guest import (
     rollouts,
     runtime,
     saving,
+    user_lines,
 )
 from rllib_compat_guest.digests import digest
 from rllib_compat_guest.expected import Expected, require, require_none, same_filter
@@ -232,7 +233,7 @@ def _run(cell: _Cell, enter: Callable[[str], None]) -> Outcome:
             if stage == "load":
                 break
         except Exception as error:
-            text = f"{type(error).__name__}: {error}"
+            text = user_lines.described(error)
             return Outcome("failed", stage, text, tracebacks.format_exc(), passed, cell.caveats)
         else:
             passed.append(stage)

@@ -26,6 +26,8 @@ _EPISODE = PROBE_SIZE // 2
 _MAPPING_TRIALS = 40
 #: How far the search for another action goes: episodes, their length, and draws from the space.
 _SEARCHED_EPISODES, _SEARCHED_STEPS, _SEARCHED_DRAWS = 4, 192, 24
+#: Where the seeds of a trace's trials begin, and how many rollouts they have.
+_TRIAL_SEED, _TRIAL_ROLLOUTS = 1000, 5
 #: Envs give the largest float for "no bound", and samples up to there overflow a network.
 _UNBOUNDED = 1e9
 
@@ -48,10 +50,10 @@ def _empty(policy_id: str, agent: Any = None, *, mapping_varies: bool = False) -
     return Probe([], np.zeros(0), np.zeros(0), None, agent, policy_id, mapping_varies)
 
 
-def _draws(view: View, probe: Probe) -> Iterator[Steps]:
+def _draws(view: View, probe: Probe, seed: int = 0) -> Iterator[Steps]:
     """Episodes of samples from the observation space, ever farther out where it has no bounds."""
     space = copy.deepcopy(view.spaces(probe.policy, probe.agent)[0])
-    space.seed(0)
+    space.seed(seed)
     example = probe.observations[0] if probe.observations else _ordered(space.sample())
     for number in itertools.count():
         yield [(_sample(space, example, 2.0 ** (number // 4)), 0.0) for _ in range(_EPISODE)]
@@ -128,6 +130,25 @@ def from_space(view: View, policy_id: str) -> Probe:
     """An unanswered probe of samples from the observation space."""
     probe = _empty(policy_id)
     return _filled(probe, itertools.islice(_draws(view, probe), PROBE_SIZE // _EPISODE))
+
+
+def trials(view: View, probes: Mapping[str, Probe], world: World | None) -> dict[str, list[Probe]]:
+    """For each policy, single episodes that are in no probe. `probes` has one for each policy.
+
+    They come from further rollouts, and from samples that reach ever farther into the space.
+    """
+    episodes: dict[str, list[Steps]] = {name: [] for name in probes}
+    if world is not None:
+        for seed in range(_TRIAL_SEED, _TRIAL_SEED + _TRIAL_ROLLOUTS):
+            played = {it.policy_id: it.steps for it in world.episode(seed, PROBE_SIZE).values()}
+            for name in played.keys() & episodes.keys():
+                episodes[name].append(played[name])
+    asked = {}
+    for name, probe in probes.items():
+        episodes[name] += itertools.islice(_draws(view, probe, _TRIAL_SEED), 0, 16, 4)
+        direct = replace(probe, answers=None, mapping_varies=True)
+        asked[name] = [_filled(direct, [steps]) for steps in episodes[name]]
+    return asked
 
 
 def from_env(view: View, world: World) -> dict[str, Probe]:

@@ -1,7 +1,7 @@
 """`python -m rllib_compat_guest.record FOLDER` records a user's checkpoint in its own stack.
 
-It reads FOLDER/job.json, and writes `probe.npz` and `record.json` there, or else `error`, or
-`misfit` if the user's observations are at fault.
+It reads FOLDER/job.json, and writes `probe.npz`, `record.json` and any traces there. Or else it
+writes `error`, or `misfit` if the user's observations are at fault.
 """
 
 from __future__ import annotations
@@ -24,16 +24,19 @@ from rllib_compat_guest import (
     probe,
     questions,
     recording,
+    registrations,
     replay,
     rollouts,
     saving,
     stand_ins,
+    user_lines,
 )
 from rllib_compat_guest.digests import digest
 from rllib_compat_guest.live.modules import ModuleView
 from rllib_compat_guest.releases import algorithm_class, since
 from rllib_compat_guest.runtime import private_ray
 from rllib_compat_guest.tagged import revive
+from rllib_compat_guest.tracing.tracer import trace_policies
 
 #: A run on many machines is loaded in one process. None of these changes what a policy answers.
 _ALONE = {
@@ -153,7 +156,7 @@ def _env_problem(config: Any) -> str | None:
     try:
         rollouts.make_env(config["env"], config.get("env_config")).reset()
     except Exception as error:
-        return f"{type(error).__name__}: {error}"
+        return user_lines.summary(error)
     return None
 
 
@@ -164,6 +167,7 @@ def _prepared(job: Mapping[str, Any], checkpoint: Path) -> tuple[Any, Any, str |
     if job["env_class"]:
         _allow_absent(job["env_class"])
     cls, config = _saved_config(checkpoint, job)
+    registrations.require_all(config, job["replacements"])
     changes: dict[str, Any] = dict(_ALONE)
     if since("2.2") and job["algorithm"] == "PPO":  # it must divide the batch among the runners
         changes["rollout_fragment_length"] = "auto"
@@ -234,6 +238,7 @@ def record(folder: Path) -> None:
     notes = {"observations": sources, "env_problem": problem, "assumed": assumed}
     notes["caveats"] = list(probe.caveats(taken.probes))
     recording.write(taken, checkpoint, folder, checkpoint=job["checkpoint"], recorded=notes)
+    trace_policies(view, taken.probes, folder, has_env=not problem, every=job["traces_all"])
 
 
 def main(folder: Path, framework: str) -> None:
@@ -243,8 +248,9 @@ def main(folder: Path, framework: str) -> None:
             record(folder)
     except given_observations.MisfitError as error:
         (folder / "misfit").write_text(str(error), encoding="utf-8")
-    except Exception:
-        (folder / "error").write_text(traceback.format_exc(), encoding="utf-8")
+    except (Exception, SystemExit) as error:
+        traceback.print_exc()
+        (folder / "error").write_text(user_lines.summary(error, most=2000), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -11,11 +11,14 @@ import ctypes
 import inspect
 import logging
 import os
+import secrets
 import site
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Iterator, Mapping
+
+from rllib_compat_guest.verbosity import is_verbose
 
 #: Ray reads some of these when it is imported, so a new process should start with them.
 SETTINGS = {
@@ -47,6 +50,11 @@ def private_environment(home: Path) -> dict[str, str]:
     """Variables for a process that will start a private Ray, with `home` as its home folder."""
     home.mkdir(parents=True, exist_ok=True)
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    token = home / ".ray" / "auth_token"
+    if not token.exists():  # Ray would make one, and say so past all of its log settings.
+        token.parent.mkdir(mode=0o700, exist_ok=True)
+        token.touch(mode=0o600)
+        token.write_text(secrets.token_hex(32))
     return {**SETTINGS, "HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}
 
 
@@ -71,8 +79,8 @@ def _init_arguments(ray: Any, root: Path, num_cpus: int) -> dict[str, Any]:
         "num_gpus": 0,
         "include_dashboard" if "include_dashboard" in known else "include_webui": False,
         "object_store_memory": 200 * 2**20,
-        "log_to_driver": False,
-        "logging_level": logging.ERROR,
+        "log_to_driver": is_verbose(),
+        "logging_level": logging.INFO if is_verbose() else logging.ERROR,
         "temp_dir" if "temp_dir" in known else "_temp_dir": str(root),
         "node_ip_address" if "node_ip_address" in known else "_node_ip_address": "127.0.0.1",
     }

@@ -21,6 +21,8 @@ def prepare_framework(framework: str) -> None:
         import tensorflow
 
         tensorflow.compat.v1.enable_eager_execution()
+        if not since("1.13"):  # Ray keeps a custom model's variables in a set, and would do this
+            tensorflow.compat.v1.disable_tensor_equality()  # itself if it imported TensorFlow.
 
 
 def build(algorithm: str, config: dict[str, Any]) -> Any:

@@ -32,6 +32,11 @@ class Scenario:
     #: `_APIS` gives torch another default.
     made_by: Mapping[str, str] | None = None
 
+    @property
+    def is_traced(self) -> bool:
+        """Whether its fixtures hold a trace of the network."""
+        return "own_network" in self.settings
+
 
 _IMAGE = {"conv_filters": [[4, [4, 4], 2], [8, [5, 5], 1]]}
 _LSTM = {"use_lstm": True, "lstm_cell_size": 8, "max_seq_len": 8, "vf_share_layers": True}
@@ -82,6 +87,25 @@ SCENARIOS = (
         through_tune=True,
     ),
     Scenario("ppo-custom-model", "PPO", "environments:Thermostat", {"custom_network": True}),
+    Scenario(
+        "ppo-masked",
+        "PPO",
+        "environments:Shelves",
+        {"own_network": "masked"},
+        made_by={
+            "0.8.7": "tf",
+            "2.2.0": "tf2",
+            "2.61.0": "tf",
+            **dict.fromkeys(("1.8.0", "2.9.3", "2.40.0"), "torch"),
+        },
+    ),
+    Scenario(
+        "ppo-remembering",
+        "PPO",
+        "environments:Trading",
+        {"own_network": "remembering"},
+        made_by={"0.8.7": "torch", "1.13.0": "tf", "2.9.3": "tf2"},
+    ),
     Scenario("a2c-cartpole", "A2C", _CARTPOLE, made_by={"0.8.7": "tf", "2.7.2": "torch"}),
     Scenario("a3c-valves", "A3C", _VALVES, made_by={"0.8.7": "torch", "2.2.0": "tf"}),
     Scenario("pg-valves", "PG", _VALVES, made_by={"0.8.7": "torch", "2.2.0": "tf2"}),

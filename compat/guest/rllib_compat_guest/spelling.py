@@ -1,8 +1,8 @@
 """A recipe's config dict, as its release spells it.
 
-Settings are written once, in the spelling of Ray 1.8, with three switches of our own: `flatten`,
-`two_policies` and `custom_network`. The tables here say what each later release calls them. The
-result is JSON, with the tags of `tagged.py`.
+Settings are written once, in the spelling of Ray 1.8, with switches of our own: `flatten`,
+`two_policies`, `custom_network` and `own_network`. The tables here say what each later release
+calls them. The result is JSON, with the tags of `tagged.py`.
 """
 
 from __future__ import annotations
@@ -139,6 +139,11 @@ _HAS_NO_RUNNER = {
     **dict.fromkeys(("MARWIL", "BC"), (("0", False), ("2.45", True))),
 }
 _MODEL_CONFIG = (("0", "model"), ("2.12", "_model_config_dict"), ("2.38", "_model_config"))
+#: What each network of `own_network` trains on in, and the key that names it.
+_TWINS = {
+    "masked": ("module_class", "custom_twins:MaskedTwin"),
+    "remembering": ("custom_model", "custom_torch:Remembering"),
+}
 _OLD_BUFFER = {
     "type": "MultiAgentPrioritizedReplayBuffer",
     "prioritized_replay_alpha": 0.6,
@@ -191,6 +196,29 @@ def _custom_network(config: Config, recipe: Recipe) -> None:
     arguments = {"module_class": ref("custom:GatedModule")}
     config["_rl_module_spec"] = {"$call": {"name": name, "arguments": arguments}}
     config["model"] = {}
+
+
+def _own_network(config: Config, recipe: Recipe, name: str) -> None:
+    """Across releases, the masked one is registered, named by its module, and held by value."""
+
+    def result_of(function: str) -> Config:
+        return {"$call": {"name": f"rllib_compat_guest.{function}", "arguments": {}}}
+
+    is_torch, is_early = recipe.framework == "torch", not since("2.0", recipe.ray)
+    if recipe.api == "new":
+        config.update(_rl_module_spec=result_of("custom_torch:masked_module"), model={})
+        return
+    if name == "remembering":
+        model = ref("custom_torch:Remembering" if is_torch else "custom_keras:Remembering")
+    elif is_torch:
+        model = result_of(
+            "custom_retired:register_masked" if is_early else "custom_torch:masked_model"
+        )
+    else:
+        model = (
+            result_of("custom_keras:register_masked") if is_early else ref("custom_keras:Masked")
+        )
+    config["model"] = {"custom_model": model, "max_seq_len": 8}
 
 
 def _offline(config: Config, recipe: Recipe) -> None:
@@ -258,6 +286,8 @@ def spell(recipe: Recipe) -> Config:
         _two_policies(config, recipe)
     if config.pop("custom_network", False):
         _custom_network(config, recipe)
+    if "own_network" in config:
+        _own_network(config, recipe, config.pop("own_network"))
     if (
         scenario.algorithm == "PPO"
         and not since("1.2", ray)
@@ -287,4 +317,7 @@ def migration_flags(recipe: Recipe) -> Config:
     modules = [env.partition(":")[0]] if ":" in env else []
     if settings.get("custom_network"):
         modules.append("rllib_compat_guest.custom")
+    if "own_network" in settings:
+        key, twin = _TWINS[settings["own_network"]]
+        replacements[key] = f"rllib_compat_guest.{twin}"
     return {"import": modules, "set": replacements}

@@ -2,34 +2,17 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
 from types import SimpleNamespace
 from typing import Any, Mapping
 
-import numpy as np
-
 from rllib_compat_guest import scripted
 from rllib_compat_guest.probe import DEFAULT_POLICY
+from rllib_compat_guest.space_descriptions import build_space
 
 
 def space(description: Mapping[str, Any]) -> Any:
     """A space of the installed gym, from the JSON that `record` is given."""
-    spaces, kind = scripted.gym().spaces, description["kind"]
-    if kind == "Box":
-        low, high = (np.array(description[it], description["dtype"]) for it in ("low", "high"))
-        return spaces.Box(low, high, dtype=np.dtype(description["dtype"]))
-    if kind == "Discrete":
-        start = {"start": description["start"]} if description["start"] else {}
-        return spaces.Discrete(description["n"], **start)
-    if kind == "MultiDiscrete":
-        return spaces.MultiDiscrete(description["nvec"])
-    if kind == "MultiBinary":
-        shape = description["shape"]
-        return spaces.MultiBinary(shape[0] if len(shape) == 1 else shape)
-    parts = OrderedDict((key, space(child)) for key, child in description["children"])
-    if kind in ("Dict", "Tuple"):
-        return spaces.Dict(parts) if kind == "Dict" else spaces.Tuple(tuple(parts.values()))
-    raise ValueError(f"A {kind} space cannot be rebuilt, so the real environment is needed.")
+    return build_space(description, scripted.gym().spaces)
 
 
 class _Noise(scripted.Script):

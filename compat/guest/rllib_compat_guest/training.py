@@ -19,6 +19,7 @@ from rllib_compat_guest.runtime import stop_algorithm
 from rllib_compat_guest.scenarios import Recipe
 from rllib_compat_guest.spelling import spell
 from rllib_compat_guest.tagged import revive
+from rllib_compat_guest.tracing.tracer import trace_policies
 
 _MIN_ITERATIONS, _MAX_ITERATIONS = 3, 80
 #: How far distribution inputs must have moved from the random start, and differ between
@@ -117,6 +118,8 @@ def _directly(recipe: Recipe, folder: Path) -> tuple[Any, Path]:
         recorded = progress.record()
         if progress.view.fingerprint() != weights:
             raise RuntimeError("The weights changed between saving and recording.")
+        if recipe.scenario.is_traced:
+            trace_policies(progress.view, recorded[0].probes, folder, has_env=True, every=True)
     finally:
         stop_algorithm(algorithm)
     return recorded, saving.as_people_keep_it(algorithm, checkpoint, folder / "files")

@@ -28,14 +28,14 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Callable
 
-from rllib_compat_guest import isolation, runtime, saving
+from rllib_compat_guest import isolation, runtime, saving, user_lines
 
 Send = Callable[[dict], None]
 _LIBRARIES = ("ray", "numpy", "gym", "gymnasium", "torch", "tensorflow", "onnxruntime")
 
 
 def describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}"
+    return user_lines.described(error)
 
 
 def _versions() -> dict[str, str]:

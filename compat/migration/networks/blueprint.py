@@ -36,6 +36,9 @@ class Blueprint:
     catalog_class: type | None = None
     #: The name of a catalog in `configs/portable.py`, which the result then holds by value.
     helper_catalog: str | None = None
+    #: Whether the class is a twin, whose parts are found once it is built, and a probe judges them.
+    is_twin: bool = False
+    has_probe: bool = False
 
     def with_parts(self, parts: Mapping[str, list[Tensor]]) -> Blueprint:
         """The same, with these parts added or replaced."""

@@ -32,7 +32,10 @@ from compat.releases.algorithms import Family
 Config = dict[str, Any]
 
 CUSTOM_TENSORFLOW = (
-    "A custom TensorFlow model cannot be turned into a torch one. Use it in the Ray that wrote it."
+    "Its network is TensorFlow code of its author's own, and a migration goes to torch. To train "
+    "on, write it again as a TorchRLModule or a TorchModelV2, and name that twin with --set "
+    "module_class=MODULE:NAME or --set custom_model=MODULE:NAME. To make it act as it is, use "
+    "`rllib-compat export --trust`."
 )
 
 #: SAC has a model for its actor and for each critic.
@@ -187,6 +190,12 @@ def _require_same_memory(facts: Facts, network: Network) -> None:
             "TensorFlow's attention network has biases and a normalisation constant that torch's "
             "does not have"
         )
+    if isinstance(memory, Attention) and not memory.history.ring:
+        steps = len(memory.positions) - 1, memory.history.actions, memory.history.rewards
+        if any(steps[1:]) and max(steps) > 1:
+            raise NotExactError(
+                "today's Ray shows an attention network its past actions and rewards one step late"
+            )
     if isinstance(memory, Lstm) and memory.gate_activation is not Activation.SIGMOID:
         raise NotExactError("torch's LSTM has other gates")
     is_discrete = isinstance(facts.action_space, spaces.Discrete | spaces.MultiDiscrete)

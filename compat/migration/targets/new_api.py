@@ -24,6 +24,7 @@ from compat.migration.plan import MigrationPlan, PolicyPlan
 from compat.migration.report import Ledger
 from compat.migration.targets import adapters, optimizers, sandbox, weights
 from compat.migration.targets import filters as live_filters
+from compat.migration.twins.matching import matched
 from compat.model.tensors import Tensors, derived, is_under
 from compat.reading import Filter
 
@@ -119,7 +120,8 @@ def _make_room_for_restoring(config: AlgorithmConfig, ledger: Ledger) -> None:
 
 def load_module(module: Any, policy: PolicyPlan) -> Tensors:
     """Fill a module that has its target networks, if its algorithm uses any."""
-    return weights.load(module, policy.facts, _with_targets(module, policy.blueprint))
+    blueprint = matched(module, policy.facts, policy.blueprint)
+    return weights.load(module, policy.facts, _with_targets(module, blueprint))
 
 
 def _with_targets(module: Any, blueprint: Blueprint) -> Blueprint:

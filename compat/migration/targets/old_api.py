@@ -18,6 +18,7 @@ from compat.migration.plan import MigrationPlan, PolicyPlan
 from compat.migration.report import Ledger, Loss
 from compat.migration.targets import filters as live_filters
 from compat.migration.targets import optimizers, weights
+from compat.migration.twins.matching import matched
 from compat.model.tensors import Tensors
 
 _ALGORITHM_ONLY = (
@@ -83,7 +84,8 @@ def load_policy(live: Any, policy: PolicyPlan) -> Tensors:
     if policy.connectors.filter:
         (connector,) = live.agent_connectors[SyncedFilterAgentConnector]
         live_filters.install(policy.connectors.filter, connector.filter)
-    return weights.load(live.model, policy.facts, policy.blueprint)
+    blueprint = matched(live.model, policy.facts, policy.blueprint)
+    return weights.load(live.model, policy.facts, blueprint)
 
 
 def load(plan: MigrationPlan, algorithm: Any, ledger: Ledger) -> dict[str, Tensors]:

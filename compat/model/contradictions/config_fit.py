@@ -187,7 +187,8 @@ def _against_policy(saved: Run, policy: Policy) -> Iterator[str]:
     if not policy.filter and all(str(kind).endswith("MeanStdFilter") for kind in kinds):
         yield f"it asks for a {kinds[0]}, but the run had none"
     spec = policies_in(config).get(policy.id)
-    for side in SIDES:
+    is_reshaped = saved.settings_of(policy).get("model.custom_preprocessor")
+    for side in SIDES[1:] if is_reshaped else SIDES:  # Only its result's space was saved.
         then, declared = getattr(policy, side), getattr(spec, side, None) or names.get(side)
         if then is not None and isinstance(declared, Space):
             then, declared = to_gymnasium(then), to_gymnasium(declared.original or declared)

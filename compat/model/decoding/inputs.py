@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from compat.errors import RefusedError
+from compat.errors import InputError, RefusedError
 from compat.model.errors import MisfitError, NeedsCodeError
 from compat.model.facts import Facts
 from compat.model.policy_model import Coding, Leaf, Normalization, Place
@@ -54,12 +54,17 @@ def decode_leaves(facts: Facts, example: Any) -> tuple[Leaf, ...]:
     space, order = facts.observation_space, facts.run.hints.dict_order
     by_place = leaves(space, sort=True)
     places = list(by_place)
-    if preprocesses(facts):
+    if order not in (None, "space", "sorted"):
+        stated = _in_stated_order(list(_flattened(space, None, "space")), str(order))
+        places = stated if preprocesses(facts) else places
+    elif preprocesses(facts):
         places = list(_flattened(space, None if order else example, order))
         if example is None and order is None and places != list(by_place):
             facts.doubts.append(_order_assumption(places, "--dict-order sorted"))
         elif example is None and order is None and order_is_open(space):
-            facts.doubts.append(_order_assumption(places, "--env, or a recorded probe"))
+            facts.doubts.append(
+                _order_assumption(places, "--env, a recorded probe, or the keys as --dict-order")
+            )
     return tuple(Leaf(place, by_place[place], _coding(facts, by_place[place])) for place in places)
 
 
@@ -76,6 +81,21 @@ def _flattened(space: gym.Space[Any], example: Any, order: str | None) -> Iterat
     for key in keys:
         part = None if example is None else example[key]
         yield from ((key, *place) for place in _flattened(children[key], part, order))
+
+
+def _in_stated_order(places: list[Place], order: str) -> list[Place]:
+    """`order` has keys such as `b,a`, and `a/x` for one inside another."""
+    names = {place: "/".join(map(str, place)) for place in places}
+    keys = [key.strip() for key in order.split(",")]
+    groups = [[it for it in places if f"{names[it]}/".startswith(f"{key}/")] for key in keys]
+    stated = [place for group in groups for place in group]
+    if not all(groups) or sorted(map(names.__getitem__, stated)) != sorted(names.values()):
+        has = f"its keys are {','.join(names.values())}" if any(places) else "it is no Dict"
+        raise InputError(
+            "--dict-order takes space or sorted, or each key of the observation once, with commas "
+            f"between. It got {order!r}, but {has}."
+        )
+    return stated
 
 
 def _order_assumption(places: list[Place], remedy: str) -> str:

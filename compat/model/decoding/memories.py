@@ -102,6 +102,9 @@ def _attention(model: Model, encoder: Encoder) -> Attention:
     length = int(facts.settings.decide(f"{model.section}.attention_memory_inference", 50))
     keys = ("attention_use_n_prev_actions", "attention_use_n_prev_rewards")
     history = _history(model, encoder, embedding.weight, keys, embedding.weight.value.shape[1])
+    has_past = history.actions or history.rewards
+    if has_past and facts.policy.observation_connectors:  # Their collector is off by one.
+        history = replace(history, ring=max(length, history.actions, history.rewards))
     positions = _positions(length + 1, len(embedding.weight.value))
     return Attention(embedding, tuple(units), positions, history)
 

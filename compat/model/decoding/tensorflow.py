@@ -56,13 +56,13 @@ def to_torch(tensors: Tensors, facts: Facts) -> Tensors:
     if facts.policy.layout == "listed":
         tensors = keras_lists.named(list(tensors.values()), facts)
     result: Tensors = {}
-    for prefix, copy in zip(("", "target."), _copies(tensors), strict=False):
+    for prefix, copy in zip(("", "target."), copies(tensors), strict=False):
         reader = _Reader(facts, deque(keras_layers(copy)))
         result |= _under(prefix, _in_channel_order(reader.whole(), facts))
     return result
 
 
-def _copies(tensors: Tensors) -> list[Tensors]:
+def copies(tensors: Tensors) -> list[Tensors]:
     """The policy's variables, and then its target's if the second half repeats the first."""
     items = list(tensors.items())
     first, second = items[: len(items) // 2], items[len(items) // 2 :]

@@ -5,19 +5,23 @@ from __future__ import annotations
 import numpy as np
 
 from compat.model.policy_model import PolicyModel, input_width
+from compat.model.trace import Trace
 from compat.policy.graph.actions import add_action_outputs, greedy_choices
 from compat.policy.graph.heads import head_outputs
 from compat.policy.graph.layers import encoded, stacked
 from compat.policy.graph.memory import Recurrence
 from compat.policy.graph.observations import observation_row
+from compat.policy.graph.traced import build_traced_graph
 from compat.policy.onnx_format import Graph
 
 
 def build_graph(model: PolicyModel) -> bytes:
     """All that the policy computes, from the env's observation to the greedy action."""
     graph, network = Graph(), model.network
+    if isinstance(network, Trace):
+        return build_traced_graph(model, network)
     row = observation_row(graph, model.observation_space, model.inputs)
-    recurrence = Recurrence(graph, model)
+    recurrence = Recurrence(graph, network, model.actions)
     features = recurrence.through(network.trunk.memory, encoded(graph, network.trunk.encoder, row))
 
     width = sum(input_width(part.distribution) for part in model.actions)

@@ -8,8 +8,17 @@ from collections.abc import Sequence
 import numpy as np
 from gymnasium import spaces
 
-from compat.model.network import Attention, AttentionUnit, Dense, Gate, History, Lstm, Memory
-from compat.model.policy_model import Categorical, PolicyModel
+from compat.model.network import (
+    Attention,
+    AttentionUnit,
+    Dense,
+    Gate,
+    History,
+    Lstm,
+    Memory,
+    Network,
+)
+from compat.model.policy_model import ActionPart, Categorical
 from compat.model.tensors import Tensor
 from compat.policy.graph.actions import choice_width
 from compat.policy.graph.layers import activated, stacked
@@ -26,17 +35,16 @@ class Recurrence:
     The policy's memory and the value function's share one record of past actions and rewards.
     """
 
-    def __init__(self, graph: Graph, model: PolicyModel) -> None:
-        self._graph, self._parts = graph, model.actions
+    def __init__(self, graph: Graph, network: Network, parts: Sequence[ActionPart]) -> None:
+        self._graph, self._parts = graph, parts
         self._shapes: dict[str, Sequence[int]] = {}
         self._next: dict[str, str] = {}
-        network = model.network
         trunks = [network.trunk, network.value.trunk if network.value else None]
         histories = [trunk.memory.history for trunk in trunks if trunk and trunk.memory]
         self._action_width = sum(choice_width(part.distribution) for part in self._parts)
-        if steps := max((history.actions for history in histories), default=0):
+        if steps := max((-s for it in histories for s in it.shifts(it.actions)), default=0):
             self._actions = self._state(PREVIOUS_ACTIONS, [steps, self._action_width])
-        if steps := max((history.rewards for history in histories), default=0):
+        if steps := max((-s for it in histories for s in it.shifts(it.rewards)), default=0):
             self._rewards = self._last_rewards(steps)
 
     def through(self, memory: Memory | None, features: str, prefix: str = "") -> str:
@@ -77,13 +85,16 @@ class Recurrence:
     def _history(self, history: History) -> list[str]:
         graph, columns = self._graph, []
         if history.actions:
-            actions = graph.slice(self._actions, -history.actions, None)
+            actions = self._rows(self._actions, history.shifts(history.actions))
             if history.one_hot:
                 actions = self._one_hot_coded(actions)
             columns.append(graph.apply("Flatten", actions))
         if history.rewards:
-            columns.append(graph.slice(self._rewards, -history.rewards, None))
+            columns.append(self._rows(self._rewards, history.shifts(history.rewards)))
         return columns
+
+    def _rows(self, window: str, shifts: Sequence[int]) -> str:
+        return self._graph.apply("Gather", window, self._graph.constant(shifts, np.int64), axis=1)
 
     def _one_hot_coded(self, actions: str) -> str:
         graph, coded, start = self._graph, [], 0

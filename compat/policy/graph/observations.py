@@ -10,25 +10,32 @@ from gymnasium import Space, spaces
 from numpy.typing import DTypeLike
 
 from compat.model.policy_model import Coding, Inputs, Leaf, Normalization
+from compat.policy.graph.preprocessing import preprocessed
 from compat.policy.nests import leaves, tensor_name
 from compat.policy.onnx_format import Graph
 
 
-def observation_row(graph: Graph, space: Space[Any], inputs: Inputs) -> str:
+def observation_row(
+    graph: Graph, space: Space[Any], inputs: Inputs, dtype: DTypeLike = np.float32
+) -> str:
     """Declare an input for each leaf of the space, and return them coded, joined and filtered."""
     for place, part in leaves(space):
         graph.input(tensor_name("obs", place), np.dtype(part.dtype), part.shape or ())
+    if inputs.preprocessing:
+        row = preprocessed(graph, inputs.preprocessing)
+    else:
+        precision = np.float64 if inputs.normalization else dtype
+        row = graph.concat([_columns(graph, leaf, precision) for leaf in inputs.leaves])
     if inputs.normalization is None:
-        return graph.concat([_columns(graph, leaf, np.float32) for leaf in inputs.leaves])
-    row = graph.concat([_columns(graph, leaf, np.float64) for leaf in inputs.leaves])
+        return graph.cast(row, dtype) if inputs.preprocessing else row
     row = _normalized(graph, row, inputs.normalization)
-    for index, dtype in enumerate(inputs.normalization.rounded_to):
-        if dtype is not None:
+    for index, whole in enumerate(inputs.normalization.rounded_to):
+        if whole is not None:
             is_own = [it is inputs.leaves[index] for it in inputs.leaves for _ in range(it.width)]
             row = graph.apply(
-                "Where", graph.constant(is_own, bool), _rounded(graph, row, dtype), row
+                "Where", graph.constant(is_own, bool), _rounded(graph, row, whole), row
             )
-    return graph.cast(row, np.float32)
+    return graph.cast(row, dtype)
 
 
 def one_hot(graph: Graph, numbers: str, sizes: list[int], starts: list[int]) -> str:

@@ -22,6 +22,11 @@ def _session(policy: Any) -> Any:
     return getattr(policy, "_sess", None)
 
 
+def has_session(policy: Any) -> bool:
+    """Whether it runs in TensorFlow's graph mode."""
+    return _session(policy) is not None
+
+
 def graph_of(policy: Any) -> ContextManager[Any]:
     """Make the policy's graph the default one, if it has one."""
     return nullcontext() if _session(policy) is None else _session(policy).graph.as_default()

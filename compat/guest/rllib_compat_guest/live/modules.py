@@ -95,7 +95,12 @@ class ModuleView(LearnerView):
 
     def values(self, episode: Sequence[Decision]) -> list[float] | None:
         inputs = [it.inputs for it in episode]  # the runner's module has no critic
-        return self.on_module(episode[0].policy_id, lambda _, module: _values(module, inputs))
+        try:
+            return self.on_module(episode[0].policy_id, lambda _, module: _values(module, inputs))
+        except LookupError:  # A centralised critic reads columns that only training has.
+            if self.is_custom(episode[0].policy_id):
+                return None
+            raise
 
     @contextmanager
     def holding(self, policy_id: str, weights: Arrays) -> Iterator[None]:

@@ -51,6 +51,15 @@ def _q_values(model: Any, observations: Any, actions: Any) -> list[Any]:
     return [it[0] if isinstance(it, tuple) else it for it in results]  # later, with a state
 
 
+def custom_preprocessor(policy: Any, worker: Any, policy_id: str) -> Any:
+    """The user's own preprocessor, if the policy has one."""
+    if not policy.config["model"].get("custom_preprocessor"):
+        return None
+    connectors = getattr(getattr(policy, "agent_connectors", None), "connectors", ())
+    found = [it._preprocessor for it in connectors if hasattr(it, "_preprocessor")]
+    return found[0] if found else worker.preprocessors[policy_id]
+
+
 def policy_tensors(policy: Any) -> Arrays:
     """Eager TensorFlow gives a list, whose places serve as names."""
     weights = policy.get_weights()
@@ -110,6 +119,9 @@ class PolicyView(View):
     def spaces(self, policy_id: str, agent: Any = None) -> tuple[Any, Any]:
         policy = self.runner.policy_map[policy_id]
         seen = policy.observation_space
+        own = custom_preprocessor(policy, self.runner, policy_id)
+        if own is not None:
+            return own._obs_space, policy.action_space
         return getattr(seen, "original_space", seen), policy.action_space
 
     def sample(

@@ -52,6 +52,11 @@ def _dist_inputs(module: Any, inputs: Any, outputs: Any) -> np.ndarray:
     return to_numpy(q_values(dict(inputs))["qf_preds"]).ravel()
 
 
+def _copied(nest: Any) -> Any:
+    """With dicts of its own, since a masking module takes the mask out of the one it is given."""
+    return {key: _copied(it) for key, it in nest.items()} if isinstance(nest, dict) else nest
+
+
 class _Listener:
     """Stands before a runner's two pipelines, and notes the module's inputs and outputs."""
 
@@ -62,7 +67,7 @@ class _Listener:
 
     def _by_module(self, batch: Any) -> dict[str, Any]:
         batches = batch if is_multi_agent(self._runner) else {DEFAULT_POLICY: batch}
-        return {name: dict(columns) for name, columns in batches.items()}
+        return {name: _copied(dict(columns)) for name, columns in batches.items()}
 
     def env_to_module(self, **keywords: Any) -> Any:
         batch = self._runner._env_to_module(**keywords)

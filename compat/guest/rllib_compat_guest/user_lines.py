@@ -1,0 +1,65 @@
+"""Finding the line of the user's own code in a traceback or a call stack."""
+
+from __future__ import annotations
+
+import os
+import re
+import sysconfig
+import traceback
+from typing import Iterable
+
+_GUEST = os.path.dirname(os.path.abspath(__file__))
+#: The package that holds the guest, where it is not a copy under the cache.
+_OURS = os.path.dirname(os.path.dirname(_GUEST)) if "compat/guest/" in _GUEST else _GUEST
+_INSTALLED = re.compile(r"/(site|dist)-packages/")
+#: Packages that only carry out what the user's code asks. Ray's examples stand in for such code.
+_LIBRARIES = re.compile(
+    r"-packages/(ray/(?!rllib/examples/)|torch|tensorflow|(tf_)?keras|tf2onnx|onnx|numpy|scipy|gym"
+    r"|tree/|cloudpickle|typer|click|_pytest|pluggy|google/)"
+)
+
+
+def _is_foreign(file: str) -> bool:
+    if file.startswith(os.path.join(_GUEST, "custom")):  # The scenarios' networks play a user's.
+        return False
+    if _INSTALLED.search(file) and not file.startswith(_OURS + os.sep):
+        return bool(_LIBRARIES.search(file))
+    homes = (_OURS + os.sep, sysconfig.get_path("stdlib") + os.sep)
+    return file.startswith(homes) or not file.endswith(".py") or file.startswith("python/ray/")
+
+
+def _shown(file: str, number: int | None, text: str | None) -> str:
+    place = f"{file.replace(_GUEST, os.path.basename(_GUEST))}, line {number}"
+    return f"{place} (`{text.strip()}`)" if text and text.strip() else place
+
+
+def in_stack(frames: Iterable[traceback.FrameSummary]) -> str | None:
+    """The innermost frame of the user's, as "FILE, line N (`CODE`)". None if there is none."""
+    own = [frame for frame in frames if not _is_foreign(frame.filename)]
+    own = [frame for frame in own if not _INSTALLED.search(frame.filename)] or own
+    return _shown(own[-1].filename, own[-1].lineno, own[-1].line) if own else None
+
+
+def of_error(error: BaseException) -> str | None:
+    """Like `in_stack`, for where an error or one of its causes was raised.
+
+    Frames above the place that catches it are not in its traceback, so a caller is never blamed.
+    """
+    if isinstance(error, SyntaxError) and error.filename and not _is_foreign(error.filename):
+        return _shown(error.filename, error.lineno, error.text)
+    cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    own = in_stack(traceback.extract_tb(error.__traceback__))
+    return own or (cause and of_error(cause)) or None
+
+
+def summary(error: BaseException, most: int = 600) -> str:
+    """An error's type and message, after the user's line if it came from one."""
+    message = f"{type(error).__name__}: {str(error).strip()[:most]}"
+    line = of_error(error)
+    return f"{line} raised {message}" if line else message
+
+
+def described(error: BaseException) -> str:
+    """Like `summary`, whole and with the error's type first, by which a cell's cause is told."""
+    line = of_error(error)
+    return f"{type(error).__name__}: {error}" + (f"\nRaised by {line}" if line else "")
