@@ -23,8 +23,7 @@ from compat.matrix.interpreters import Interpreter, Profile
 from compat.matrix.results import FAILED, NOT_RUN
 from compat.scratch import process_folder
 
-#: Run from a file. Each of RLlib's connectors looks up the source of every frame as it is built,
-#: and a frame of `-c` or `-m` has none, so that search would take a third of a cell's time.
+#: A script, so that `sys.path` begins with no folder but those that the worker was given.
 _BOOTSTRAP = "import sys; del sys.path[0]; from rllib_compat_guest.worker import main; main()"
 #: By route, what a worker imports before its first cell.
 _WARM_IMPORTS = {"migrated": ("compat.migration.writer",), "acts": ("gymnasium",)}

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 import compat
-from compat.envs.cells import CASES
 from compat.envs.examples.batched import AllRowsVector
 from compat.envs.examples.single import Countdown, LearnedCountdown
 from compat.envs.findings import EnvWarning
-from compat.envs.proof import loops
-from compat.envs.proof.stages import check_trajectory
 from compat.envs.vector import VectorAdapter
+from tools.env_proof import loops
+from tools.env_proof.cases import CASES
+from tools.env_proof.stages import check_trajectory
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*WARN", "ignore:.*one row alone")
 

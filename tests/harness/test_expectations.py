@@ -4,12 +4,12 @@ from pathlib import Path
 import pytest
 
 from compat.errors import InputError
-from compat.matrix.catalog import other_cells
 from compat.matrix.cells import Key
 from compat.matrix.expectations import Expectations, load_expectations, update_file
 from compat.matrix.planning import Request, plan
 from tests.envs.real.cases import all_cases
 from tests.harness.making import result
+from tools.suite_cells import other_cells
 
 SAMPLE = Path(__file__).parent / "format-1" / "expectations.toml"
 OURS = Path(__file__).parents[1] / "matrix" / "expectations.toml"

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from compat.matrix.catalog import RERUN_FOLDER, other_cells
 from compat.matrix.planning import Request, plan
 from compat.matrix.results import load_results
 from compat.stacks import current_stack
+from tools.suite_cells import RERUN_FOLDER, other_cells
 
 ROOT = Path(__file__).resolve().parents[2]
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from compat.matrix.catalog import other_cells
 from compat.matrix.cells import release_order
 from compat.matrix.suite import Suite
+from tools.suite_cells import other_cells
 
 
 def sample_of(cells):

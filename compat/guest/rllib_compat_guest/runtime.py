@@ -13,11 +13,11 @@ import logging
 import os
 import secrets
 import site
-import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Iterator, Mapping
 
+from rllib_compat_guest.owned_folders import owned_folder, short_parent
 from rllib_compat_guest.verbosity import is_verbose
 
 #: Ray reads some of these when it is imported, so a new process should start with them.
@@ -115,9 +115,8 @@ def _speed_up_connectors() -> None:
 
 
 def scratch_parent() -> str:
-    """Where Ray's files go. Its sockets need a path of under 108 bytes."""
-    default = tempfile.gettempdir()
-    return default if len(default) <= 24 or not os.path.isdir("/tmp") else "/tmp"
+    """Where Ray's files go, so that the paths of its sockets are short enough."""
+    return short_parent(24)
 
 
 @contextmanager
@@ -130,8 +129,7 @@ def private_ray(num_cpus: int = 4) -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
-    with tempfile.TemporaryDirectory(prefix="rc-", dir=scratch_parent()) as folder:
-        root = Path(folder)
+    with owned_folder("rc-", scratch_parent()) as root:
         try:
             with _variables(private_environment(root / "home")):
                 _keep_to_loopback()

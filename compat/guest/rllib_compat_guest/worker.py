@@ -13,7 +13,9 @@ from __future__ import annotations
 
 import dataclasses
 import faulthandler
+import gc
 import importlib
+import inspect
 import json
 import os
 import platform
@@ -88,6 +90,25 @@ def _import_rllib(framework: str) -> None:
         torch.optim.Adam([torch.zeros(1, requires_grad=True)]).step()
 
 
+def _remember_frames() -> None:
+    """Each of RLlib's connectors looks up the source of every frame on the stack as it is built.
+
+    That is a tenth of a cell's time, and a place in the code always gives the same answer.
+    """
+    look_up = inspect.getframeinfo
+    answers: dict[tuple[Any, ...], Any] = {}
+
+    def getframeinfo(frame: Any, context: int = 1) -> Any:
+        if not inspect.isframe(frame):
+            return look_up(frame, context)
+        place = frame.f_code.co_filename, frame.f_code, frame.f_lasti, context
+        if place not in answers:
+            answers[place] = look_up(frame, context)
+        return answers[place]
+
+    inspect.getframeinfo = getframeinfo
+
+
 def _warm_up(setup: dict[str, Any]) -> None:
     os.chdir(setup["folder"])
     if setup["with_ray"]:
@@ -98,6 +119,8 @@ def _warm_up(setup: dict[str, Any]) -> None:
 
 def main() -> None:
     """Serve the socket whose descriptor is the first argument, until the host ends the process."""
+    gc.disable()  # until the libraries are imported: they make a million objects, and no garbage
+    _remember_frames()
     faulthandler.enable()
     sys.setswitchinterval(2e-4)  # or a learner thread and the sampling starve each other
     faulthandler.register(signal.SIGUSR1)
@@ -117,6 +140,7 @@ def main() -> None:
             send({"unable": describe(error)})
             raise
         baseline = isolation.mark(with_ray=setup["with_ray"])
+        gc.enable()
         baseline.restore()
         send({"ready": _versions()})
         while True:

@@ -45,7 +45,7 @@ def caveats(case):
 
 
 def grade(case, route):
-    from compat.envs.proof.stages import prove
+    from tools.env_proof.stages import prove
 
     stages, started = [], time.monotonic()
     try:

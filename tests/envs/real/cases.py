@@ -7,8 +7,8 @@ from functools import cache, partial
 
 import numpy as np
 
-from compat.envs.proof import loops
-from compat.envs.proof.case import Case
+from tools.env_proof import loops
+from tools.env_proof.case import Case
 
 CARTPOLE_LIMIT, CHASE_LIMIT = 20, 40
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from compat.envs.proof.loops import Episode, Policy, Recorder
+from tools.env_proof.loops import Episode, Policy, Recorder
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,8 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from compat.envs import adapt, diagnose, with_env
 from compat.envs.factories import own_copy
 from compat.envs.layers import close_quietly
-from compat.envs.proof.case import Case
-from compat.envs.proof.loops import Episode, Recorder, play_adapted, scrambling_policy
+from tools.env_proof.case import Case
+from tools.env_proof.loops import Episode, Recorder, play_adapted, scrambling_policy
 
 _SEED = 7
 _MOST_ROUNDS = 8

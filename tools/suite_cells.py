@@ -73,7 +73,7 @@ def _config_cells(stack: str, scenario: str, arguments: Mapping[str, Any]) -> tu
     handler = "rllib_compat_guest.config_cells:stock"
     stock = Cell("config", "stock", stack, scenario, installed_target(), handler, arguments)
     arguments = {**arguments, "from_ray": None if stack == ANY else stack}
-    handler = "compat.matrix.handlers:config"
+    handler = "tools.suite_handlers:config"
     return stock, replace(stock, route="migrated", handler=handler, arguments=arguments)
 
 
@@ -94,14 +94,14 @@ def _of_fixture(fixture: Fixture, request: Request) -> Iterator[Cell]:
 def _defaults(stack: str) -> Iterator[Cell]:
     for name in MIGRATING:
         arguments = {"algorithm": name, "from_ray": stack}
-        scenario, handler = f"defaults-{name.lower()}", "compat.matrix.handlers:defaults"
+        scenario, handler = f"defaults-{name.lower()}", "tools.suite_handlers:defaults"
         is_old = apis.source_api({}, name, releases.choose_release({}, name, stack)) == "old"
         cell = Cell("config", "migrated", stack, scenario, installed_target(), handler, arguments)
         yield replace(cell, api="old" if is_old else "new")
 
 
 def _without_fixture() -> Iterator[Cell]:
-    from compat.envs.cells import CASES
+    from tools.env_proof.cases import CASES
 
     for name, (algorithm, config) in CLASSIC.items():
         yield from _config_cells(
@@ -109,7 +109,7 @@ def _without_fixture() -> Iterator[Cell]:
         )
     for name in CASES:
         for route in ("stock", "migrated"):
-            arguments, handler = {"name": name, "route": route}, "compat.matrix.handlers:env"
+            arguments, handler = {"name": name, "route": route}, "tools.suite_handlers:env"
             yield Cell("env", route, ANY, name, installed_target(), handler, arguments)
 
 

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from compat.envs.examples import batched, single, trading
-from compat.envs.proof import loops
-from compat.envs.proof.case import Case
+from tools.env_proof import loops
+from tools.env_proof.case import Case
 
 
 def countdown_truth(episode: loops.Episode) -> tuple[int, float]:
@@ -149,6 +149,6 @@ CASES = {case.name: case for case in _CASES}
 
 def run_case(name: str, route: str, enter: Callable[[str], None]) -> None:
     """Grade one cell in a process where Ray runs. Raises at the first stage that fails."""
-    from compat.envs.proof.stages import prove
+    from tools.env_proof.stages import prove
 
     prove(CASES[name], adapted=route != "stock", enter=enter)
