@@ -2,7 +2,7 @@
 
 An env is judged by what it returns. `dialect` learns how to call it, `examination` runs it and
 collects findings, `diagnosis` prints those, `adapters` picks an adapter from them, and `binding`
-hands the result to RLlib. Only `multi_agent`, `old_api` and `cells` import Ray when imported.
+hands the result to RLlib. Only `multi_agent` and `old_api` import Ray when imported.
 """
 
 from compat.envs.adapters import adapt
