@@ -59,7 +59,10 @@ def _of_files(files: list[Path], *, is_folder: bool) -> Parcel:
 def of_source(path: str, *, is_fixture: bool) -> Parcel:
     """A fixture, or a checkpoint with its trial's config."""
     if is_fixture:
-        return _of_files(Fixture.open(Path(path)).files, is_folder=True)
+        fixture = Fixture.open(Path(path))
+        if not fixture.is_packed:
+            return Parcel.of_folder(fixture.folder)
+        return _of_files(fixture.files, is_folder=True)
     if reading.is_uri(path):
         return Parcel(path)
     with tempfile.TemporaryDirectory(prefix="rllib-compat-") as scratch:

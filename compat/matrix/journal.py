@@ -14,7 +14,7 @@ from pathlib import Path
 from compat import reading, stacks
 from compat.errors import CompatError, InputError
 from compat.fingerprints import Fingerprint, Fingerprinter
-from compat.fixtures.store import ARCHIVE
+from compat.fixtures import Fixture
 from compat.matrix import causes
 from compat.matrix.cells import DEFAULT_TIMEOUT, Cell, Key, Source, Target
 from compat.matrix.interpreters import has_tensorflow
@@ -36,7 +36,7 @@ def _lock_of(target: Target, *, tensorflow: bool) -> str | None:
 
 def _snapshot_of(source: Source) -> reading.Snapshot:
     if source.is_fixture:
-        return reading.read(Path(source.path, ARCHIVE))
+        return reading.read(Fixture.open(Path(source.path)).source)
     return reading.read(source.address or source.path)
 
 

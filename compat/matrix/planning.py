@@ -17,7 +17,6 @@ from urllib.parse import urlsplit
 
 from compat.errors import InputError
 from compat.fixtures import Fixture, find_fixtures
-from compat.fixtures.store import ARCHIVE
 from compat.matrix.cells import DEFAULT_TIMEOUT, MIGRATING, ROUTES, Cell, Source, Target
 from compat.matrix.demands import Demands
 from compat.matrix.interpreters import find_target, has_tensorflow, installed_target
@@ -113,9 +112,9 @@ def _asks(fixture: Fixture) -> dict[str, Any]:
 def _demands(fixture: Fixture) -> Demands:
     from compat import reading
 
-    if "recorded" in fixture.manifest:  # our own scenarios run on any machine
+    if "recorded" in fixture.manifest or not fixture.is_packed:  # our scenarios run anywhere
         with suppress(InputError):
-            return Demands.of(reading.read(fixture.folder / ARCHIVE).config)
+            return Demands.of(reading.read(fixture.source).config)
     return Demands()
 
 

@@ -12,6 +12,7 @@ import ray
 from compat.errors import RefusedError
 from compat.migration import progress, verification
 from compat.migration.errors import naming_config
+from compat.migration.kept_probe import keep_probe
 from compat.migration.plan import MigrationPlan, make_plan
 from compat.migration.report import Ledger, Loss, Report
 from compat.migration.targets import adapters, new_api, old_api, sandbox, weights
@@ -106,7 +107,10 @@ def _save_and_check(
     with sandbox.running(verification.reload(folder, plan, changes)) as algorithm:
         verification.require_same_state(algorithm, written, placed)
         with twins.showing_pairs(plan, placed):
-            return verification.require_same_answers(algorithm, source.probes)
+            outcome = verification.require_same_answers(algorithm, source.probes)
+    if source.probes:
+        keep_probe(source, plan, written, folder)
+    return outcome
 
 
 def _account_for_restoring(written: dict[str, Any], ledger: Ledger) -> None:

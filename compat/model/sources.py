@@ -57,8 +57,12 @@ def find_jobs(path: str | os.PathLike[str]) -> list[Job]:
         if jobs:
             return jobs
         raise
-    packed = tuple(os.path.join(os.path.abspath(folder), "") for folder in folders)
-    return jobs + [it for it in found if not os.path.abspath(it.path).startswith(packed)]
+    packed = tuple(map(_as_folder, folders))
+    return jobs + [it for it in found if not _as_folder(it.path).startswith(packed)]
+
+
+def _as_folder(path: str | Path) -> str:
+    return os.path.join(os.path.abspath(path), "")
 
 
 def latest_job(path: str | os.PathLike[str]) -> Job:
@@ -81,7 +85,7 @@ def opened(job: Job) -> Iterator[Opened]:
     except ValueError as error:
         raise InputError(str(error)) from error
     with tempfile.TemporaryDirectory(prefix="rllib-compat-") as scratch:
-        snapshot = reading.read(fixture.unpack(Path(scratch)))
+        snapshot = reading.read(fixture.unpack(Path(scratch)) if fixture.is_packed else job.path)
         snapshot = _relabelled(snapshot, scratch, os.path.join(job.path, ARCHIVE))
         facts: dict[str, Any] = {
             "algorithm": snapshot.algorithm or fixture.manifest["algorithm"],

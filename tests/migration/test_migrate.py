@@ -96,9 +96,9 @@ def test_the_report_accounts_for_every_tensor_and_is_saved(checkpoints, tmp_path
     assert Report.load(tmp_path / "new") == report
 
 
-def test_a_report_of_format_1_opens_whole():
-    report = Report.load(HERE / "format-1")
-    assert report.as_json() == json.loads((HERE / "format-1" / "migration.json").read_text())
+@pytest.mark.parametrize("folder", sorted(HERE.glob("format-*")), ids=lambda it: it.name)
+def test_a_report_of_each_format_opens_whole(folder):
+    assert Report.load(folder).as_json() == json.loads((folder / "migration.json").read_text())
 
 
 def test_without_a_probe_it_does_not_claim_to_be_verified(unpacked, tmp_path):

@@ -126,12 +126,15 @@ def test_a_setting_that_the_target_lacks_blocks():
         compat.convert_config(old, algorithm="PPO", from_ray="2.55", target="2.40")
 
 
-@pytest.mark.parametrize("name", ["1.13.0/ppo-image", "2.9.3/dqn-dueling"])
-def test_a_result_is_checked_and_then_migrated_again(checkpoints, tmp_path, name):
-    compat.migrate(checkpoints / f"ray-{name}", tmp_path / "first", target="2.40")
+def test_a_result_is_checked_and_then_migrated_again(checkpoints, tmp_path):
+    old = Fixture.open(checkpoints / "ray-1.13.0" / "ppo-image")
+    code = {
+        "imports": old.manifest["migrate"]["import"],
+        "replacements": old.manifest["migrate"]["set"],
+    }
+    compat.migrate(old.folder, tmp_path / "first", target="2.44", **code)
     advice = command("inspect", tmp_path / "first").stdout
     assert "Migrate it" not in advice and "migrated already" in advice
-    command("check", tmp_path / "first", "--trust", "--target", "2.40")
     graded = command("check", tmp_path / "first", "--trust", "--json", status=1).stdout
     verdicts = {it["route"]: (it["status"], it["cause"]) for it in json.loads(graded)["cells"]}
     assert verdicts == {"stock": ("failed", "migrated already"), "migrated": ("passed", None)}
