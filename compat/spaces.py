@@ -14,6 +14,11 @@ from gymnasium import Space, spaces
 
 from compat.errors import RefusedError
 
+#: An observation space and an action space.
+Pair = tuple[Space[Any], Space[Any]]
+#: The keys and positions that lead to one leaf of a Dict or Tuple. Empty for any other space.
+Place = tuple[str | int, ...]
+
 
 class UnknownSpaceError(RefusedError):
     """A space is malformed, or of none of Gymnasium's six standard kinds."""
@@ -25,6 +30,25 @@ def is_space(value: Any) -> bool:
         base.__name__ == "Space" and base.__module__.startswith(("gym", "compat."))
         for base in type(value).__mro__
     )
+
+
+def parts(space: Space[Any] | None) -> dict[Any, Space[Any]]:
+    """A Dict's spaces by key, or a Tuple's by position. Other spaces have none."""
+    if isinstance(space, spaces.Dict):
+        return dict(space.spaces)
+    return dict(enumerate(space.spaces)) if isinstance(space, spaces.Tuple) else {}
+
+
+def leaves(space: Space[Any], *, sort: bool = False) -> dict[Place, Space[Any]]:
+    """The spaces that have no parts, by place: in the space's own order, or with sorted keys."""
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        return {(): space}
+    inner = parts(space)
+    return {
+        (key, *place): leaf
+        for key in (sorted(inner) if sort else inner)
+        for place, leaf in leaves(inner[key], sort=sort).items()
+    }
 
 
 def to_gymnasium(space: Any, *, keeps_own: bool = False) -> Any:

@@ -16,9 +16,9 @@ from compat.configs.flattening import SECTIONS, flatten, is_unset, leaves
 from compat.configs.kinds import coerce
 from compat.configs.rules import MODEL_DICTS, Fate, Rule, find_rule, nearest_key, setting_name
 from compat.configs.saved_helpers import saved_helper
-from compat.configs.spaces import is_space
 from compat.configs.trust import NotAllowed, is_ray_default, is_rays, name_of
 from compat.releases.quirks import Quirk
+from compat.spaces import is_space
 
 _DROPPED = "Dropped, as asked."
 _SIGN_CHANGED = "Early releases wrote an entropy bonus as a negative number. It is positive now."

@@ -16,10 +16,10 @@ from compat.configs.flattening import as_dict
 from compat.configs.intake import is_dropped, read_config
 from compat.configs.plan import as_overrides, nested
 from compat.configs.rules import MODEL_DICTS, Fate
-from compat.configs.spaces import is_space
 from compat.configs.translate import network
 from compat.configs.translate.agents import DEFAULT_POLICY, SHARED_POLICY, Policy, read_policies
 from compat.configs.trust import NotAllowed, is_rays, name_of
+from compat.spaces import is_space
 
 _POLICY_SPEC = Named("ray.rllib.policy.policy", "PolicySpec")
 #: Where an algorithm's own policy class was, if that is not named after it.

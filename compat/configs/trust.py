@@ -17,9 +17,10 @@ import numpy as np
 
 from compat.configs.expressions import Call, Named, brief
 from compat.configs.rays_examples import todays_example
-from compat.configs.spaces import is_space, space_expression
+from compat.configs.spaces import space_expression
 from compat.errors import RefusedError
 from compat.reading import Code, Instance, Ref
+from compat.spaces import is_space
 from compat.user_code import import_user_module
 
 _CLASS_REPR = re.compile(r"<class '([\w.<>]+)'>")

@@ -9,17 +9,16 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from compat.configs.spaces import to_gymnasium
 from compat.migration.errors import NotExactError
 from compat.migration.networks.blueprint import Blueprint
 from compat.model import Resolved, connectors
 from compat.model.decoding import inputs
 from compat.model.policy_model import Coding, Leaf
 from compat.model.run import Api
-from compat.model.spaces import leaves
 from compat.reading import Filter, RunningStats
 from compat.reading.connectors import FLATTEN
 from compat.releases.quirks import Quirk
+from compat.spaces import leaves, to_gymnasium
 
 #: Above this standard deviation, the filter's two epsilons differ by under 2e-5 of the result.
 _NEGLIGIBLE = 0.05

@@ -32,9 +32,9 @@ from compat.model.resolution import rehearse, require_usable, resolve_all
 from compat.model.run import Api, Run
 from compat.model.settings import Override
 from compat.model.sources import Opened
-from compat.model.spaces import Pair
 from compat.model.tensors import listing
 from compat.reading import Filter, Snapshot
+from compat.spaces import Pair
 
 DEFAULT_POLICY = "default_policy"
 ALGORITHMS = ("PPO", "APPO", "IMPALA", "DQN", "SAC")

@@ -10,8 +10,8 @@ from compat.model import Resolved
 from compat.model.acting_settings import SCALING
 from compat.model.decoding.actions import as_sent, output_steps, scaling_steps
 from compat.model.run import Api
-from compat.model.spaces import leaves
 from compat.releases.algorithms import Family
+from compat.spaces import leaves
 
 
 def scaling_flags(policies: Sequence[Resolved], api: Api) -> dict[str, bool]:

@@ -12,14 +12,13 @@ import gymnasium as gym
 from compat.configs.expressions import brief
 from compat.configs.interface import convert_config
 from compat.configs.live_env import make_env
-from compat.configs.spaces import to_gymnasium
 from compat.configs.translate.environment import is_gymnasiums, successor_id
 from compat.configs.trust import Trust, load, name_of
 from compat.envs.context import driver_context
 from compat.errors import CompatError
 from compat.model.run import Run
-from compat.model.spaces import Pair
 from compat.releases.quirks import Quirk
+from compat.spaces import Pair, to_gymnasium
 from compat.user_code import resolve
 
 

@@ -11,9 +11,7 @@ import numpy as np
 
 from compat.model.network import Network
 from compat.model.trace import Preprocessing, Trace
-
-#: The keys and positions that lead to one leaf of a Dict or Tuple. Empty for any other space.
-Place = tuple[str | int, ...]
+from compat.spaces import Place
 
 
 class Coding(enum.Enum):

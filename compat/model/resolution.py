@@ -11,7 +11,6 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Box
 
-from compat.configs.spaces import is_space, to_gymnasium
 from compat.errors import CompatError, RefusedError
 from compat.model import assumptions, connectors, likeness, shapes
 from compat.model.contradictions import architecture, config_fit, env_fit
@@ -36,7 +35,7 @@ from compat.model.run import Api, Run
 from compat.model.settings import Override
 from compat.model.sources import Opened, require_finite
 from compat.model.space_comparison import agreed_spaces
-from compat.model.spaces import SIDES, GivenSpaces, Pair
+from compat.model.spaces import SIDES, GivenSpaces
 from compat.model.tensors import listing
 from compat.model.trace import Trace
 from compat.model.training_state import TrainingState
@@ -44,6 +43,7 @@ from compat.reading import Filter, Policy, Space
 from compat.reading.connectors import FLATTEN
 from compat.reading.spaces import unwrapped
 from compat.releases.algorithms import Family
+from compat.spaces import Pair, is_space, to_gymnasium
 
 T = TypeVar("T")
 

@@ -10,10 +10,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from compat.configs.spaces import to_gymnasium
 from compat.errors import InputError, RefusedError
-from compat.model.spaces import GivenSpaces, Pair, parts
+from compat.model.spaces import GivenSpaces
 from compat.reading import Snapshot, Space
+from compat.spaces import Pair, parts, to_gymnasium
 
 AnySpace = gym.Space[Any]
 #: Compares two spaces that have no parts, and names what differs.

@@ -15,9 +15,7 @@ from gymnasium import spaces
 
 from compat.configs.files import parse_file
 from compat.errors import InputError
-from compat.model.policy_model import Place
-
-Pair = tuple[gym.Space[Any], gym.Space[Any]]
+from compat.spaces import Pair, parts
 
 EXAMPLE = (
     '{"observation_space": {"type": "Box", "shape": [4]}, '
@@ -72,25 +70,6 @@ def load(path: Path) -> Any:
     if path.stat().st_size > _MAX_BYTES:
         raise ValueError(f"it is larger than {_MAX_BYTES // 2**20} MiB")
     return parse_file(path.read_bytes())
-
-
-def parts(space: gym.Space[Any] | None) -> dict[Any, gym.Space[Any]]:
-    """A Dict's spaces by key, or a Tuple's by position. Other spaces have none."""
-    if isinstance(space, spaces.Dict):
-        return dict(space.spaces)
-    return dict(enumerate(space.spaces)) if isinstance(space, spaces.Tuple) else {}
-
-
-def leaves(space: gym.Space[Any], *, sort: bool = False) -> dict[Place, gym.Space[Any]]:
-    """The spaces that have no parts, by place: in the space's own order, or with sorted keys."""
-    if not isinstance(space, spaces.Dict | spaces.Tuple):
-        return {(): space}
-    inner = parts(space)
-    return {
-        (key, *place): leaf
-        for key in (sorted(inner) if sort else inner)
-        for place, leaf in leaves(inner[key], sort=sort).items()
-    }
 
 
 @contextmanager

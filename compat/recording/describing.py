@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from compat.configs.spaces import to_gymnasium
 from compat.reading import Code, Instance, Ref, Space
 from compat.reading.old_api import SPEC_FIELDS
+from compat.spaces import to_gymnasium
 from rllib_compat_guest.space_descriptions import describe_space
 
 #: What `params.json` has in place of an object.

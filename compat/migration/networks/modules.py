@@ -31,10 +31,10 @@ from compat.model.network import (
 from compat.model.policy_model import Categorical, Gaussian, SquashedGaussian
 from compat.model.run import Api
 from compat.model.shapes import image_output, tensors_in
-from compat.model.spaces import leaves
 from compat.model.tensors import Tensor, is_constant, unused, widths
 from compat.releases.quirks import Quirk
 from compat.releases.targets import Trait, target_has
+from compat.spaces import leaves
 
 Config = dict[str, Any]
 

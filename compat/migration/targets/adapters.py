@@ -7,8 +7,8 @@ from typing import Any
 
 from ray.rllib.utils.metrics.metrics_logger import MetricsLogger
 
-from compat.model.spaces import Pair
 from compat.releases.targets import Trait, target_has
+from compat.spaces import Pair
 
 #: A lifetime sum: its key, its value, and whether Ray keeps a throughput beside it.
 Total = tuple[tuple[str, ...], int, bool]

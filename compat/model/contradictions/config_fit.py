@@ -16,7 +16,6 @@ from gymnasium.spaces import flatdim
 
 from compat.configs import releases
 from compat.configs.expressions import brief, same
-from compat.configs.spaces import to_gymnasium
 from compat.configs.trust import name_of
 from compat.errors import RefusedError
 from compat.model.acting_settings import changes_actions, shapes_network
@@ -33,6 +32,7 @@ from compat.model.space_comparison import misfit, shown
 from compat.model.spaces import SIDES
 from compat.model.tensors import listing
 from compat.reading import Policy, Snapshot, Space
+from compat.spaces import to_gymnasium
 
 _PLAIN = (bool, int, float, str, list, tuple)
 #: Ray fills in or changes these as it builds, and JSON does not keep free-form dicts exactly.

@@ -22,9 +22,9 @@ from compat.model.policy_model import (
     SquashedGaussian,
 )
 from compat.model.run import Api
-from compat.model.spaces import leaves
 from compat.releases.algorithms import Family
 from compat.releases.quirks import Quirk
+from compat.spaces import leaves
 
 _HIGHEST_LOG_STD = 2.0
 

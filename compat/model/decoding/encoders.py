@@ -19,9 +19,9 @@ from compat.model.network import (
     VectorEncoder,
 )
 from compat.model.policy_model import Leaf, Place
-from compat.model.spaces import leaves
 from compat.model.tensors import Tensor, listing
 from compat.releases.quirks import Quirk
+from compat.spaces import leaves
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,9 @@ from gymnasium import spaces
 from compat.errors import RefusedError
 from compat.model.decoding.keras_lists import dense_towers, image_towers, keras_order
 from compat.model.errors import MisfitError
-from compat.model.spaces import leaves
 from compat.model.tensors import Tensor, Tensors
 from compat.releases.quirks import Quirk
+from compat.spaces import leaves
 
 if TYPE_CHECKING:
     from compat.model.facts import Facts

@@ -15,10 +15,10 @@ from compat.model.errors import MisfitError, NeedsCodeError
 from compat.model.facts import Facts
 from compat.model.policy_model import Coding, Leaf, Normalization, Place
 from compat.model.run import Api
-from compat.model.spaces import leaves, parts
 from compat.reading import Filter
 from compat.reading.connectors import FLATTEN
 from compat.releases.quirks import Quirk
+from compat.spaces import leaves, parts
 
 ATARI_SCREEN, ATARI_RAM = (210, 160, 3), (128,)
 #: What the filter adds to the standard deviation before it divides: at first, and today.

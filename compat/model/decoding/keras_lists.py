@@ -16,10 +16,10 @@ import numpy as np
 from compat.configs.rules import setting_name
 from compat.errors import RefusedError
 from compat.model.errors import MisfitError, UnsavedWeightsError
-from compat.model.spaces import leaves
 from compat.model.tensors import Tensor, Tensors
 from compat.releases.algorithms import Family
 from compat.releases.quirks import Quirk
+from compat.spaces import leaves
 
 if TYPE_CHECKING:
     from compat.model.facts import Facts

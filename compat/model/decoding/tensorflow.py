@@ -17,10 +17,10 @@ from compat.model.decoding import keras_lists
 from compat.model.decoding.convolutions import channels_first
 from compat.model.decoding.keras_layers import KerasLayer, keras_layers, kernel, unknown
 from compat.model.errors import MisfitError
-from compat.model.spaces import leaves
 from compat.model.tensors import Tensor, Tensors, layers
 from compat.releases.algorithms import Family
 from compat.releases.quirks import Quirk
+from compat.spaces import leaves
 
 if TYPE_CHECKING:
     from compat.model.facts import Facts

@@ -12,9 +12,9 @@ from compat.model import connectors
 from compat.model.decoding import actions, inputs
 from compat.model.facts import Facts
 from compat.model.policy_model import ActionPart, Coding, Leaf, Traced
-from compat.model.spaces import leaves
 from compat.model.trace import Trace
 from compat.reading.connectors import FLATTEN
+from compat.spaces import leaves
 
 
 def is_replaced(facts: Facts) -> bool:
