@@ -11,7 +11,7 @@ from compat import stacks
 from compat.policy.replay import disagreements
 from rllib_compat_guest import probe
 from tests.recording.test_unlisted import command
-from tests.tracing import zoo
+from tests.tracing import loners, zoo
 
 
 @pytest.mark.parametrize(
@@ -43,3 +43,14 @@ def test_each_network_is_traced_or_its_line_is_named(tmp_path, monkeypatch, ray,
     for name in recorded["traced"]:
         assert compat.export(fixture, tmp_path / f"{name}.onnx", name).verified
         assert disagreements(compat.load_policy(tmp_path / f"{name}.onnx"), probes[name]) == []
+
+
+@pytest.mark.parametrize(("kind", "ray"), loners.KINDS.items())
+def test_export_traces_with_trust_and_says_so_without(tmp_path, kind, ray):
+    venv = stacks.build(stacks.find_stack(ray))
+    script = [venv.python, loners.__file__, kind, tmp_path]
+    subprocess.run(script, env=venv.environment(tmp_path / "home"), check=True)
+    checkpoint, file = tmp_path / "checkpoint", tmp_path / "agent.onnx"
+    with pytest.raises(compat.CompatError, match="export --trust"):
+        compat.export(checkpoint, file)
+    assert command("export", checkpoint, "-o", file, "--trust")["verified"]

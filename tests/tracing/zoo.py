@@ -135,7 +135,9 @@ def torch_models():
 
         def __init__(self, *arguments):
             Plain.__init__(self, *arguments)
-            self.convolution = nn.Sequential(nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3), nn.ReLU())
+            # The first releases sampled with it in training mode, which has no trace.
+            norm = nn.BatchNorm2d(3) if since("1.2") else nn.Identity()
+            self.convolution = nn.Sequential(nn.Conv2d(2, 3, 3), norm, nn.ReLU())
 
         def core(self, seen):
             return self.layer(self.convolution(seen.permute(0, 3, 1, 2) / 255).flatten(1))
@@ -296,7 +298,7 @@ def _has_torch_alone():
     return find_spec("tensorflow") is None
 
 
-def old_api_config():
+def old_api_config(framework):
     models = {name: {"custom_model": it} for name, it in register().items()}
     models["masked"] = {"custom_model": "masking"}
     models["contrary"]["custom_action_dist"] = "contrary"
@@ -308,6 +310,8 @@ def old_api_config():
     for name, has_it in (("preprocessed", not since("2.2")), ("stacked", since("1.2"))):
         if not has_it:
             models.pop(name, None)
+    if framework == "tf2" and not since("1.3"):  # That Ray cannot build it.
+        del models["recurrent"]
     policies = {name: (None, *spaces_of(name), {"model": it}) for name, it in models.items()}
     return policies, {}
 
@@ -384,7 +388,7 @@ def new_api_config():
 
 
 def main(framework, api, folder):
-    policies, more = new_api_config() if api == "new" else old_api_config()
+    policies, more = new_api_config() if api == "new" else old_api_config(framework)
     agents = {"policies": policies, "policy_mapping_fn": lambda agent, *rest, **more: agent}
     config = {"env": make_env(list(policies)), "framework": framework, **more}
     config.update(agents if since("2.5") else {"multiagent": agents})

@@ -167,6 +167,7 @@ def _prepared(job: Mapping[str, Any], checkpoint: Path) -> tuple[Any, Any, str |
     if job["env_class"]:
         _allow_absent(job["env_class"])
     cls, config = _saved_config(checkpoint, job)
+    registrations.name_revived_classes()
     registrations.require_all(config, job["replacements"])
     changes: dict[str, Any] = dict(_ALONE)
     if since("2.2") and job["algorithm"] == "PPO":  # it must divide the batch among the runners

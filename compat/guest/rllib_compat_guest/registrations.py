@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+import sys
 from typing import Any, Iterator, Mapping
 
 from rllib_compat_guest.tagged import revive
@@ -31,6 +33,17 @@ def _names(value: Any) -> Iterator[tuple[str, str]]:
     elif isinstance(value, tuple):
         for item in value:
             yield from _names(item)
+
+
+def name_revived_classes() -> None:
+    """Put the classes that a pickle brought from the user's script into this `__main__`.
+
+    The first Learners saved only their module's name, and look that up when they restore.
+    """
+    main = sys.modules["__main__"]
+    for kind in gc.get_objects():
+        if issubclass(type(kind), type) and vars(kind).get("__module__") == "__main__":
+            vars(main).setdefault(kind.__name__, kind)
 
 
 def require_all(config: Any, replacements: Mapping[str, str]) -> None:

@@ -89,7 +89,11 @@ def _in_graph_mode(run: Callable[..., Any], specs: Sequence[Any]) -> tuple[Any, 
 def _in_eager_mode(run: Callable[..., Any], specs: Sequence[Any]) -> tuple[Any, Any, Any]:
     from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
-    function = tf.wrap_function(run, specs)
+    def renamed(*tensors: Any) -> Any:
+        tf.get_default_graph().name = "policy"  # By its first name, Keras takes it for TF 1's.
+        return run(*tensors)
+
+    function = tf.wrap_function(renamed, specs)
     _require_no_python(function.outputs)
     # Pruning leaves out what only has side effects, such as counting the steps.
     pruned = function.prune(function.inputs[: len(specs)], function.outputs)
