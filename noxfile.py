@@ -16,6 +16,7 @@ from compat.stacks import cache, development  # noqa: E402
 
 nox.options.default_venv_backend = "none"
 
+REAL_SCRIPTS = "tests/code/test_real.py"
 EVERY_ADVICE = "tests/advice/test_every_fixture.py"
 
 
@@ -45,7 +46,8 @@ def tests(session: nox.Session) -> None:
     """Run the unit tests. Arguments go to pytest."""
     names = ("matrix", "cluster", "package", "manual", "recording", "targets")
     apart = (f"--ignore=tests/{name}" for name in names)
-    python(session, "-m", "pytest", *apart, f"--ignore={EVERY_ADVICE}", *session.posargs)
+    nightly = (f"--ignore={file}" for file in (EVERY_ADVICE, REAL_SCRIPTS))
+    python(session, "-m", "pytest", *apart, *nightly, *session.posargs)
 
 
 @nox.session(default=False)
@@ -104,6 +106,13 @@ def advice(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+def scripts(session: nox.Session) -> None:
+    """Hold check-code to real releases: train fixed scripts, and measure its recall."""
+    python(session, "-m", "pytest", REAL_SCRIPTS, *session.posargs)
+    python(session, "-m", "tests.code.figures")
+
+
+@nox.session(default=False)
 def sweep(session: nox.Session) -> None:
     """Hold random agents to their own releases. Takes --seed S, --agents N, --stack V, -o DIR."""
     python(session, "-m", "compat.sweep", *session.posargs)
@@ -143,6 +152,12 @@ def bench(session: nox.Session) -> None:
 def defaults(session: nox.Session) -> None:
     """Take each release's default configs from its stack, and write the key reference."""
     python(session, "-m", "compat.configs.regenerate", *session.posargs)
+
+
+@nox.session(default=False)
+def names(session: nox.Session) -> None:
+    """Take each release's modules, classes and keywords from its stack, for check-code."""
+    python(session, "-m", "compat.code.survey")
 
 
 @nox.session(default=False)

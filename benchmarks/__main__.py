@@ -7,7 +7,7 @@ since it installs every stack afresh.
 import subprocess
 import sys
 
-USUAL = ("reading", "configs", "acting", "envs", "migration", "policies", "pool")
+USUAL = ("reading", "configs", "scripts", "acting", "envs", "migration", "policies", "pool")
 ALL = (*USUAL, "making")
 
 

@@ -132,7 +132,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        session: [advice, cluster, recording, targets]
+        session: [advice, cluster, recording, scripts, targets]
     env:
       SESSION: ${{ matrix.session }}
     steps:

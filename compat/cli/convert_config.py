@@ -40,12 +40,21 @@ def _wrapped(text: str, indent: int) -> str:
 
 def _key_lines(key: Key) -> Iterator[str]:
     arrow = f"  ->  {key.to}" if key.to and key.fate != "unknown" and key.to != key.key else ""
-    yield _wrapped(f"{key.key} = {key.value}{arrow}{'  [blocks]' if key.blocks else ''}", 2)
+    place = f"{Path(key.file).name}:{key.line}: " if key.file else ""
+    yield _wrapped(f"{place}{key.key} = {key.value}{arrow}{'  [blocks]' * key.blocks}", 2)
     if key.note:
         yield _wrapped(key.note, 6)
 
 
-def _report(conversion: Conversion, everything: bool) -> Iterator[str]:
+def _passed_through(experiment: Experiment) -> dict[str, str]:
+    """The values that only running a script would tell, by their keys."""
+    from compat.configs.unknowns import expressions_in
+
+    found = expressions_in({**experiment.config, "stop": experiment.stop})
+    return {".".join(map(str, place)): it.text for place, it in found}
+
+
+def _report(conversion: Conversion, experiment: Experiment, everything: bool) -> Iterator[str]:
     name = f"{conversion.name}: " if conversion.name else ""
     yield _wrapped(
         f"{name}{conversion.source_algorithm} of Ray {conversion.from_ray}  ->  "
@@ -63,6 +72,9 @@ def _report(conversion: Conversion, everything: bool) -> Iterator[str]:
             yield from _key_lines(key)
     pins = [f"{pin.setting} = {pin.value}  (today {pin.today})" for pin in conversion.pinned]
     sections = {
+        "your own expressions": [
+            f"{key} = {it}" for key, it in _passed_through(experiment).items()
+        ],
         "old defaults, pinned": pins,
         "assumed": conversion.assumed,
         "where it will differ": conversion.differences,
@@ -98,6 +110,16 @@ def _convert_all(
         yield experiment, *attempt
 
 
+def _read(file: str, from_ray: str | None) -> list[Experiment]:
+    if file.lower().endswith((".py", ".ipynb")):
+        from compat.code.script_configs import read_script
+
+        return read_script(Path(file), from_ray)
+    from compat.configs import read_experiments
+
+    return read_experiments(file)
+
+
 def _require_free(output: Path, source: str, force: bool) -> None:
     if output.exists() and Path(source).exists() and output.samefile(source):
         raise InputError(f"{output} is the input. Name another file.")
@@ -108,7 +130,7 @@ def _require_free(output: Path, source: str, force: bool) -> None:
 def _print(results: list[Any], everything: bool, written: Path | None) -> None:
     for experiment, conversion, error in results:
         if conversion:
-            print("\n".join(_report(conversion, everything)))
+            print("\n".join(_report(conversion, experiment, everything)))
         if error:
             name = f"{experiment.name}: " if experiment.name else ""
             print(_wrapped(f"{name}refused. {error}", 0), end="\n\n")
@@ -122,7 +144,10 @@ def _print(results: list[Any], everything: bool, written: Path | None) -> None:
 
 def run(
     file: Annotated[
-        str, typer.Argument(metavar="FILE", help="YAML, params.json, params.pkl or a checkpoint.")
+        str,
+        typer.Argument(
+            metavar="FILE", help="A script, YAML, params.json, params.pkl or a checkpoint."
+        ),
     ],
     from_ray: Annotated[
         str | None, typer.Option(metavar="V", help="The release that the config was written for.")
@@ -147,7 +172,6 @@ def run(
     requirements: options.TargetRequirements = None,
 ) -> None:
     """Convert an old config for today's Ray, and say what became of every key."""
-    from compat.configs import read_experiments
     from compat.configs.script import python_file
     from compat.releases.targets import target_stack
 
@@ -157,7 +181,7 @@ def run(
     given |= {"drop": drop, "replacements": options.parse_replacements(replacements)}
     stack = target_stack(target, requirements)
     with guarded_stdout():
-        results = list(_convert_all(read_experiments(file), algorithm, stack, **given))
+        results = list(_convert_all(_read(file, from_ray), algorithm, stack, **given))
     ready = [it for _, it, error in results if it and not error and not it.blockers]
     complete = len(ready) == len(results)
     if output and complete:
@@ -166,7 +190,7 @@ def run(
     if as_json:
         reports = [
             (it.as_json() if it else {"name": experiment.name, "keys": []})
-            | {"error": str(error) if error else None}
+            | {"expressions": _passed_through(experiment), "error": str(error) if error else None}
             for experiment, it, error in results
         ]
         emit_json({"experiments": reports, "written": str(written) if written else None})

@@ -29,6 +29,7 @@ COMMANDS = {
     "record": "record",
     "check-env": "check_env",
     "run": "run",
+    "check-code": "check_code",
     "make": "make",
     "diff": "diff",
     "clean": "clean",

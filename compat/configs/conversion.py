@@ -33,7 +33,7 @@ class Conversion:
     #: What the old run used, defaults included, under one dotted name for each setting.
     settings: Mapping[str, Any] = field(repr=False)
     policy_settings: Mapping[str, Mapping[str, Any]] = field(repr=False)
-    first_trial: ConfigPlan | None = field(default=None, repr=False)  #: of a search
+    first_trial: ConfigPlan | None = field(default=None, repr=False)  #: what Ray can check of it
     name: str | None = None  #: the experiment's
     stop: Mapping[str, Any] = field(default_factory=dict)  #: for `tune.RunConfig`
     ray: str | None = None  #: the release that it is for
@@ -79,7 +79,7 @@ class Conversion:
             "pinned": [asdict(pin) for pin in self.pinned],
             "assumed": list(self.assumed),
             "differences": list(self.differences),
-            "stop": dict(self.stop),
+            "stop": {key: getattr(it, "text", it) for key, it in self.stop.items()},
         }
 
 

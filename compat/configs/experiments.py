@@ -5,10 +5,10 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from compat.configs.expressions import brief
+from compat.configs.expressions import Expression, brief
 from compat.configs.flattening import leaves
 from compat.configs.kinds import coerce
 from compat.configs.report import Key
@@ -50,6 +50,15 @@ class Experiment:
     hint: str = ""  #: the names of its file and folder
     observations: Any = None  #: what a checkpoint tells of its connectors
     assumed: tuple[str, ...] = ()
+    #: For a script: the file and the line of each dotted key.
+    lines: Mapping[str, tuple[str, int]] = field(default_factory=dict)
+
+    def located(self, key: Key) -> Key:
+        """The key with its line, or with that of the nearest dict around it."""
+        name = key.key
+        while name and name not in self.lines:
+            name = name.rpartition(".")[0]
+        return replace(key, file=self.lines[name][0], line=self.lines[name][1]) if name else key
 
 
 def _is_experiment(value: Any) -> bool:
@@ -100,7 +109,7 @@ def _stop_key(key: str, metric: str, limit: Any, api: str) -> tuple[Key, dict[st
     if api == "old" and metric.startswith(_OLD_API_METRICS):
         today = metric
     try:
-        limit = coerce(limit, "signed|bool")
+        limit = limit if isinstance(limit, Expression) else coerce(limit, "signed|bool")
     except ValueError as error:
         return Key(key, Fate.UNSUPPORTED, note=str(error), value=brief(limit), blocks=True), {}
     if today is None:

@@ -6,9 +6,14 @@ The same expression is evaluated to build the config, and written out to make th
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from inspect import Parameter, Signature
 from typing import Any
 
 import numpy as np
+
+from compat.errors import RefusedError
+
+_DEFAULTS = {True: None, False: Parameter.empty}
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,35 @@ class Call:
     function: Named | Helper
     args: tuple[Any, ...] = ()
     kwargs: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Expression:
+    """Source text from the user's script. It is written out, and never evaluated here."""
+
+    text: str
+    needs: tuple[str, ...] = ()  #: the statements that define its names
+    is_search: bool = False  #: one of Tune's samplers
+    #: Of a function: each parameter with whether it has a default, and `**` if it takes any.
+    parameters: tuple[tuple[str, bool], ...] | None = None
+    needs_old: str = ""  #: why it works on the old API only
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """It may stand for a class or a function, and so must pass for one."""
+        raise RefusedError(f"`{brief(self)}` is not run. Write the config to a file with -o.")
+
+    @property
+    def __signature__(self) -> Signature | None:
+        if self.parameters is None:
+            return None
+        return Signature(
+            [
+                Parameter("kwargs", Parameter.VAR_KEYWORD)
+                if name == "**"
+                else Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=_DEFAULTS[optional])
+                for name, optional in self.parameters
+            ]
+        )
 
 
 def same(left: Any, right: Any) -> bool:
@@ -61,6 +95,8 @@ def brief(value: Any, width: int = 60) -> str:
         text = f"{value.function.name}(...)"
     elif isinstance(value, Named | Helper):
         text = value.name
+    elif isinstance(value, Expression):
+        text = " ".join(value.text.split())
     else:
         text = " ".join(repr(value).split())
     return text if len(text) <= width else text[: width - 3] + "..."

@@ -129,7 +129,9 @@ def read_experiments(source: Path | str) -> list[Experiment]:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     if path.suffix.lower() == ".py":
-        raise InputError(f"{path} is a program, and is not run. Pass its dict to convert_config().")
+        raise InputError(
+            f"{path} is a program, and is not run. `rllib-compat convert-config` reads its config."
+        )
     if data.startswith((b"\x80", b"PK\x03\x04", b"\x1f\x8b")) or data[257:262] == b"ustar":
         is_config = data[:1] == b"\x80" and not re.match(r"checkpoint|.*state\b", path.name)
         return [_from_pickle(path) if is_config and path.suffix else _from_checkpoint(path)]

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from compat.configs.expressions import Expression
 from compat.configs.rules import MODEL_DICTS, setting_name
 from compat.configs.trust import is_ray_default
 from compat.reading import Instance
@@ -36,7 +37,7 @@ def as_dict(value: Any) -> dict[Any, Any] | None:
     if isinstance(value, Instance):
         return value.entries or value.attributes or None
     if dataclasses.is_dataclass(value) or hasattr(value, "update_from_dict"):
-        return None if isinstance(value, type) else dict(vars(value))
+        return None if isinstance(value, type | Expression) else dict(vars(value))
     return None
 
 

@@ -20,6 +20,7 @@ from compat.configs.rules import find_rule, nearest_key, setting_name
 from compat.configs.searches import convert_searching, first_values
 from compat.configs.size_limits import check_size
 from compat.configs.translate.agents import DEFAULT_POLICY, read_policies
+from compat.configs.unknowns import convert_with_unknowns
 from compat.errors import InputError, RefusedError
 from compat.releases.targets import target_stack
 from compat.user_code import import_user_module, resolve
@@ -196,12 +197,12 @@ def convert_config(
         factory,
         trained=trained,
     )
-    conversion = _for_its_env(chosen.config, options)
+    conversion = convert_with_unknowns(chosen.config, lambda it: _for_its_env(it, options))
     beside, stop = convert_surroundings(chosen, conversion.api, options.drop)
     conversion = replace(
         conversion,
         name=chosen.name,
-        keys=(*conversion.keys, *beside),
+        keys=tuple(map(chosen.located, (*conversion.keys, *beside))),
         assumed=(*chosen.assumed, *assumed, *conversion.assumed),
         stop=stop,
         ray=releases.installed(),

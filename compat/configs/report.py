@@ -19,6 +19,9 @@ class Key:
     default: bool = False  #: it has the value that its release gave it anyway
     blocks: bool = False  #: training would change without it
     dropped: bool = False
+    #: Where a script sets it.
+    file: str | None = None
+    line: int | None = None
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """From conversions to a Python file that builds them with plain Ray.
 
-Text from the input reaches the file only through `repr`, or as an escaped comment.
+Text from the input reaches the file only through `repr`, or as an escaped comment. The exception
+is a script, whose own expressions are code already.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ import numpy as np
 from packaging.version import Version
 
 from compat.configs.building import portable_parts, portable_source
-from compat.configs.expressions import Call, Helper, Named, brief
+from compat.configs.expressions import Call, Expression, Helper, Named, brief
 from compat.configs.spaces import is_space, space_expression
 from compat.errors import RefusedError
 from compat.releases.targets import Trait
@@ -61,6 +62,7 @@ class _Writer:
         self.helpers: set[str] = set()
         self.aliases: dict[Named, str] = {}
         self.modules: list[str] = []
+        self.quoted: dict[str, None] = {}  #: statements from a script, in their order
         tree = ast.parse(portable_source())
         names = (node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
         defined = (getattr(node, "name", "") for node in tree.body)
@@ -95,6 +97,9 @@ class _Writer:
             )
         if isinstance(value, Call):
             return self.call(self.write(value.function), value.args, value.kwargs, depth)
+        if isinstance(value, Expression):
+            self.quoted.update(dict.fromkeys(value.needs))
+            return value.text
         if isinstance(value, Helper):
             self.helpers.add(value.name)
             return value.name
@@ -129,6 +134,9 @@ class _Writer:
             for part in parts
             if isinstance(part, ast.FunctionDef | ast.ClassDef)
         ]
+        for statement in self.quoted:
+            is_import = statement.startswith(("import ", "from "))
+            (imports if is_import else definitions).append(statement)
         ordered = sorted(set(imports), key=lambda line: (line.startswith("from"), line))
         return "\n\n\n".join(["\n".join(ordered), *definitions])
 
@@ -156,6 +164,16 @@ def _remarks(conversion: Conversion) -> list[str]:
     return [line for remark in remarks for line in _comment(remark)]
 
 
+def _has_search(value: Any) -> bool:
+    if isinstance(value, Call):
+        return value.function == Named("ray.tune", "grid_search") or _has_search(
+            [value.args, value.kwargs]
+        )
+    if isinstance(value, dict | list | tuple):
+        return any(map(_has_search, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, Expression) and value.is_search
+
+
 def _statements(writer: _Writer, conversion: Conversion, variable: str) -> list[str]:
     plan = conversion.plan
     writer.modules += plan.imports
@@ -180,7 +198,7 @@ def _statements(writer: _Writer, conversion: Conversion, variable: str) -> list[
             f"bound = {bind}({factory}, {variable}.env_config, {options})",
             f"{variable} = bound.apply({variable})",
         ]
-    if conversion.first_trial:
+    if plan.searches or _has_search(plan.calls):
         lines.append("# This is a search: run it as the `param_space` of a `tune.Tuner`.")
     return lines + [f"{variable}.{name} = {writer.write(it)}" for name, it in plan.searches.items()]
 

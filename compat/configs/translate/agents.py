@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from compat.configs.draft import Draft
-from compat.configs.expressions import Call, Helper, brief
+from compat.configs.expressions import Call, Expression, Helper, brief
 from compat.configs.flattening import as_dict
 from compat.configs.trust import load
 
@@ -75,7 +75,12 @@ def is_multi_agent(draft: Draft) -> bool:
 
 def needs_old(draft: Draft) -> dict[str, str]:
     """A mapping function or callbacks that rely on the old API's objects."""
-    reasons = {}
+    quoted = {name: draft.get(name) for name in ("policy_mapping_fn", "callbacks_class")}
+    reasons = {
+        name: it.needs_old
+        for name, it in quoted.items()
+        if isinstance(it, Expression) and it.needs_old
+    }
     code = getattr(load(draft.get("policy_mapping_fn")), "__code__", None)
     if used := _OLD_EPISODE & set(getattr(code, "co_names", ())):
         reasons["policy_mapping_fn"] = f"It uses `{min(used)}`, which only the old episodes have."

@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium
 
 from compat.configs.draft import Draft
-from compat.configs.expressions import Call, Helper, Named, brief
+from compat.configs.expressions import Call, Expression, Helper, Named, brief
 from compat.configs.trust import NotAllowed, load, name_of, reference
 from compat.errors import InputError
 from compat.releases.quirks import Quirk
@@ -131,7 +131,7 @@ def _end_episodes(draft: Draft, env: Any) -> Any:
         draft.put("env_config", draft.out.get("env_config", {}) | limit, "env_config", "horizon")
         draft.translate("horizon", "env_config.max_episode_steps", "Gymnasium's own time limit.")
     options = {name: value for name, value in options.items() if value}
-    is_function = not isinstance(env, str | Call) and not isinstance(load(env), type)
+    is_function = not isinstance(env, str | Call | Expression) and not isinstance(load(env), type)
     return Call(Helper("wrapped_env"), (env,), options) if options or is_function else env
 
 
