@@ -50,8 +50,12 @@ class Contact:
 
 def _has_seed_method(env: Any) -> bool:
     """Wrappers forward `seed` whether or not the env below has it."""
-    innermost = peek(layers(env)[-1], "seed")
-    return callable(peek(env, "seed")) and callable(innermost) and bool(parameters(innermost))
+    if not callable(peek(env, "seed")):
+        return False
+    *outer, innermost = (peek(layer, "seed") for layer in layers(env))
+    # One that calls no other `seed` keeps the seed, as for a Gymnasium env's next reset.
+    own = [it for it in outer if inspect.ismethod(it) and "seed" not in it.__code__.co_names]
+    return any(callable(method) and parameters(method) for method in (*own, innermost))
 
 
 def _reset_keywords(env: Any) -> frozenset[str]:
