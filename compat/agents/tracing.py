@@ -16,7 +16,7 @@ from compat.model.hints import Hints
 from compat.recording import Request, record
 
 
-def _request(hints: Hints, requirements: Sequence[str]) -> Request:
+def recording_request(hints: Hints, requirements: Sequence[str]) -> Request:
     """Another process can be given only names and files."""
     by_name = {"env": hints.env, **hints.replacements}
     live = [key for key, it in by_name.items() if not isinstance(it, str | None)]
@@ -41,7 +41,7 @@ def _request(hints: Hints, requirements: Sequence[str]) -> Request:
     )
 
 
-def _as_recorded(request: Request, fixture: Fixture) -> Request:
+def as_recorded(request: Request, fixture: Fixture) -> Request:
     """With what a fixture's manifest says of its stack, which `--trust` lets us act on."""
     flags = fixture.manifest.get("migrate") or {}
     return replace(
@@ -63,9 +63,9 @@ def traced(
     say: Callable[[str], None],
 ) -> Iterator[sources.Opened]:
     """The source, with a trace of each policy that can have one. This runs its code."""
-    request, path = _request(hints, requirements), job.path
+    request, path = recording_request(hints, requirements), job.path
     if job.is_fixture:
-        request = _as_recorded(request, Fixture.open(Path(path)))
+        request = as_recorded(request, Fixture.open(Path(path)))
         path = os.path.join(path, ARCHIVE)
     with tempfile.TemporaryDirectory(prefix="rllib-compat-") as scratch:
         fixture = record(path, Path(scratch, "traced"), request, say)

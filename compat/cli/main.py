@@ -23,6 +23,7 @@ from compat.errors import CompatError
 COMMANDS = {
     "inspect": "inspect",
     "export": "export",
+    "evaluate": "evaluate",
     "migrate": "migrate",
     "convert-config": "convert_config",
     "check": "check",

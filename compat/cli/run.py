@@ -8,6 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from compat.cli import options
 from compat.cli.terminal import plain
 from compat.errors import InputError
 
@@ -17,10 +18,7 @@ def run(
         list[str], Argument(metavar="-- COMMAND...", help="Such as: -- python train.py")
     ],
     version: Annotated[str, Option("--stack", metavar="V", help="The Ray release, such as 2.9.")],
-    requirements: Annotated[
-        list[str] | None,
-        Option("--with", metavar="REQUIREMENT", help="A package to add to that stack."),
-    ] = None,
+    requirements: options.Requirements = None,
     python: Annotated[
         str | None, Option("--python", metavar="3.X", help="Another Python than the stack's own.")
     ] = None,

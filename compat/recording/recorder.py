@@ -93,7 +93,7 @@ def _spaces(snapshot: reading.Snapshot, request: Request) -> dict[str, Any] | No
     return result
 
 
-def _user_paths() -> list[Path]:
+def user_paths() -> list[Path]:
     listed = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
     return [Path.cwd(), *(Path(each).resolve() for each in listed)]
 
@@ -102,7 +102,7 @@ def _run_guest(stack: Stack, framework: str, work: Path) -> str | None:
     """The error, if there is one."""
     venv = traces.with_tools(build(stack, None if framework == "torch" else "tf"))
     (work / "error").unlink(missing_ok=True)
-    with guests.running(venv, "record", [str(work), framework], work, _user_paths()) as guest:
+    with guests.running(venv, "record", [str(work), framework], work, user_paths()) as guest:
         try:
             guest.process.wait(TIMEOUT)
         except subprocess.TimeoutExpired:
@@ -198,18 +198,26 @@ def _copy_observations(path: Path, copy: Path) -> None:
         ) from error
 
 
+def staged(
+    checkpoint: reading.Checkpoint, snapshot: reading.Snapshot, request: Request, work: Path
+) -> tuple[reading.Snapshot, dict[str, Any]]:
+    """Copy a checkpoint to `work`. Return its snapshot, and a guest's job for restoring it."""
+    snapshot = _with_framework(snapshot, request)
+    _check(snapshot, request)
+    (files := work / "files").mkdir()
+    inside = reading.copy_into(checkpoint, files).relative_to(files)
+    return snapshot, _job(snapshot, request, inside)
+
+
 def record(path: str, out: Path, request: Request, say: Callable[[str], None]) -> Fixture:
     """Write a fixture of the checkpoint at `path` to `out`. This runs the checkpoint's code."""
     require_vacant(out)
     checkpoint = reading.latest(path)
-    snapshot = _with_framework(checkpoint.read(), request)
-    _check(snapshot, request)
     failures = []
     with guests.work_folder() as work:
+        snapshot, job = staged(checkpoint, checkpoint.read(), request, work)
         if request.observations:
             _copy_observations(request.observations, work / given_observations.FILE)
-        (files := work / "files").mkdir()
-        job = _job(snapshot, request, reading.copy_into(checkpoint, files).relative_to(files))
         for version in origin.candidates(snapshot, request.stack):
             job["assumed"] = list(_assumed(snapshot, request, version))
             (work / "job.json").write_text(json.dumps(job), encoding="utf-8")
