@@ -7,6 +7,7 @@ library inside its body, so that `--help` stays fast.
 
 from __future__ import annotations
 
+import inspect
 import os
 import signal
 import sys
@@ -17,6 +18,7 @@ from typing import Annotated
 import typer
 
 from compat.cli import verbosity
+from compat.cli.glossary import GlossaryCommand, GlossaryGroup
 from compat.cli.terminal import emit_error
 from compat.errors import CompatError
 
@@ -56,6 +58,7 @@ def _root(
 
 def _application(arguments: Sequence[str]) -> typer.Typer:
     app = typer.Typer(
+        cls=GlossaryGroup,
         add_completion=False,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
@@ -64,7 +67,10 @@ def _application(arguments: Sequence[str]) -> typer.Typer:
     app.callback()(_root)
     names = [arguments[0]] if arguments and arguments[0] in COMMANDS else list(COMMANDS)
     for name in names:
-        app.command(name, epilog=verbosity.HELP)(import_module(f"compat.cli.{COMMANDS[name]}").run)
+        run = import_module(f"compat.cli.{COMMANDS[name]}").run
+        # Left to itself, the list of commands cuts each description to one line.
+        summary = inspect.cleandoc(run.__doc__).partition("\n\n")[0]
+        app.command(name, cls=GlossaryCommand, short_help=summary, epilog=verbosity.HELP)(run)
     return app
 
 

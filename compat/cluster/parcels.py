@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import shutil
-import tempfile
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from typing import Any
 from compat import reading
 from compat.errors import InputError
 from compat.fixtures.store import Fixture
+from compat.scratch import scratch_folder
 
 #: The keywords of `compat.migrate` that name a file.
 _FILE_OPTIONS = ("spaces", "config", "weight_map")
@@ -48,12 +48,12 @@ class Parcel:
 
 
 def _of_files(files: list[Path], *, is_folder: bool) -> Parcel:
-    with tempfile.TemporaryDirectory(prefix="rllib-compat-") as scratch:
+    with scratch_folder() as scratch:
         try:
-            copies = [Path(shutil.copyfile(file, Path(scratch, file.name))) for file in files]
+            copies = [Path(shutil.copyfile(file, (scratch / file.name))) for file in files]
         except OSError as error:
             raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
-        return Parcel.of_folder(Path(scratch), None if is_folder else copies[0])
+        return Parcel.of_folder(scratch, None if is_folder else copies[0])
 
 
 def of_source(path: str, *, is_fixture: bool) -> Parcel:
@@ -65,9 +65,9 @@ def of_source(path: str, *, is_fixture: bool) -> Parcel:
         return _of_files(fixture.files, is_folder=True)
     if reading.is_uri(path):
         return Parcel(path)
-    with tempfile.TemporaryDirectory(prefix="rllib-compat-") as scratch:
-        inside = reading.copy_into(reading.latest(path), Path(scratch))
-        return Parcel.of_folder(Path(scratch), inside)
+    with scratch_folder() as scratch:
+        inside = reading.copy_into(reading.latest(path), scratch)
+        return Parcel.of_folder(scratch, inside)
 
 
 def pack_options(given: Mapping[str, Any]) -> dict[str, Any]:

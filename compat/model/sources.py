@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -84,9 +83,11 @@ def opened(job: Job) -> Iterator[Opened]:
         probes = probe.load(fixture.folder / PROBE)
     except ValueError as error:
         raise InputError(str(error)) from error
-    with tempfile.TemporaryDirectory(prefix="rllib-compat-") as scratch:
-        snapshot = reading.read(fixture.unpack(Path(scratch)) if fixture.is_packed else job.path)
-        snapshot = _relabelled(snapshot, scratch, os.path.join(job.path, ARCHIVE))
+    from compat.scratch import scratch_folder  # It needs POSIX, and plain checkpoints do not.
+
+    with scratch_folder() as scratch:
+        snapshot = reading.read(fixture.unpack(scratch) if fixture.is_packed else job.path)
+        snapshot = _relabelled(snapshot, str(scratch), os.path.join(job.path, ARCHIVE))
         facts: dict[str, Any] = {
             "algorithm": snapshot.algorithm or fixture.manifest["algorithm"],
             "ray": Versions(fixture.stack, fixture.stack, inferred=False),
