@@ -12,8 +12,12 @@ import tempfile
 from contextlib import AbstractContextManager, suppress
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rllib_compat_guest.owned_folders import CLAIM_SUFFIX, owned_folder, remove, short_parent
+
+if TYPE_CHECKING:
+    import psutil
 
 #: The longest parent that leaves room for a folder of ours, one of Ray's in that, and its sockets.
 _LONGEST_PARENT = 13
@@ -31,16 +35,25 @@ def process_folder() -> AbstractContextManager[Path]:
     return owned_folder("rc", short_parent(_LONGEST_PARENT))
 
 
+def _was_started_in(process: psutil.Process, folder: Path) -> bool:
+    """Whether it has the private home that we made in this folder, or is a part of the Ray there.
+
+    Ray's agents and actors overwrite their variables with their name, so their open logs tell.
+    """
+    if process.name().startswith("ray::"):
+        files = [os.path.realpath(it) for it in Path(f"/proc/{process.pid}/fd").iterdir()]
+        return any(Path(file).is_relative_to(folder.resolve()) for file in files)
+    return Path(process.environ().get("HOME", "")).is_relative_to(folder)
+
+
 def _end_processes(folder: Path) -> None:
-    """End the processes that we gave a private home in this folder, and all that inherited it."""
     import psutil
 
     ended = []
     for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            home = Path(process.environ().get("HOME", ""))
-            is_ours = process.uids().real == os.getuid() and home.is_relative_to(folder)
-            if is_ours and process.pid != os.getpid():
+        with suppress(psutil.Error, OSError):
+            is_another = process.uids().real == os.getuid() and process.pid != os.getpid()
+            if is_another and _was_started_in(process, folder):
                 process.kill()
                 ended.append(process)
     psutil.wait_procs(ended, timeout=1)

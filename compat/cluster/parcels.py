@@ -50,7 +50,7 @@ class Parcel:
 def _of_files(files: list[Path], *, is_folder: bool) -> Parcel:
     with scratch_folder() as scratch:
         try:
-            copies = [Path(shutil.copyfile(file, (scratch / file.name))) for file in files]
+            copies = [Path(shutil.copyfile(file, scratch / file.name)) for file in files]
         except OSError as error:
             raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
         return Parcel.of_folder(scratch, None if is_folder else copies[0])

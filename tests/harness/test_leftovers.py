@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -86,20 +87,33 @@ def test_it_spares_a_live_run_and_whatever_is_not_provably_ours(machine, checkpo
     assert onlooker.poll() is None
 
 
-def test_rays_agents_and_folders_go_after_a_killed_migration(machine, checkpoints, tmp_path):
-    def has_agents():
-        return any("Agent" in process.name() for process in machine.processes())
+def living(processes):
+    found = []
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                found.append((process, process.name()))
+    return dict(found)
 
+
+def test_rays_agents_and_folders_go_after_a_killed_migration(machine, checkpoints, tmp_path):
     fixture = checkpoints / "ray-2.4.0" / "ppo-cartpole"
     machine.variables["HOME"] = str(tmp_path)
     migration = machine.start("-m", "compat", "migrate", fixture, "-o", tmp_path / "out")
-    while not has_agents():
+    agents = []
+    while not agents:
+        time.sleep(0.1)
         assert migration.poll() is None
-        time.sleep(0.3)
-    kill(migration)
-    assert any(machine.folder.glob("rc-*/session_*"))
+        started = living(psutil.Process(migration.pid).children(recursive=True))
+        agents = [process for process, name in started.items() if name.endswith("Agent")]
+    agents[0].suspend()  # so that it cannot end by itself before the next run
+    try:
+        kill(migration)
+        assert living(agents[:1]) and any(machine.folder.glob("rc-*/session_*"))
 
-    machine.next_run(checkpoints)
+        machine.next_run(checkpoints)
 
-    assert machine.processes() == []
-    assert [it for it in os.listdir(machine.folder) if it.startswith(("rc", "rllib"))] == []
+        assert (living(started), os.listdir(machine.folder)) == ({}, [])
+    finally:
+        for process in living(started):
+            process.kill()
