@@ -1,4 +1,4 @@
-"""Observation and action spaces: making Gymnasium's from any other form, and looking inside them.
+"""Observation and action spaces: making Gymnasium's from any form, looking inside, comparing.
 
 A space reaches us in three forms: as Gymnasium's, as the old `gym`'s, or as the inert `Space` that
 `compat.reading` finds in a checkpoint without importing either. All other code uses the first.
@@ -6,7 +6,7 @@ A space reaches us in three forms: as Gymnasium's, as the old `gym`'s, or as the
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,14 @@ from compat.errors import RefusedError
 Pair = tuple[Space[Any], Space[Any]]
 #: The keys and positions that lead to one leaf of a Dict or Tuple. Empty for any other space.
 Place = tuple[str | int, ...]
+
+#: Compares two spaces that have no parts, and names what differs.
+_LeafTest = Callable[[Space[Any], Space[Any]], str | None]
+
+#: Envs write "unbounded" as infinity or as float32's largest number, and people round that.
+_UNBOUNDED = 1e38
+#: How far a bound that was typed with fewer decimals may be from the real one, as a share of it.
+_ROUNDING = 0.015
 
 
 class UnknownSpaceError(RefusedError):
@@ -108,3 +116,80 @@ def _leaf(space: Any) -> Space[Any]:
     raise UnknownSpaceError(
         f"Expected one of Gymnasium's standard spaces, but found a {_kind(space)}."
     )
+
+
+def difference(one: Space[Any], other: Space[Any]) -> str | None:
+    """In what `other` describes another space than `one`, or None if it is the same."""
+    return _compare(one, other, _other_values, ordered=True)
+
+
+def misfit(trained: Space[Any], other: Space[Any]) -> str | None:
+    """Why a network for `trained` cannot take `other`. Bounds, dtypes and key order may differ."""
+    return _compare(trained, other, _other_layout, ordered=False)
+
+
+def rescaling(trained: Space[Any], other: Space[Any]) -> str | None:
+    """Why the same network output would become another action in `other`."""
+    return _compare(trained, other, _other_values, ordered=False)
+
+
+def shown(space: Space[Any]) -> str:
+    """A space on one line."""
+    return " ".join(str(space).split())
+
+
+def _compare(one: Space[Any], other: Space[Any], test: _LeafTest, *, ordered: bool) -> str | None:
+    if is_preprocessed(one, other):
+        return None
+    if not (isinstance(one, type(other)) or isinstance(other, type(one))):
+        return "its type"
+    ours, theirs = parts(one), parts(other)
+    if not ours and not theirs:
+        return test(one, other)
+    if ours.keys() != theirs.keys():
+        return "its keys" if isinstance(one, spaces.Dict) else "its length"
+    if ordered and list(ours) != list(theirs):
+        return "the order of its keys"
+    for key in ours:
+        if why := _compare(ours[key], theirs[key], test, ordered=ordered):
+            return f"{why}, under {key!r}"
+    return None
+
+
+def is_preprocessed(saved: Space[Any], other: Space[Any]) -> bool:
+    """Of bits, and of Atari's RAM, the old API saved only the Box that its preprocessor made."""
+    is_ram = other.shape == (128,) and other.dtype == np.uint8
+    is_made = is_ram or isinstance(other, spaces.MultiBinary)
+    return is_made and saved == spaces.Box(-1, 1, other.shape)
+
+
+def _other_layout(one: Space[Any], other: Space[Any]) -> str | None:
+    if one.shape != other.shape:
+        return "its shape"
+    for name, what in (("n", "its size"), ("nvec", "its sizes"), ("start", "its start")):
+        if not np.array_equal(np.ravel(getattr(one, name, 0)), np.ravel(getattr(other, name, 0))):
+            return what
+    return None
+
+
+def _other_values(one: Space[Any], other: Space[Any]) -> str | None:
+    if why := _other_layout(one, other):
+        return why
+    if not (isinstance(one, spaces.Box) and isinstance(other, spaces.Box)):
+        return None
+    if (np.dtype(one.dtype).kind == "f") != (np.dtype(other.dtype).kind == "f"):
+        return "its dtype"
+    if not (_same_bound(one.low, other.low) and _same_bound(one.high, other.high)):
+        return "its bounds"
+    return None
+
+
+def _same_bound(saved: np.ndarray, given: np.ndarray) -> bool:
+    """Whether each given number is the saved one, perhaps rounded or cut to fewer decimals."""
+    real, typed = (np.clip(it.astype(float), -_UNBOUNDED, _UNBOUNDED) for it in (saved, given))
+    same = np.isclose(typed, real, rtol=1e-6, atol=0)
+    for decimals in () if same.all() else range(8):
+        for shorten in (np.round, np.trunc):
+            short = shorten(real * 10**decimals) / 10**decimals
+            same |= np.isclose(typed, short, rtol=1e-6, atol=0)
+    return bool((same & np.isclose(typed, real, rtol=_ROUNDING, atol=0)).all())

@@ -8,6 +8,7 @@ library inside its body, so that `--help` stays fast.
 from __future__ import annotations
 
 import inspect
+import io
 import os
 import signal
 import sys
@@ -92,6 +93,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command and exit with its status."""
     arguments = verbosity.take_flag(list(sys.argv[1:] if arguments is None else arguments))
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal may lack a letter of the input.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # A polite kill unwinds like Ctrl-C, so that workers stop and partial outputs go.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

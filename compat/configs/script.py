@@ -19,9 +19,10 @@ from packaging.version import Version
 
 from compat.configs.building import portable_parts, portable_source
 from compat.configs.expressions import Call, Expression, Helper, Named, brief
-from compat.configs.spaces import is_space, space_expression
+from compat.configs.space_expression import space_expression
 from compat.errors import RefusedError
 from compat.releases.targets import Trait
+from compat.spaces import is_space
 
 if TYPE_CHECKING:
     from compat.configs.conversion import Conversion

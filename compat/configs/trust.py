@@ -17,7 +17,7 @@ import numpy as np
 
 from compat.configs.expressions import Call, Named, brief
 from compat.configs.rays_examples import todays_example
-from compat.configs.spaces import space_expression
+from compat.configs.space_expression import space_expression
 from compat.errors import RefusedError
 from compat.reading import Code, Instance, Ref
 from compat.spaces import is_space

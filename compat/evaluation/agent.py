@@ -19,9 +19,9 @@ from compat.evaluation.writing_stack import WritingStack
 from compat.model import sources
 from compat.model.environment import Environment
 from compat.model.run import Run
-from compat.model.space_comparison import misfit, rescaling, shown
 from compat.policy import OnnxPolicy, Policy, is_exported
 from compat.scratch import scratch_folder
+from compat.spaces import misfit, rescaling, shown
 
 #: The agent of a single-agent env.
 ALONE = None

@@ -34,8 +34,7 @@ from compat.model.policy_model import ActionPart, Inputs, Leaf, Normalization, P
 from compat.model.run import Api, Run
 from compat.model.settings import Override
 from compat.model.sources import Opened, require_finite
-from compat.model.space_comparison import agreed_spaces
-from compat.model.spaces import SIDES, GivenSpaces
+from compat.model.spaces import SIDES, GivenSpaces, agreed_spaces
 from compat.model.tensors import listing
 from compat.model.trace import Trace
 from compat.model.training_state import TrainingState

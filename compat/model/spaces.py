@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,9 @@ import numpy as np
 from gymnasium import spaces
 
 from compat.configs.files import parse_file
-from compat.errors import InputError
-from compat.spaces import Pair, parts
+from compat.errors import InputError, RefusedError
+from compat.reading import Snapshot, Space
+from compat.spaces import Pair, difference, is_preprocessed, parts, shown, to_gymnasium
 
 EXAMPLE = (
     '{"observation_space": {"type": "Box", "shape": [4]}, '
@@ -62,6 +63,56 @@ class GivenSpaces:
             return None
         with _explained(self.where):
             return _space(entry[0], saved), _space(entry[1], None)
+
+
+def agreed_spaces(snapshot: Snapshot, given: Any, only: str | None = None) -> dict[str, Pair]:
+    """The spaces of each policy that `given` covers: the saved ones, completed by the given ones.
+
+    `given` is what `--spaces` takes, or None. Raises `InputError` if it is malformed or names an
+    unknown policy, and `RefusedError` if it differs from what the checkpoint saved. With `only`,
+    the other policies are left out.
+    """
+    stated = GivenSpaces.read(given)
+    known = (*snapshot.policies, *snapshot.missing_policies)
+    for name in stated.entries:
+        if name is not None and name not in known:
+            raise InputError(
+                f"{stated.where} names the policy {name!r}, but the checkpoint has "
+                f"{', '.join(known)}."
+            )
+    agreed = {}
+    for name, policy in snapshot.policies.items():
+        if only not in (None, name):
+            continue
+        observations, actions = _saved(policy.observation_space), _saved(policy.action_space)
+        if pair := stated.pair(name, observations):
+            agreed[name] = (
+                _agreed(observations, pair[0], f"observation space of {name!r}", stated.where),
+                _agreed(actions, pair[1], f"action space of {name!r}", stated.where),
+            )
+    return agreed
+
+
+def _saved(space: Space | None) -> gym.Space[Any] | None:
+    """None also for a space of the user's own class, of which only the name was read."""
+    with suppress(RefusedError):
+        return None if space is None else to_gymnasium(space)
+    return None
+
+
+def _agreed(
+    saved: gym.Space[Any] | None, given: gym.Space[Any], what: str, where: str
+) -> gym.Space[Any]:
+    if saved is None or is_preprocessed(saved, given):
+        return given
+    if why := difference(saved, given):
+        raise RefusedError(
+            f"The {what} in {where} differs from the saved one in {why}.\n"
+            f"  saved: {shown(saved)}\n  given: {shown(given)}\n"
+            "Correct it, or leave out --spaces where the checkpoint has them. For the order in "
+            "which a Dict was flattened, there is --dict-order."
+        )
+    return saved
 
 
 def load(path: Path) -> Any:

@@ -18,17 +18,17 @@ from numpy.lib.npyio import NpzFile
 
 from compat import reading
 from compat.configs import read_config_file
-from compat.configs.spaces import to_gymnasium
 from compat.errors import InputError, RefusedError, StackError
 from compat.fixtures import Fixture, guests
 from compat.fixtures.store import write_fixture
 from compat.model import spaces
 from compat.model.sources import require_finite
-from compat.model.space_comparison import agreed_spaces
+from compat.model.spaces import agreed_spaces
 from compat.outputs import require_vacant
 from compat.recording import origin, traces
 from compat.recording.describing import describe_space, tagged_config
 from compat.releases.algorithms import FAMILIES
+from compat.spaces import to_gymnasium
 from compat.stacks import Stack, build
 from rllib_compat_guest import given_observations
 from rllib_compat_guest.tracing import OUTCOMES

@@ -28,11 +28,10 @@ from compat.model.facts import Facts
 from compat.model.layering import policies_in, policy_overrides, stated
 from compat.model.run import Api, Run
 from compat.model.settings import Settings
-from compat.model.space_comparison import misfit, shown
 from compat.model.spaces import SIDES
 from compat.model.tensors import listing
 from compat.reading import Policy, Snapshot, Space
-from compat.spaces import to_gymnasium
+from compat.spaces import misfit, shown, to_gymnasium
 
 _PLAIN = (bool, int, float, str, list, tuple)
 #: Ray fills in or changes these as it builds, and JSON does not keep free-form dicts exactly.

@@ -6,9 +6,8 @@ from compat.errors import InputError
 from compat.model.acting_settings import SCALING
 from compat.model.environment import Environment
 from compat.model.facts import Facts
-from compat.model.space_comparison import misfit, rescaling, shown
 from compat.releases.algorithms import Family
-from compat.spaces import Pair
+from compat.spaces import Pair, misfit, rescaling, shown
 
 
 def require_fitting_env(facts: Facts, env: Environment) -> list[str]:

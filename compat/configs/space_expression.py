@@ -8,9 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from compat.configs.expressions import Call, Named
-from compat.spaces import is_space, to_gymnasium
-
-__all__ = ["is_space", "space_expression", "to_gymnasium"]
+from compat.spaces import to_gymnasium
 
 
 def space_expression(space: Any) -> Call:
