@@ -227,6 +227,19 @@ def adapt_mapping(function: Any) -> Any:
     return policy_mapping_fn
 
 
+def with_copied_targets(callbacks: Any) -> type:
+    """Callbacks for SAC on the old API, which Ray restores with random target networks."""
+
+    class CopiedTargets(callbacks):
+        def on_learn_on_batch(self, *, policy: Any, **keywords: Any) -> None:
+            if not getattr(policy, "has_copied_targets", False):
+                policy.update_target(tau=1.0)
+                policy.has_copied_targets = True
+            super().on_learn_on_batch(policy=policy, **keywords)
+
+    return CopiedTargets
+
+
 class AdamEpsilonLearner(DQNConfig().get_default_learner_class()):  # type: ignore[misc]
     """DQN's learner, but it reads `adam_epsilon`."""
 

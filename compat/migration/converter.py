@@ -21,7 +21,7 @@ from compat.model.facts import Facts
 from compat.model.layering import laid_over, policy_overrides
 from compat.model.run import Api, Run
 from compat.model.tensors import listing
-from compat.reading import Policy
+from compat.reading import Code, Policy
 from compat.user_code import resolve
 
 _CUSTOM_MODEL = "model.custom_model"
@@ -41,6 +41,12 @@ _UNSAVED = "__not_serializable__"
 def bears_on_acting(key: Key) -> bool:
     """Whether a policy would act otherwise without this key."""
     return bool(_ACTING.search(key.key))
+
+
+def _own_callbacks(saved: Any) -> Any:
+    """Without the subclass that an earlier migration added, which this one adds again."""
+    is_ours = isinstance(saved, Code) and saved.name.endswith("CopiedTargets")
+    return saved.bases[0] if is_ours and saved.module == "converted_config" else saved
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +70,8 @@ class Converter:
             del config["policy_mapping_fn"]
         if run.config is None and run.api is not Api.OLD:
             config |= dict.fromkeys(_NEW_API[: 1 if run.api is Api.HYBRID else 2], True)
+        for key in config.keys() & {"callbacks", "callbacks_class"}:
+            config[key] = _own_callbacks(config[key])
         filters = [it.filter for it in self.policies if it.filter]
         if filters and run.api is Api.OLD and snapshot.config is None:
             config.setdefault("observation_filter", filters[0].kind)

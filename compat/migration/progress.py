@@ -6,7 +6,6 @@ import math
 import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -24,8 +23,6 @@ from compat.releases.algorithms import Family
 OLD_API_COUNTERS = ("num_agent_steps_trained", "last_target_update_ts", "num_target_updates")
 #: Ray copies the config for each module that overrides it, and each copy holds all earlier ones.
 _MOST_OWN_VALUES = 4
-_OFF_POLICY = ("DQN", "SAC")
-_WARM_UP = "num_steps_sampled_before_learning_starts"
 
 
 def count(plan: MigrationPlan, name: str) -> int:
@@ -126,20 +123,6 @@ def target_entropy(facts: Facts) -> dict[str, float]:
     if facts.settings.get("target_entropy") in (None, "auto"):
         return {"target_entropy": 0.98 * math.log(facts.action_count)}
     return {}
-
-
-def restart_warm_up(plan: MigrationPlan, config: Any, ledger: Ledger) -> None:
-    """The step count goes on but the buffer is empty, so the warm-up must count from here."""
-    if plan.algorithm not in _OFF_POLICY:
-        return
-    by_agent = config.count_steps_by == "agent_steps"
-    steps = agent_steps(plan) if by_agent else count(plan, "env_steps")
-    warm_up = getattr(config, _WARM_UP)
-    setattr(config, _WARM_UP, steps + warm_up)
-    held = "replay buffer" in plan.snapshot.also_saved
-    why = "it is in the checkpoint, but is not migrated" if held else "it was not saved"
-    why += f". Learning goes on after {warm_up} new steps: {_WARM_UP} is now {steps + warm_up}"
-    ledger.lost.append(Loss("replay buffer", None, why))
 
 
 def agent_steps(plan: MigrationPlan) -> int:

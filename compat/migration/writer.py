@@ -10,18 +10,19 @@ from typing import Any
 import ray
 
 from compat.errors import RefusedError
-from compat.migration import progress, verification
+from compat.migration import off_policy, progress, verification
 from compat.migration.errors import naming_config
 from compat.migration.kept_probe import keep_probe
 from compat.migration.plan import MigrationPlan, make_plan
 from compat.migration.report import Ledger, Loss, Report
-from compat.migration.targets import adapters, new_api, old_api, sandbox, weights
+from compat.migration.targets import adapters, new_api, old_api, replay_buffer, sandbox, weights
 from compat.migration.twins import findings as twins
 from compat.model.hints import Hints
 from compat.model.run import Api
 from compat.model.sources import Opened
 from compat.outputs import new_folder
 from compat.reading import safe_name
+from compat.reading.replay_buffer import Samples
 from compat.releases.targets import Trait, target_has
 
 #: What a result is given as its env when the real one has no name that is safe to store.
@@ -33,13 +34,13 @@ def write(source: Opened, out: Path, hints: Hints, tell: Callable[[str], None]) 
     ledger = Ledger()
     with sandbox.quiet():
         plan = make_plan(source, hints)
-        config = _config(plan, hints, ledger)
+        config, samples = _config(plan, hints, ledger)
     tell(f"Building {plan.algorithm} on the {plan.api.value} API, then reloading and checking it")
     with sandbox.session(), new_folder(out) as folder:
         if plan.overrides:  # The probe holds the answers of another agent than was asked for.
             source = replace(source, probes={})
         with naming_config(plan.run.config_source):
-            outcome = _save_and_check(plan, config, source, folder, ledger)
+            outcome = _save_and_check(plan, config, samples, source, folder, ledger)
         if plan.overrides:
             outcome = (
                 f"the options override {', '.join(plan.overridden)}, so the result does not act "
@@ -52,19 +53,19 @@ def write(source: Opened, out: Path, hints: Hints, tell: Callable[[str], None]) 
     return report
 
 
-def _config(plan: MigrationPlan, hints: Hints, ledger: Ledger) -> Any:
-    """The config that the result will hold."""
+def _config(plan: MigrationPlan, hints: Hints, ledger: Ledger) -> tuple[Any, Samples | None]:
+    """The config that the result will hold, and the samples for its replay buffer."""
     for name in plan.policies:
         if safe_name(name) != name:
             raise RefusedError(f"Ray saves each policy in a folder, and {name!r} cannot name one.")
     config = plan.conversion.config.copy(copy_frozen=False)
     (new_api if plan.api is Api.NEW else old_api).configure(plan, config, ledger)
-    progress.restart_warm_up(plan, config, ledger)
     _name_the_env(config, ledger)
     _account_for_machines(config, hints.local, ledger)
+    samples = off_policy.configure(plan, config, ledger)
     config.copy(copy_frozen=False).validate()
     config.get_evaluation_config_object()  # Every restore makes it, and the sandbox's has none.
-    return config
+    return config, samples
 
 
 def _name_the_env(config: Any, ledger: Ledger) -> None:
@@ -91,12 +92,19 @@ def _account_for_machines(config: Any, local: bool, ledger: Ledger) -> None:
 
 
 def _save_and_check(
-    plan: MigrationPlan, config: Any, source: Opened, folder: Path, ledger: Ledger
+    plan: MigrationPlan,
+    config: Any,
+    samples: Samples | None,
+    source: Opened,
+    folder: Path,
+    ledger: Ledger,
 ) -> str:
     api = new_api if plan.api is Api.NEW else old_api
     changes = sandbox.overrides(config, plan.env_spaces)
     with sandbox.running(adapters.build_algorithm(sandbox.changed(config, changes))) as algorithm:
         placed = api.load(plan, algorithm, ledger)
+        if samples:
+            replay_buffer.fill(algorithm, samples)
         api.save(algorithm, config, folder)
         written = verification.state_of(algorithm)
     if plan.api is Api.NEW and target_has(Trait.LOSES_OPTIMIZER):
@@ -106,6 +114,8 @@ def _save_and_check(
         ledger.tensors += weights.placements(name, plan.policies[name].blueprint, tensors)
     with sandbox.running(verification.reload(folder, plan, changes)) as algorithm:
         verification.require_same_state(algorithm, written, placed)
+        if samples:
+            replay_buffer.require_held(algorithm, samples)
         with twins.showing_pairs(plan, placed):
             outcome = verification.require_same_answers(algorithm, source.probes)
     if source.probes:

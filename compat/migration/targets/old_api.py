@@ -25,11 +25,7 @@ _ALGORITHM_ONLY = (
     "Restore it with Algorithm.from_checkpoint. With Discrete actions, Ray's "
     "Policy.from_checkpoint fails on any LSTM that takes the previous action."
 )
-_TARGET_NOTES = {
-    "APPO": "it was not saved, so it starts as a copy of the trained one",
-    "SAC": "Ray's old API neither saves nor restores it. After any restore it starts afresh, and "
-    "approaches the trained critics at the rate tau",
-}
+_COPIED_TARGET = "it was not saved, so it starts as a copy of the trained one"
 
 
 def merged(settings: Any, changes: dict[str, Any]) -> dict[str, Any]:
@@ -97,8 +93,8 @@ def load(plan: MigrationPlan, algorithm: Any, ledger: Ledger) -> dict[str, Tenso
         optimizers.carry(policy.facts, placed[name], live.model, live._optimizers, ledger)
         live.on_global_var_update({"timestep": int(extra.get("global_timestep") or steps)})
         live.num_grad_updates = extra.get("num_grad_updates") or 0
-        if plan.algorithm in _TARGET_NOTES:
-            ledger.lost.append(Loss("target network", name, _TARGET_NOTES[plan.algorithm]))
+        if plan.algorithm == "APPO":
+            ledger.lost.append(Loss("target network", name, _COPIED_TARGET))
     trained = progress.count(plan, "env_steps_trained")
     algorithm._counters.update(
         {

@@ -107,7 +107,8 @@ def overrides(config: Any, spaces: Mapping[Any, Pair]) -> dict[str, Any]:
     changes["evaluation_config"] = None
     evaluates = config.evaluation_interval or config.evaluation_num_env_runners
     changes["evaluation_interval"] = 1 if evaluates else None
-    if buffer := getattr(config, "replay_buffer_config", None):
+    buffer = getattr(config, "replay_buffer_config", None)
+    if buffer and not config.get("store_buffer_in_checkpoints"):  # A saved one must have its size.
         changes["replay_buffer_config"] = {**buffer, "capacity": 16}
     return changes
 
