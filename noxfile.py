@@ -12,7 +12,8 @@ ROOT = Path(__file__).resolve().parent
 sys.path.insert(0, str(ROOT))
 
 from compat import CompatError, stacks  # noqa: E402
-from compat.stacks import cache, development  # noqa: E402
+from compat.stacks import cache  # noqa: E402
+from tools import development  # noqa: E402
 
 nox.options.default_venv_backend = "none"
 
@@ -78,7 +79,7 @@ def picture(session: nox.Session) -> None:
 @nox.session(default=False)
 def schedule(session: nox.Session) -> None:
     """Run a step of the scheduled matrix: plan, merge or propose."""
-    python(session, "-m", "compat.matrix.schedule", *session.posargs)
+    python(session, "-m", "tools.schedule", *session.posargs)
 
 
 @nox.session(default=False)
@@ -115,7 +116,7 @@ def scripts(session: nox.Session) -> None:
 @nox.session(default=False)
 def sweep(session: nox.Session) -> None:
     """Hold random agents to their own releases. Takes --seed S, --agents N, --stack V, -o DIR."""
-    python(session, "-m", "compat.sweep", *session.posargs)
+    python(session, "-m", "tools.sweep", *session.posargs)
 
 
 @nox.session(default=False)
@@ -151,7 +152,7 @@ def bench(session: nox.Session) -> None:
 @nox.session(default=False)
 def defaults(session: nox.Session) -> None:
     """Take each release's default configs from its stack, and write the key reference."""
-    python(session, "-m", "compat.configs.regenerate", *session.posargs)
+    python(session, "-m", "tools.regenerate", *session.posargs)
 
 
 @nox.session(default=False)

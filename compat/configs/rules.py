@@ -1,7 +1,7 @@
 """The table of config keys, which is `rules.toml`.
 
 To add a key, put its old spelling under `[renamed]`, or the key itself in the group that shares its
-fate. Then run `python -m compat.configs.regenerate --docs-only`. A translated key also needs a few
+fate. Then run `python -m tools.regenerate --docs-only`. A translated key also needs a few
 lines in one of the modules under `translate/`.
 """
 

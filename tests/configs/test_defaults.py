@@ -6,10 +6,10 @@ from packaging.version import Version
 import compat
 from compat.configs import default_dicts, release_defaults, releases
 from compat.configs.algorithms import REMOVED
-from compat.configs.reference import key_reference
-from compat.configs.regenerate import REFERENCE
 from compat.configs.rules import all_rules, find_rule, old_spellings
 from compat.stacks import all_stacks
+from tools.key_reference import key_reference
+from tools.regenerate import REFERENCE
 
 
 def pins(algorithm, from_ray, old=()):

@@ -106,13 +106,15 @@ def test_an_empty_selection_of_the_matrix_is_an_error(tmp_path):
     assert not any(tmp_path.iterdir())
 
 
-def test_the_plugin_imports_nothing_when_unused(tmp_path):
+def test_the_plugin_leaves_a_project_that_does_not_use_it_alone(tmp_path):
+    (tmp_path / "compat.py").write_text("OWNER = 'the project'\n")
     (tmp_path / "test_other.py").write_text(
         "import sys\n"
-        "def test_modules():\n"
-        "    ours = {name for name in sys.modules if name.startswith('compat')}\n"
-        "    assert ours == {'compat', 'compat.pytest_plugin'}\n"
-        "    assert not {'ray', 'torch', 'numpy'} & set(sys.modules)\n"
+        "def test_modules(pytestconfig):\n"
+        "    assert pytestconfig.pluginmanager.has_plugin('compat.pytest_plugin')\n"
+        "    assert not {'compat', 'ray', 'torch', 'numpy'} & set(sys.modules)\n"
+        "    assert not [folder for folder in sys.path if folder.endswith('guest')]\n"
+        "    assert __import__('compat').OWNER == 'the project'\n"
     )
     done = run_pytest(tmp_path)
     assert done.returncode == 0, done.stdout

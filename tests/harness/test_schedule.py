@@ -9,11 +9,11 @@ import yaml
 from typer.testing import CliRunner
 
 from compat import stacks
-from compat.matrix import schedule
 from compat.matrix.expectations import load_expectations
 from compat.matrix.reports import write_reports
 from compat.matrix.results import load_results
 from tests.harness.making import result
+from tools import schedule
 
 ROOT = Path(__file__).parents[2]
 

@@ -11,8 +11,8 @@ from compat.model.hints import Hints
 from compat.model.run import Run
 from compat.model.sources import latest_job, opened
 from compat.policy.replay import disagreements
-from compat.sweep.verdicts import strip_metadata
 from rllib_compat_guest import probe
+from tools.sweep.verdicts import strip_metadata
 
 CHECKPOINTS = Path(__file__).parents[2] / "checkpoints"
 PENDULUM = spaces.Box(-8, 8, (3,)), spaces.Box(-2, 2, (1,))

@@ -44,7 +44,8 @@ def test_it_ships_its_version_its_licence_and_its_types(installed, tmp_path):
     (packages,) = installed.folder.glob("lib/*/site-packages")
     assert (packages / "compat" / "py.typed").exists()
     assert list(packages.glob("rllib_compat-*.dist-info/licenses/LICENSE"))
-    assert not (packages / "tests").exists()
+    assert (packages / "pytest_rllib_compat.py").exists()
+    assert not (packages / "tests").exists() and not (packages / "tools").exists()
 
 
 def test_the_commands_work(installed, tmp_path):

@@ -12,8 +12,8 @@ from packaging.version import Version
 
 from compat.releases.quirks import Quirk
 from compat.stacks import all_stacks, find_stack
-from compat.sweep.agents import agent_of
-from compat.sweep.recording import folder_of, record
+from tools.sweep.agents import agent_of
+from tools.sweep.recording import folder_of, record
 
 FOLDER = Path(__file__).parent / "edges"
 

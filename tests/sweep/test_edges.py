@@ -8,9 +8,9 @@ from compat.errors import RefusedError
 from compat.fixtures import find_fixtures
 from compat.policy.replay import disagreements
 from compat.releases.quirks import Quirk
-from compat.sweep.verdicts import FAULTS, acting_verdict
 from rllib_compat_guest import probe
 from tests.sweep.edges import CASES, FOLDER, name_of, sides
+from tools.sweep.verdicts import FAULTS, acting_verdict
 
 #: The others, which no probe in two listed releases can show, and where each edge comes from.
 UNPROBED = {

@@ -11,10 +11,10 @@ import pytest
 
 from compat.fixtures import Fixture
 from compat.stacks import all_stacks
-from compat.sweep.agents import draw
-from compat.sweep.verdicts import Outcome, verdicts
 from rllib_compat_guest import probe
 from tests.harness.making import edit_manifest
+from tools.sweep.agents import draw
+from tools.sweep.verdicts import Outcome, verdicts
 
 FOLDER = Path(__file__).parent / "fixtures"
 AGREES, REFUSED = Outcome.AGREES, Outcome.REFUSED
@@ -93,7 +93,7 @@ def test_a_seed_settles_the_agents_and_the_releases_take_turns():
 
 def test_a_sweep_goes_on_from_its_results_and_fails_on_a_fault(tmp_path):
     options = "--stack", "current", "--agents", "2", "-o", tmp_path
-    command = [sys.executable, "-m", "compat.sweep", *options]
+    command = [sys.executable, "-m", "tools.sweep", *options]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     file = next(it for it in tmp_path.glob("*/*.json") if "verdicts" in it.read_text())

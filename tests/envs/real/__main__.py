@@ -16,10 +16,10 @@ from compat.matrix.causes import of_failure
 from compat.matrix.expectations import load_expectations, update_file
 from compat.matrix.reports import write_reports
 from compat.matrix.results import Result
-from compat.matrix.schedule import EXPECTATIONS
 from compat.stacks.installer import source_flags, uv
 from rllib_compat_guest.runtime import private_ray
 from tests.envs.real.cases import all_cases
+from tools.schedule import EXPECTATIONS
 
 
 def install(root):

@@ -9,7 +9,7 @@ from pathlib import Path
 from compat.fixtures import guests
 from compat.fixtures.store import write_fixture
 from compat.stacks import build
-from compat.sweep.agents import ENV, Agent
+from tools.sweep.agents import ENV, Agent
 
 #: Seconds that one agent may take, start-up included.
 _TIMEOUT = 180

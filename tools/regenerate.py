@@ -1,6 +1,6 @@
 """Remake the generated files: each stack's defaults, and the key reference in the docs.
 
-Usage: python -m compat.configs.regenerate [--stack V]... [--docs-only]
+Usage: python -m tools.regenerate [--stack V]... [--docs-only]
 """
 
 from __future__ import annotations
@@ -13,13 +13,13 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from compat.configs.reference import key_reference
 from compat.errors import CompatError, StackError
 from compat.outputs import write_text
 from compat.releases.measured import FOLDER
 from compat.stacks import Stack, all_stacks, build, find_stack
+from tools.key_reference import key_reference
 
-REFERENCE = Path(__file__).parents[2] / "docs" / "config-keys.md"
+REFERENCE = Path(__file__).parents[1] / "docs" / "config-keys.md"
 
 
 def dump_defaults(stack: Stack) -> dict[str, Any]:
@@ -68,8 +68,7 @@ def main() -> int:
             continue
         write_text(FOLDER / f"{stack.name}.json", _one_key_a_line(defaults, 3) + "\n")
         print(f"{stack.name}: {', '.join(defaults['algorithms'])}", flush=True)
-    if REFERENCE.parent.is_dir():
-        write_text(REFERENCE, key_reference())
+    write_text(REFERENCE, key_reference())
     return int(failed)
 
 

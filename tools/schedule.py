@@ -1,4 +1,4 @@
-"""The scheduled matrix's own steps: `python -m compat.matrix.schedule plan|migrate|merge|propose`.
+"""The scheduled matrix's own steps: `python -m tools.schedule plan|migrate|merge|propose`.
 
 A shard is the results of one job, in a folder named `stack-V`, `target-V`, `migrated-V`, `latest`
 or `real-envs`. On GitHub the steps also write the job's outputs and its summary.

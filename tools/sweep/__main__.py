@@ -21,9 +21,9 @@ from compat.fixtures.store import MANIFEST, Fixture
 from compat.migration.targets import sandbox
 from compat.outputs import write_text
 from compat.stacks import all_stacks, find_stack
-from compat.sweep.agents import Agent, draw
-from compat.sweep.recording import folder_of, record
-from compat.sweep.verdicts import FAULTS, Outcome, needs_restoring, verdicts
+from tools.sweep.agents import Agent, draw
+from tools.sweep.recording import folder_of, record
+from tools.sweep.verdicts import FAULTS, Outcome, needs_restoring, verdicts
 
 
 def _result_file(agent: Agent, out: Path) -> Path:

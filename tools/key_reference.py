@@ -12,7 +12,7 @@ _INTRODUCTION = """\
 # Config keys
 
 What [`convert-config`](configs.md) does with each key. This page is written from
-`compat/configs/rules.toml` by `python -m compat.configs.regenerate --docs-only`.
+`compat/configs/rules.toml` by `python -m tools.regenerate --docs-only`.
 
 A key that is on no list here is `unknown`. The keys of `model` also apply inside SAC's
 `policy_model_config` and `q_model_config`, and every key applies inside `evaluation_config` and a
