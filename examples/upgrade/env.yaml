@@ -1,0 +1,2 @@
+env_config:
+  crossings: 10
