@@ -79,13 +79,17 @@ def test_with_import_and_set_reach_the_targets_stack(checkpoints, tmp_path, monk
     assert "optimizer on restore" in {loss["what"] for loss in report["lost"]}
 
 
-def test_remote_runners_of_an_earlier_ray_get_the_weights_and_the_filter(checkpoints, tmp_path):
+@pytest.mark.parametrize("target", ["2.48", "2.49"])
+def test_the_report_says_whether_remote_runners_get_the_filter(checkpoints, tmp_path, target):
     fixture = Fixture.open(checkpoints / "ray-1.13.0" / "ppo-pendulum-filter")
-    compat.migrate(fixture.folder, tmp_path / "new", config={"num_workers": 1}, target="2.44")
+    out = tmp_path / "new"
+    report = compat.migrate(fixture.folder, out, config={"num_workers": 1}, target=target)
     script = Path(__file__).parents[1] / "migration" / "plain_ray.py"
-    local, remote = in_stack("2.44", script, tmp_path / "new")["runners"]
+    local, remote = in_stack(target, script, out)["runners"]
     saved = fixture.manifest["state"]["policies"]["default_policy"]["filter"]["0"]["count"]
-    assert local == remote and local["filter"] == saved
+    assert (local["filter"], local["weights"]) == (saved, remote["weights"])
+    is_lost = "the remote runners' filter" in {loss.what for loss in report.lost}
+    assert remote["filter"] == (0 if is_lost else saved)
 
 
 _TRAINING = """

@@ -21,12 +21,13 @@ from compat.errors import RefusedError
 from compat.migration import progress
 from compat.migration.networks.blueprint import Blueprint
 from compat.migration.plan import MigrationPlan, PolicyPlan
-from compat.migration.report import Ledger
+from compat.migration.report import Ledger, Loss
 from compat.migration.targets import adapters, optimizers, sandbox, weights
 from compat.migration.targets import filters as live_filters
 from compat.migration.twins.matching import matched
 from compat.model.tensors import Tensors, derived, is_under
 from compat.reading import Filter
+from compat.releases.targets import Trait, target_has
 
 #: Keys of a module's config that the algorithm's config has too, and that its loss reads there.
 _MIRRORED = ("dueling", "num_atoms", "v_min", "v_max", "twin_q")
@@ -65,6 +66,8 @@ def configure(plan: MigrationPlan, config: AlgorithmConfig, ledger: Ledger) -> N
     # That runner holds the filter's state in a checkpoint.
     sandbox.change(config, {"create_local_env_runner": True})
     _make_room_for_restoring(config, ledger)
+    if plan.filters and config.num_env_runners and not plan.run.hints.local:
+        _account_for_remote_filters(ledger)
     if not plan.multi_agent:
         ((name, spec),) = specs.items()
         config._model_config = {**config.model_config, **spec.model_config}
@@ -116,6 +119,16 @@ def _make_room_for_restoring(config: AlgorithmConfig, ledger: Ledger) -> None:
             f"max_requests_in_flight_per_env_runner is now {_RESTORE_CALLS}. With fewer, Ray can "
             "drop the calls that give remote runners the restored weights and filter."
         )
+
+
+def _account_for_remote_filters(ledger: Ledger) -> None:
+    if target_has(Trait.RUNNERS_MISS_FILTER):
+        why = (
+            "whenever this Ray restores a checkpoint of the new API, they sample the first "
+            "iteration with an empty filter, which can undo training. To avoid that, migrate with "
+            f"--api old or --local, or for Ray {Trait.RUNNERS_MISS_FILTER.value.until} or later"
+        )
+        ledger.lost.append(Loss("the remote runners' filter", None, why))
 
 
 def load_module(module: Any, policy: PolicyPlan) -> Tensors:
