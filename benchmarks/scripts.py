@@ -17,7 +17,7 @@ from itertools import cycle
 from pathlib import Path
 
 FILES, GOAL = 1000, {"a tenth": 15.0, "all": 0.5}
-#: The baseline parses every tenth file of each kind, and its time counts tenfold.
+#: The baseline parses a tenth of the files, and its time counts tenfold.
 PARSE = """
 import libcst, pathlib, sys, time
 files = sorted(pathlib.Path(sys.argv[1]).glob("*0?.py"))

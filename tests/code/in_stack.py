@@ -18,8 +18,8 @@ def flat_keys(result, prefix=""):
 def raises(action):
     try:
         action()
-    except Exception:
-        return True
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
     return False
 
 
@@ -45,7 +45,7 @@ def ask(question):
     if question == "gymnasium":
         return sys.modules["ray.rllib.env.base_env"].gym.__name__ == "gymnasium"
     if question == "mapping_gets_episode":
-        config.multi_agent(policies={"p"}, policy_mapping_fn=lambda agent_id: "p")
+        config.multi_agent(policy_mapping_fn=lambda agent_id: "default_policy")
         return raises(lambda: config.build().train())
     assert question == "absolute_storage_path"
     settings = air.RunConfig(storage_path="./results", verbose=0)

@@ -150,6 +150,7 @@ ppo.PPOConfig()["num_workers"], ppo.PPOConfig().to_dict()["num_workers"]  #! num
     + """
 config = PPOConfig().training(model={"custom_model": "mine"}).resources(num_gpus=1)
 config.api_stack(enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False)
+config.multi_agent(policy_mapping_fn=lambda agent, episode: 0)  #! policy_mapping_fn
 algo = config.build()
 algo.compute_single_action(0), algo.get_policy(), algo.save("relative")
 result = algo.train()

@@ -68,7 +68,8 @@ def before(release):
 
 @pytest.mark.parametrize(("change", "release"), replacements.table("since").items())
 def test_a_change_came_with_the_release_that_is_named(change, release):
-    assert (ask(before(release), change), ask(release, change)) == (False, True)
+    assert not ask(before(release), change)
+    assert ask(release, change)
 
 
 @pytest.mark.parametrize("ray", [replacements.table("results")["nested_since"], "current"])

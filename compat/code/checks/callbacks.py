@@ -138,6 +138,10 @@ def _check_mapping(review: Review, setting: Setting, function: Function, spot: S
         )
         text = f"The mapping function gets the episode too since Ray {strict}, and so raises."
         advice, since = "Write `(agent_id, episode, **kwargs)`.", strict
+    elif strict and api == "old" and not arguments.kwarg and "worker" not in names:
+        edits = _loosened(function, spot)
+        text = f"The mapping function gets `worker=` on the old API since Ray {strict}, and raises."
+        advice, since = "Add `**kwargs`.", strict
     elif len(required) > 2 and api == "new":
         is_used = any(_uses(function, it) for it in required[2:])
         edits = [] if is_used else _loosened(function, spot, optional=tuple(required[2:]))
