@@ -82,7 +82,8 @@ def _from_checkpoint(
             except CompatError as error:
                 error.args = (f"{error}\n{way_to_a_trace(opened, chosen)}",)
                 raise
-    policy = OnnxPolicy.of(resolved.model, resolved.policy_id, resolved.assumed)
+    assumed = (*resolved.assumed, *(resolved.trace.caveats if resolved.trace else ()))
+    policy = OnnxPolicy.of(resolved.model, resolved.policy_id, assumed)
     return policy, list(map(str, resolved.overrides))
 
 

@@ -27,6 +27,11 @@ def recording_request(hints: Hints, requirements: Sequence[str]) -> Request:
             f"With trust=True the agent runs in another Python, so {' and '.join(live)} must be "
             'given as text: a class or function as "MODULE:NAME", and spaces or a config as a file.'
         )
+    if hints.dict_order not in (None, "space"):
+        raise InputError(
+            "With --trust, the old Ray takes the order of the keys from the env, and without one "
+            "from the space. Leave out --dict-order, and give --env or --import for the env."
+        )
     return Request(
         stack=hints.from_ray,
         requirements=tuple(requirements),
@@ -49,6 +54,7 @@ def as_recorded(request: Request, fixture: Fixture) -> Request:
         stack=request.stack or fixture.stack,
         requirements=request.requirements or tuple(fixture.manifest.get("requirements") or ()),
         imports=request.imports or tuple(flags.get("import") or ()),
+        replacements={**(flags.get("set") or {}), **request.replacements},
         algorithm=request.algorithm or fixture.manifest["algorithm"],
         env=request.env or flags.get("env"),
     )

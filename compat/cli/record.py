@@ -41,6 +41,7 @@ def run(
             "Recording loads the checkpoint with Ray, which runs any code that it names. "
             "Pass --trust if you know where it came from."
         )
+    from compat.model.trace import traces_in
     from compat.recording import Request, record
 
     request = Request(
@@ -73,4 +74,5 @@ def run(
         lines.append(f"  {name}: its network could not be traced: {reason}")
     lines += [f"  Assumed: {line}" for line in facts["recorded"]["assumed"]]
     lines += [f"  Caveat: {line}" for line in facts["recorded"]["caveats"]]
+    lines += [f"  Caveat: {line}" for it in traces_in(fixture).values() for line in it.caveats]
     print(terminal.plain("\n".join(lines)))

@@ -25,6 +25,7 @@ from compat.migration.targets import adapters, new_api, old_api, sandbox
 from compat.model.run import Api
 from compat.model.tensors import unused
 from compat.policy import Outputs, Policy
+from rllib_compat_guest import user_lines
 
 #: How many past steps the connectors can look back on. Older ones are let go.
 _HISTORY = 256
@@ -54,6 +55,8 @@ class _RayPolicy(Policy):
             with torch.no_grad():
                 return call(observation, reward)
         except (ValueError, TypeError, RuntimeError, LookupError, AssertionError) as error:
+            if user_lines.of_error(error):
+                raise InputError(f"Your network failed: {user_lines.summary(error)}") from error
             raise InputError(
                 f"Expected an observation from {self.observation_space}, but the policy could not "
                 f"use this {type(observation).__name__}: {str(error)[:300]}"

@@ -50,7 +50,8 @@ def tagged_config(config: Mapping[str, Any], replacements: Mapping[str, str]) ->
     result = {}
     for key, value in config.items():
         try:
-            replaced = key in replacements and key != "env"
+            is_unset = value is None and str(key).startswith("custom_")
+            replaced = key in replacements and key != "env" and not is_unset
             result[key] = {"$ref": replacements[key]} if replaced else _tagged(value, replacements)
         except _InexpressibleError:
             continue

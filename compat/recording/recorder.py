@@ -9,6 +9,7 @@ import subprocess
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,7 @@ from compat.recording.describing import describe_space, tagged_config
 from compat.releases.algorithms import FAMILIES
 from compat.spaces import to_gymnasium
 from compat.stacks import Stack, build
-from rllib_compat_guest import given_observations
+from rllib_compat_guest import given_observations, registrations
 from rllib_compat_guest.tracing import OUTCOMES
 
 #: Seconds for loading the checkpoint twice and answering the probe.
@@ -63,13 +64,29 @@ def _holds_its_config(snapshot: reading.Snapshot) -> bool:
     return snapshot.format not in _SINGLE_FILE_FORMATS and not is_flat
 
 
+def _for_the_old_config(snapshot: reading.Snapshot, request: Request) -> dict[str, str]:
+    """Those of `--set` that go into the config. A registered or pickled network stays as it is."""
+    model = (snapshot.config or {}).get("model") or {}
+    kept = [key for key in registrations.KINDS if _is_self_contained(model.get(key))]
+    return {
+        key: it
+        for key, it in request.replacements.items()
+        if not key.endswith(("module_class", *kept)) and "policies." not in key
+    }
+
+
+def _is_self_contained(value: object) -> bool:
+    return isinstance(value, reading.Code) or (isinstance(value, str) and "<" not in value)
+
+
 def _config(snapshot: reading.Snapshot, request: Request) -> dict[str, Any] | None:
     """The config to build from, for a format that holds none. None if the guest finds its own."""
     if _holds_its_config(snapshot):
         return None
+    replacements = _for_the_old_config(snapshot, request)
     if request.config:
-        return tagged_config(read_config_file(request.config).config, request.replacements)
-    if (snapshot.config_source or "").endswith("params.pkl") and not request.replacements:
+        return tagged_config(read_config_file(request.config).config, replacements)
+    if (snapshot.config_source or "").endswith("params.pkl") and not replacements:
         return None
     if snapshot.config is None and not (request.env or request.spaces):
         raise InputError(
@@ -78,7 +95,7 @@ def _config(snapshot: reading.Snapshot, request: Request) -> dict[str, Any] | No
     # Releases before 0.8.6 know no such key, and have TensorFlow as their default.
     start = {"framework": snapshot.framework} if snapshot.framework in ("torch", "tf2") else {}
     config = snapshot.config or {**start, "env": None}
-    return tagged_config({"num_workers": 0, **config}, request.replacements)
+    return tagged_config({"num_workers": 0, **config}, replacements)
 
 
 def _spaces(snapshot: reading.Snapshot, request: Request) -> dict[str, Any] | None:
@@ -100,7 +117,9 @@ def user_paths() -> list[Path]:
 
 def _run_guest(stack: Stack, framework: str, work: Path) -> str | None:
     """The error, if there is one."""
-    venv = traces.with_tools(build(stack, None if framework == "torch" else "tf"))
+    venv = build(stack, None if framework == "torch" else "tf")
+    with suppress(StackError):  # Offline, the probe is still made. A trace says what it lacked.
+        venv = traces.with_tools(venv)
     (work / "error").unlink(missing_ok=True)
     with guests.running(venv, "record", [str(work), framework], work, user_paths()) as guest:
         try:

@@ -23,6 +23,14 @@ def in_place(seen):
     return speed
 
 
+def written_into_zeros(seen):
+    row = np.zeros(7, np.float32)
+    row[1:5] = seen["speed"]
+    row[2:4] *= 3
+    row[6] = 1
+    return row
+
+
 @pytest.mark.parametrize(
     "function",
     [
@@ -38,7 +46,9 @@ def in_place(seen):
         lambda it: np.where(it["speed"] > 0, np.log1p(abs(it["speed"])), -1),
         lambda it: np.clip(np.asarray(it["speed"]), -0.5, None)[:, None] * it["speed"],
         lambda it: np.append(np.flip(it["speed"]), np.min(it["speed"])),
+        lambda it: (it["speed"] != 0) & ~(it["speed"] > it["speed"].std()),
         in_place,
+        written_into_zeros,
     ],
 )
 def test_the_graph_gives_what_numpy_gives(function):

@@ -67,6 +67,14 @@ def make_env(agents):
     return Zoo
 
 
+def attention():
+    from torch import nn
+
+    if since("1.13"):
+        return nn.TransformerEncoderLayer(4, 2, 4, dropout=0, batch_first=True)
+    return None
+
+
 def torch_cores():
     """Functions of (network, observation) that give features. Both APIs build on them."""
     import torch
@@ -95,7 +103,12 @@ def torch_cores():
         rows = [torch.tanh(net.layer(seen[row])) for row in range(len(seen))]
         return torch.stack(rows)
 
-    return {it.__name__: it for it in (branching, seldom, numpy, guarded, counting_rows)}
+    def attending(net, seen):
+        tokens = net.layer(seen).reshape(-1, 2, 4)
+        return net.attention(tokens).flatten(1)
+
+    cores = [branching, seldom, numpy, guarded, counting_rows]
+    return {it.__name__: it for it in cores + [attending] * since("1.13")}
 
 
 def torch_models():
@@ -112,7 +125,7 @@ def torch_models():
             TorchModelV2.__init__(self, obs_space, action_space, num_outputs, model_config, name)
             nn.Module.__init__(self)
             self.layer, self.pi = nn.Linear(self.width, 8), nn.Linear(8, int(num_outputs))
-            self.vf = nn.Linear(8, 1)
+            self.vf, self.attention = nn.Linear(8, 1), attention()
 
         def core(self, seen):
             return torch.tanh(self.layer(seen))
@@ -327,6 +340,7 @@ def new_api_config():
     class Plain(TorchRLModule, ValueFunctionAPI):
         def setup(self):
             self.layer, self.pi, self.vf = nn.Linear(4, 8), nn.Linear(8, 3), nn.Linear(8, 1)
+            self.attention = attention()
 
         def core(self, seen):
             return torch.tanh(self.layer(seen))

@@ -63,16 +63,22 @@ _NEEDS: dict[str, dict[str, Any]] = {
 }
 
 
+def _absent(cause: ImportError, name: str) -> None:
+    """Anything but the env class is needed, so the reason why its module is absent comes out."""
+    raise AttributeError(name) if name.startswith("__") else cause
+
+
 def _allow_absent(reference: str) -> None:
     """Let a pickle name an env class whose module is not here."""
     module, _, name = reference.partition(":")
     try:
         importlib.import_module(module)
-    except ImportError:
+    except ImportError as error:
         parts = module.split(".")
         for prefix in (".".join(parts[: size + 1]) for size in range(len(parts))):
             sys.modules.setdefault(prefix, types.ModuleType(prefix))
-    if not hasattr(sys.modules[module], name):
+        vars(sys.modules[module])["__getattr__"] = partial(_absent, error)
+    if name not in vars(sys.modules[module]):
         setattr(sys.modules[module], name, type(name, (), {"__module__": module}))
 
 
@@ -168,7 +174,6 @@ def _prepared(job: Mapping[str, Any], checkpoint: Path) -> tuple[Any, Any, str |
         _allow_absent(job["env_class"])
     cls, config = _saved_config(checkpoint, job)
     registrations.name_revived_classes()
-    registrations.require_all(config, job["replacements"])
     changes: dict[str, Any] = dict(_ALONE)
     if since("2.2") and job["algorithm"] == "PPO":  # it must divide the batch among the runners
         changes["rollout_fragment_length"] = "auto"
@@ -176,6 +181,7 @@ def _prepared(job: Mapping[str, Any], checkpoint: Path) -> tuple[Any, Any, str |
         register_env("given-v0", rollouts.env_creator(revive({"$ref": job["env"]})))
     if job["env"]:
         changes["env"] = "given-v0" if ":" in job["env"] else job["env"]
+    registrations.require_all(config, job["replacements"])
     config = _fitted(_changed(config, changes), job["algorithm"])
     problem = _env_problem(config)
     if problem and (job["env"] or not job["spaces"]):

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import gc
+import re
 import sys
 from typing import Any, Iterator, Mapping
 
 from rllib_compat_guest.tagged import revive
 
 #: Each key's kind in Tune's registry.
-_KINDS = {
+KINDS = {
     "custom_model": "rllib_model",
     "custom_action_dist": "rllib_action_dist",
     "custom_preprocessor": "rllib_preprocessor",
@@ -20,19 +21,19 @@ class UnregisteredError(Exception):
     """Nothing that was imported has registered a name."""
 
 
-def _names(value: Any) -> Iterator[tuple[str, str]]:
-    """Each (key, name), wherever in a config it is: policies and SAC have models of their own."""
-    if type(value).__name__.endswith(("Config", "PolicySpec")):
+def _names(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[str, str, tuple[Any, ...]]]:
+    """Each key, its name and the keys above it. Policies and SAC have models of their own."""
+    if any(it.__name__ in ("AlgorithmConfig", "PolicySpec") for it in type(value).__mro__):
         value = vars(value)
-    if isinstance(value, Mapping):
+    if isinstance(value, dict):
         for key, item in value.items():
-            if key in _KINDS and isinstance(item, str):
-                yield key, item
-            elif key != "env_config":
-                yield from _names(item)
+            if key in KINDS and item and isinstance(item, str):
+                yield key, item, path
+            elif key not in ("env_config", "custom_model_config", "custom_options"):
+                yield from _names(item, (*path, key))
     elif isinstance(value, tuple):
         for item in value:
-            yield from _names(item)
+            yield from _names(item, path)
 
 
 def name_revived_classes() -> None:
@@ -50,13 +51,24 @@ def require_all(config: Any, replacements: Mapping[str, str]) -> None:
     """Register under each unknown name the class that `--set` gives for its key, or raise."""
     from ray.tune.registry import _global_registry
 
-    for key, name in dict.fromkeys(_names(config)):
-        if "." in name or _global_registry.contains(_KINDS[key], name):  # A dotted one is imported.
-            continue
-        given = [it for setting, it in replacements.items() if setting.rpartition(".")[2] == key]
-        if not given:
+    unknown = [
+        (key, name, path)
+        for key, name, path in _names(config)
+        if "." not in name and not _global_registry.contains(KINDS[key], name)  # Ray imports those.
+    ]
+    for key, name, path in unknown:
+        policy = path[path.index("policies") + 1] if "policies" in path else None
+        is_alone = len({it for its_key, it, _ in unknown if its_key == key}) == 1
+        for setting, given in replacements.items():
+            named = re.fullmatch(
+                rf"(?:(?:multiagent\.)?policies\.(.+?)\.)?(?:\w+\.)?{key}", setting
+            )
+            if named and (named[1] == policy if named[1] else is_alone):
+                _global_registry.register(KINDS[key], name, revive({"$ref": given}))
+    for key, name, path in unknown:
+        if not _global_registry.contains(KINDS[key], name):
+            policy = f"policies.{path[path.index('policies') + 1]}." if "policies" in path else ""
             raise UnregisteredError(
                 f"Its {key} is {name!r}, and nothing is registered under that name. Pass --import "
-                f"MODULE for the code that registers it, or --set {key}=MODULE:NAME for the class."
+                f"MODULE for the code that registers it, or --set {policy}{key}=MODULE:NAME."
             )
-        _global_registry.register(_KINDS[key], name, revive({"$ref": given[0]}))

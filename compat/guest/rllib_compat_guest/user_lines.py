@@ -14,18 +14,19 @@ _OURS = os.path.dirname(os.path.dirname(_GUEST)) if "compat/guest/" in _GUEST el
 _INSTALLED = re.compile(r"/(site|dist)-packages/")
 #: Packages that only carry out what the user's code asks. Ray's examples stand in for such code.
 _LIBRARIES = re.compile(
-    r"-packages/(ray/(?!rllib/examples/)|torch|tensorflow|(tf_)?keras|tf2onnx|onnx|numpy|scipy|gym"
-    r"|tree/|cloudpickle|typer|click|_pytest|pluggy|google/)"
+    r"-packages/(ray/(?!rllib/examples/)|(torch|tensorflow(_\w+)?|(tf_)?keras|tf2onnx|onnx|numpy"
+    r"|scipy|gym|gymnasium|tree|cloudpickle|typer|click|_pytest|pluggy|google)/)"
 )
 
 
-def _is_foreign(file: str) -> bool:
+def is_foreign(file: str) -> bool:
+    """Whether a file is Python's, a library's or ours. A notebook's cell is the user's."""
     if file.startswith(os.path.join(_GUEST, "custom")):  # The scenarios' networks play a user's.
         return False
     if _INSTALLED.search(file) and not file.startswith(_OURS + os.sep):
         return bool(_LIBRARIES.search(file))
     homes = (_OURS + os.sep, sysconfig.get_path("stdlib") + os.sep)
-    return file.startswith(homes) or not file.endswith(".py") or file.startswith("python/ray/")
+    return file.startswith((*homes, "<frozen", "<__array")) or file.endswith((".pyx", ".pxi"))
 
 
 def _shown(file: str, number: int | None, text: str | None) -> str:
@@ -35,7 +36,7 @@ def _shown(file: str, number: int | None, text: str | None) -> str:
 
 def in_stack(frames: Iterable[traceback.FrameSummary]) -> str | None:
     """The innermost frame of the user's, as "FILE, line N (`CODE`)". None if there is none."""
-    own = [frame for frame in frames if not _is_foreign(frame.filename)]
+    own = [frame for frame in frames if not is_foreign(frame.filename)]
     own = [frame for frame in own if not _INSTALLED.search(frame.filename)] or own
     return _shown(own[-1].filename, own[-1].lineno, own[-1].line) if own else None
 
@@ -45,7 +46,7 @@ def of_error(error: BaseException) -> str | None:
 
     Frames above the place that catches it are not in its traceback, so a caller is never blamed.
     """
-    if isinstance(error, SyntaxError) and error.filename and not _is_foreign(error.filename):
+    if isinstance(error, SyntaxError) and error.filename and not is_foreign(error.filename):
         return _shown(error.filename, error.lineno, error.text)
     cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
     own = in_stack(traceback.extract_tb(error.__traceback__))

@@ -70,6 +70,18 @@ def holding(policy: Any, network: Any, weights: Arrays) -> Iterator[None]:
         _load(policy, network, own)
 
 
+@contextmanager
+def evaluating(network: Any) -> Iterator[None]:
+    """Switch off a torch network's dropout and the like, until the block ends."""
+    modes = {part: part.training for part in network.modules()}
+    network.eval()
+    try:
+        yield
+    finally:
+        for part, mode in modes.items():
+            part.training = mode
+
+
 def run(policy: Any, function: Callable[..., Any], *arguments: Any) -> list[np.ndarray]:
     """Call a function from tensors to a list of tensors, on arrays. None stays None."""
     import tree

@@ -45,7 +45,7 @@ def _values(module: Any, inputs: list[dict[str, Any]]) -> list[float] | None:
     if recurrent:
         start = module.get_initial_state()
         batch["state_in"] = tree.map_structure(lambda it: torch.as_tensor(it)[None], start)
-    with torch.no_grad():
+    with torch.no_grad(), frameworks.evaluating(module):
         return [float(value) for value in to_numpy(compute(batch)).ravel()]
 
 

@@ -126,7 +126,8 @@ def _of_runner(view: ModuleView, trial: Probe, has_values: bool) -> Call:
             outputs = holder.forward_inference({name: plain(columns)})[name]
         results = _module_results(view, module, outputs, columns)
         compute = first_attribute(trained, "compute_values", "_compute_values")
-        values = compute(plain(columns)) if has_values else None
+        with frameworks.evaluating(trained):
+            values = compute(plain(columns)) if has_values else None
         return Results(results.dist_inputs, values, results.states, results.choices)
 
     decisions = replay.run(view, {name: trial})[name].decisions

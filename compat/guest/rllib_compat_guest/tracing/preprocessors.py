@@ -8,12 +8,14 @@ doing it to their positions, and becomes one `take`.
 from __future__ import annotations
 
 import inspect
+import sys
 from functools import partial
 from typing import Any, Callable, Sequence
 
 import numpy as np
 import tree
 
+from rllib_compat_guest import user_lines
 from rllib_compat_guest.live import View
 from rllib_compat_guest.live.base import swapped
 from rllib_compat_guest.live.modules import ModuleView
@@ -23,10 +25,14 @@ _ELEMENTWISE = (
     "add subtract multiply divide true_divide power maximum minimum negative absolute sign floor "
     "ceil sqrt exp log tanh sin cos greater greater_equal less less_equal equal"
 ).split()
-_REWRITTEN: dict[str, Callable[[Any], Any]] = {
+_REWRITTEN: dict[str, Callable[..., Any]] = {
     "square": lambda x: x * x,
     "log1p": lambda x: np.log(x + 1.0),
     "fabs": np.absolute,
+    "not_equal": lambda x, y: np.equal(np.equal(x, y), False),
+    "invert": lambda x: np.equal(x, False),
+    "bitwise_and": np.minimum,  # of booleans; of other numbers the check fails
+    "bitwise_or": np.maximum,
 }
 _MOVING = (
     "concatenate stack hstack vstack dstack append reshape ravel transpose swapaxes moveaxis "
@@ -84,7 +90,7 @@ class Symbol(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
         name, first = function.__name__, arguments[0]
-        if name in ("clip", *_REDUCING):
+        if name in ("clip", "std", *_REDUCING):
             return getattr(self._symbol(first), _REDUCING.get(name, name))(
                 *arguments[1:], **keywords
             )
@@ -130,6 +136,16 @@ class Symbol(np.lib.mixins.NDArrayOperatorsMixin):
     def __getitem__(self, key: Any) -> Symbol:
         return self._moved(lambda places: places[0][key], [self])
 
+    def __setitem__(self, key: Any, value: Any) -> None:
+        def put(places: Any) -> Any:
+            places[0][key] = places[1]
+            return places[0]
+
+        self.number = self._moved(put, [self, self._symbol(value).astype(self.dtype)]).number
+
+    def std(self, axis: Any = None) -> Any:
+        return np.sqrt(np.square(self - self.mean(axis, keepdims=True)).mean(axis))
+
     def __len__(self) -> int:
         return int(self.shape[0])
 
@@ -146,6 +162,13 @@ def _converting(original: Any, value: Any, dtype: Any = None, **keywords: Any) -
         return original(value, dtype, **keywords)
     symbol = found[0]._symbol(value)
     return symbol.astype(dtype or symbol.dtype)
+
+
+def _blank(start: Symbol, zeros: Any, *arguments: Any, **keywords: Any) -> Any:
+    """`numpy.zeros`, as an array that parts of the observation can be written into."""
+    array = zeros(*arguments, **keywords)
+    is_users = not user_lines.is_foreign(sys._getframe(1).f_code.co_filename)
+    return start._symbol(array) if is_users else array
 
 
 def of_policy(view: View, policy_id: str) -> list[Callable[[Any], Any]]:
@@ -172,7 +195,8 @@ def trace(functions: Sequence[Callable[[Any], Any]], observation: Any) -> dict[s
     value = tree.map_structure_with_path(symbol, observation)
     start = tree.flatten(value)[0]
     converters = {name: partial(_converting, getattr(np, name)) for name in ("array", "asarray")}
-    with swapped(np, **converters):
+    blanks = dict.fromkeys(("zeros", "empty"), partial(_blank, start, np.zeros))
+    with swapped(np, **converters, **blanks):
         for function in functions:
             value = function(value)
     value = start._symbol(value) if isinstance(value, list) else value

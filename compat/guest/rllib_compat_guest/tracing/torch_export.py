@@ -8,8 +8,9 @@ from typing import Any
 
 import torch
 
+from rllib_compat_guest.live.base import swapped
 from rllib_compat_guest.releases import pick
-from rllib_compat_guest.tracing import torch_freezes
+from rllib_compat_guest.tracing import torch_freezes, torch_reads
 from rllib_compat_guest.tracing.calls import Call
 from rllib_compat_guest.tracing.feeds import Feeds
 
@@ -41,7 +42,9 @@ def export(call: Call, feeds: Feeds, file: Path) -> tuple[dict[str, int], list[s
     if "dynamo" in inspect.signature(torch.onnx.export).parameters:
         options["dynamo"] = False  # The newer exporter needs the source, which a pickle lacks.
     whole.training = False  # Each network stays in the mode in which the sampler runs it.
-    with torch.no_grad():
+    # Told of overrides, attention layers leave out their fused operator, which ONNX lacks.
+    unfused = swapped(torch.overrides, has_torch_function=lambda tensors: True)
+    with torch.no_grad(), unfused, torch_reads.following_data():
         results = whole.results(*(it.clone() for it in examples))
         sizes = {name: torch.as_tensor(it).numel() for name, it in results.items()}
         harmless = torch_freezes.require_none(whole, examples)

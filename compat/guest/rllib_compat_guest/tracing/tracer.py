@@ -12,6 +12,7 @@ from typing import Any, Mapping
 from rllib_compat_guest import probe, questions, replay, rollouts, user_lines
 from rllib_compat_guest.live import View, frameworks
 from rllib_compat_guest.live.evolution import EvolutionView
+from rllib_compat_guest.live.modules import ModuleView
 from rllib_compat_guest.space_descriptions import describe_space
 from rllib_compat_guest.tracing import (
     OUTCOMES,
@@ -36,8 +37,29 @@ def runs_own_code(view: View, policy_id: str) -> bool:
     return any(not type(it).__module__.startswith(("ray.", "torch.")) for it in parts)
 
 
+def _require_known_steps(view: View, policy_id: str) -> None:
+    """Refuse a step of the user's that a trace leaves out. It may seldom act, or need infos."""
+    runner = view.runner
+    if isinstance(view, ModuleView):
+        pipelines = [runner._env_to_module, runner._module_to_env]
+    else:
+        policy = runner.policy_map[policy_id]
+        pipelines = [getattr(policy, f"{side}_connectors", None) for side in ("agent", "action")]
+        config = policy.config
+        if config.get("observation_fn") or config.get("multiagent", {}).get("observation_fn"):
+            raise UntraceableError("its observation_fn makes an observation from several agents'")
+    for step in (it for pipeline in pipelines for it in getattr(pipeline, "connectors", ())):
+        is_rays = type(step).__module__.startswith("ray.rllib.connectors.")
+        if not is_rays and not hasattr(step, "preprocess"):
+            raise UntraceableError(
+                f"of connectors, only Ray's own and an ObservationPreprocessor are traced, and "
+                f"{type(step).__name__} is neither"
+            )
+
+
 def _trace(view: View, recorded: probe.Probe, example: probe.Probe, file: Path) -> dict[str, Any]:
     assert recorded.answers is not None
+    _require_known_steps(view, recorded.policy)
     functions = preprocessors.of_policy(view, recorded.policy)
     preprocessing = preprocessors.trace(functions, example.observations[0]) if functions else None
     call = calls.observe(view, example, has_values=recorded.answers.values is not None)
@@ -80,8 +102,12 @@ def trace_policies(
     leaves the networks unfit to train."""
     sys.path.append(os.environ.get(TOOLS, ""))
     chosen = {it.policy: it for it in probes.values() if every or runs_own_code(view, it.policy)}
-    asked = questions.trials(view, chosen, rollouts.World(view) if chosen and has_env else None)
-    outcomes: dict[str, Any] = {}
+    outcomes: dict[str, Any] = {it: {"problem": "the exporter ended the process"} for it in chosen}
+    (folder / OUTCOMES).write_text(json.dumps(outcomes), encoding="utf-8")
+    try:
+        asked = questions.trials(view, chosen, rollouts.World(view) if chosen and has_env else None)
+    except Exception:  # The env may fail in episodes that are longer than the probe's.
+        asked = questions.trials(view, chosen, None)
     checks: dict[str, probe.Probe] = {}
     for number, (policy_id, recorded) in enumerate(chosen.items()):
         example, *trials = _answered(view, asked[policy_id]) or [recorded]
