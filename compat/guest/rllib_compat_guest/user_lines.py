@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 import os
 import re
 import sysconfig
@@ -34,11 +35,23 @@ def _shown(file: str, number: int | None, text: str | None) -> str:
     return f"{place} (`{text.strip()}`)" if text and text.strip() else place
 
 
+def _text(frame: traceback.FrameSummary) -> str | None:
+    """The line's code, unless its file has changed since a checkpoint saved the function."""
+    above = linecache.getlines(frame.filename)[: frame.lineno]
+    definition = re.compile(rf"\s*def {re.escape(frame.name)}\(")
+    for start in (at for at, line in enumerate(above) if definition.match(line)):
+        depth = len(above[start]) - len(above[start].lstrip())
+        inside = [it for it in above[start + 1 :] if it.strip() and it.lstrip()[0] not in "#)"]
+        if all(it[: depth + 1].isspace() for it in inside):
+            return frame.line
+    return frame.line if frame.name.startswith("<") else None  # a module, a lambda or the like
+
+
 def in_stack(frames: Iterable[traceback.FrameSummary]) -> str | None:
     """The innermost frame of the user's, as "FILE, line N (`CODE`)". None if there is none."""
     own = [frame for frame in frames if not is_foreign(frame.filename)]
     own = [frame for frame in own if not _INSTALLED.search(frame.filename)] or own
-    return _shown(own[-1].filename, own[-1].lineno, own[-1].line) if own else None
+    return _shown(own[-1].filename, own[-1].lineno, _text(own[-1])) if own else None
 
 
 def of_error(error: BaseException) -> str | None:
