@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +13,6 @@ from compat.errors import CompatError, InputError, RefusedError
 from compat.evaluation.request import Request
 from compat.evaluation.results import Episode, Episodes
 from compat.fixtures import Fixture, guests
-from compat.fixtures.store import ARCHIVE
 from compat.model import sources
 from compat.model.hints import Hints
 from compat.recording import origin, recorder
@@ -33,8 +31,8 @@ class WritingStack:
         self._path = job.address or job.path
         self._asked = recording_request(request.hints, request.requirements)
         if job.is_fixture:
-            self._asked = as_recorded(self._asked, Fixture.open(Path(job.path)))
-            self._path = os.path.join(job.path, ARCHIVE)
+            fixture = Fixture.open(Path(job.path))
+            self._asked, self._path = as_recorded(self._asked, fixture), str(fixture.source)
         #: The release that `play` tried last.
         self.ray: str | None = None
 

@@ -34,6 +34,7 @@ class Trait(enum.Enum):
     RUNNERS_MISS_FILTER = Span("A restore sends remote runners no filter", until="2.49")
     NO_DISCRETE_SAC = Span("The new API's SAC takes only a Box of actions", until="2.49")
     CLIPS_NO_GRADIENTS = Span("Clipping fails for a module that does not train", until="2.41")
+    PLACES_ASYNC_LEARNER = Span("IMPALA and APPO refuse a local CPU Learner", "2.41", until="2.43")
     # How it is driven.
     EARLY_NAMES = Span("`build_algo`, `RLlibCallback` and `QNetAPI` do not exist", until="2.41")
     NO_THROUGHPUTS = Span("A logged sum has no throughput beside it", until="2.41")

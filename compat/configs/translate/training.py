@@ -9,6 +9,7 @@ from compat.configs.algorithms import REMOVED
 from compat.configs.draft import Draft
 from compat.configs.expressions import Helper
 from compat.releases.quirks import Quirk
+from compat.releases.targets import Trait, target_has
 
 _RATES = {"actor_lr": "actor", "critic_lr": "critic", "alpha_lr": "entropy"}
 
@@ -124,6 +125,12 @@ def asynchronous(draft: Draft) -> None:
         )
     if draft.api == "new":
         draft.ignore("epsilon", "It is RMSProp's, and the optimizer is Adam.")
+    if draft.api == "new" and target_has(Trait.PLACES_ASYNC_LEARNER):
+        draft.put("_validate_config", False)
+        draft.differences.append(
+            "Ray's checks of the config only warn, because one of them insists on the fastest "
+            "place for the Learner: remote on a CPU, and local on a GPU."
+        )
     if draft.algorithm != "APPO" or draft.api == "old":
         return
     queue = draft.get("learner_queue_size")
