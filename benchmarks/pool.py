@@ -14,11 +14,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from compat.matrix.cells import Cell, Key
+from compat.matrix.cells import Cell, CellKey
+from compat.matrix.execution.pool import Pool, default_jobs
 from compat.matrix.expectations import load_expectations
-from compat.matrix.planning import Request, plan
-from compat.matrix.pool import Pool, default_jobs
-from compat.matrix.results import PASSED, Result
+from compat.matrix.planner import CheckRequest, plan
+from compat.matrix.results import PASSED, CellResult
 
 ROOT = Path(__file__).resolve().parent.parent
 GOAL = 10
@@ -26,19 +26,19 @@ GOAL = 10
 
 @dataclass(frozen=True)
 class Run:
-    results: dict[Key, Result]
+    results: dict[CellKey, CellResult]
     seconds: float
     #: The part of `seconds` that starting workers took: their sum, over the number of jobs.
     start_up: float
 
     @property
-    def outcomes(self) -> dict[Key, object]:
+    def outcomes(self) -> dict[CellKey, object]:
         return {key: (it.verdict, it.passed, it.caveats) for key, it in self.results.items()}
 
 
 def sample(count: int, seed: int) -> list[Cell]:
     known = load_expectations(ROOT / "tests" / "matrix" / "expectations.toml")
-    cells = plan(Request([str(ROOT / "checkpoints")], trust=True)).cells
+    cells = plan(CheckRequest([str(ROOT / "checkpoints")], trust=True)).cells
     passing = [cell for cell in cells if known.of(cell.key) is None and cell.framework == "torch"]
     return random.Random(seed).sample(passing, count)
 

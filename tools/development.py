@@ -6,7 +6,7 @@ from pathlib import Path
 
 from compat.outputs import write_text
 from compat.stacks.catalog import Stack, current_stack, parse_toml
-from compat.stacks.locking import lock_file, resolve
+from compat.stacks.lock_files import lock_file, resolve
 from compat.stacks.venvs import Venv, install
 
 #: What the checkout needs beyond the current stack's lock.

@@ -9,7 +9,7 @@ from pathlib import Path
 from PIL import Image
 
 from compat.errors import CompatError
-from compat.matrix.reports import matrix_page
+from compat.matrix.reporting.reports import matrix_page
 from compat.matrix.results import load_results
 from tools.browser import CHROMIUM, chromium
 

@@ -20,11 +20,11 @@ import typer
 from compat import stacks
 from compat.errors import CompatError, InputError
 from compat.fixtures import Fixture, find_fixtures
-from compat.matrix import changes, reports, text
-from compat.matrix.cells import MIGRATING, Key, release_order
+from compat.matrix.cells import MIGRATING, CellKey, release_order
 from compat.matrix.expectations import Expectations, load_expectations
-from compat.matrix.results import Result, load_results
-from compat.matrix.tables import Table, make_rows
+from compat.matrix.reporting import changes, reports, text
+from compat.matrix.reporting.tables import Table, make_rows
+from compat.matrix.results import CellResult, load_results
 from compat.outputs import write_text
 from compat.releases.targets import OLDEST_TARGET
 
@@ -90,7 +90,7 @@ def shards(expectations: Expectations, checkpoints: Path) -> list[Shard]:
     ]
 
 
-def _gap(shard: Shard, results: Sequence[Result]) -> str | None:
+def _gap(shard: Shard, results: Sequence[CellResult]) -> str | None:
     graded = {(each.stack, each.scenario) for each in results if each.kind == shard.kind}
     if lacking := sorted(shard.fixtures - graded):
         return f"{len(lacking)} fixtures have no result, such as ray-{'/'.join(lacking[0])}"
@@ -99,9 +99,9 @@ def _gap(shard: Shard, results: Sequence[Result]) -> str | None:
 
 def merge_shards(
     folder: Path, wanted: Sequence[Shard], expectations: Expectations
-) -> tuple[list[Result], list[tuple[str, str]]]:
+) -> tuple[list[CellResult], list[tuple[str, str]]]:
     """Every cell once, and what is wrong. Of two results for one cell, a surprising one is kept."""
-    merged: dict[Key, Result] = {}
+    merged: dict[CellKey, CellResult] = {}
     problems = []
     for shard in wanted:
         try:
@@ -134,7 +134,7 @@ def _cut(table: Table) -> Table:
 
 
 def _summary(
-    results: Sequence[Result], problems: Sequence[tuple[str, str]], previous: Path | None
+    results: Sequence[CellResult], problems: Sequence[tuple[str, str]], previous: Path | None
 ) -> Iterator[str]:
     title = f"{len(problems)} problems" if problems else "Every shard is there, and as expected"
     table = Table(title, ("shard", "problem"), make_rows(problems))

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from compat import stacks
-from compat.configs import apis, releases
+from compat.configs import api_choice, default_configs
 from compat.fixtures import Fixture, find_fixtures
 from compat.matrix.cells import MIGRATING, Cell
-from compat.matrix.interpreters import installed_target
-from compat.matrix.planning import Request, tensorflow_obstacle
+from compat.matrix.execution.interpreters import installed_target
+from compat.matrix.planner import CheckRequest, tensorflow_obstacle
 from rllib_compat_guest.tagged import ref
 
 #: In place of a Ray release, for a cell that none of them wrote.
@@ -77,7 +77,7 @@ def _config_cells(stack: str, scenario: str, arguments: Mapping[str, Any]) -> tu
     return stock, replace(stock, route="migrated", handler=handler, arguments=arguments)
 
 
-def _of_fixture(fixture: Fixture, request: Request) -> Iterator[Cell]:
+def _of_fixture(fixture: Fixture, request: CheckRequest) -> Iterator[Cell]:
     manifest = fixture.manifest
     tensors = [
         t for each in manifest["state"]["policies"].values() for t in each["tensors"].values()
@@ -95,7 +95,10 @@ def _defaults(stack: str) -> Iterator[Cell]:
     for name in MIGRATING:
         arguments = {"algorithm": name, "from_ray": stack}
         scenario, handler = f"defaults-{name.lower()}", "tools.suite_handlers:defaults"
-        is_old = apis.source_api({}, name, releases.choose_release({}, name, stack)) == "old"
+        is_old = (
+            api_choice.source_api({}, name, default_configs.choose_release({}, name, stack))
+            == "old"
+        )
         cell = Cell("config", "migrated", stack, scenario, installed_target(), handler, arguments)
         yield replace(cell, api="old" if is_old else "new")
 
@@ -120,7 +123,7 @@ def _command(cell: Cell, fixtures: Sequence[str]) -> str:
     return shlex.join([*words, *(f"--rllib-fixtures={folder}" for folder in fixtures)])
 
 
-def other_cells(request: Request, *, with_unattached: bool) -> list[Cell]:
+def other_cells(request: CheckRequest, *, with_unattached: bool) -> list[Cell]:
     """The config cells of the request's fixtures and their stacks, and maybe those of no stack."""
     if request.targets:
         return []

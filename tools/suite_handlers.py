@@ -9,7 +9,7 @@ from typing import Any
 
 import compat
 from compat.matrix.cells import STAGES
-from compat.matrix.handlers import Enter, our_failure
+from compat.matrix.execution.migrated_route import Enter, our_failure
 from rllib_compat_guest import config_cells, tagged
 
 #: What makes a release's default dict quick to train, for whichever of these keys it sets.

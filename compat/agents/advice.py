@@ -15,7 +15,7 @@ from typing import Any
 
 from compat.agents.untraced import way_to_a_trace
 from compat.errors import CompatError
-from compat.migration import installed
+from compat.migration import supported_ray
 from compat.migration.plan import plan_run
 from compat.model.errors import Need, NeedsCodeError, NeedsError
 from compat.model.hints import Hints
@@ -105,7 +105,7 @@ def _of_policy(run: Run, name: str) -> tuple[Prospect, Prospect]:
     try:
         resolve_one(run, name)
     except NeedsCodeError as error:
-        act = _in_ray(lambda: plan_run(run, only=name), installed.OWN_CODE)
+        act = _in_ray(lambda: plan_run(run, only=name), supported_ray.OWN_CODE)
         way = way_to_a_trace(run.opened, name)
         if act.refusal:
             act = Prospect(f"{act.refusal} {way}")
@@ -127,7 +127,7 @@ def _in_ray(plan: Callable[[], object], subject: str) -> Prospect:
         prospect = _prospect(error)
     if prospect.refusal is None:
         try:
-            installed.require_supported_ray(subject)
+            supported_ray.require_supported_ray(subject)
         except CompatError as error:
             return Prospect(str(error))
     return prospect

@@ -78,7 +78,7 @@ def export_each(
         opened, given = held.enter_context(sources.opened(job)), hints
         chosen = {_chosen(opened.snapshot, name): target for name, target in targets.items()}
         if trust and any(_needs_its_stack(opened, hints, requirements, it) for it in chosen):
-            from compat.agents.tracing import traced
+            from compat.agents.traces import traced
 
             opened = held.enter_context(traced(job, opened, hints, requirements, say))
             hints = Hints(drop=hints.drop)  # The recording has settled all else.

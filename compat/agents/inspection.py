@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from compat.errors import CompatError, InputError
 from compat.policy import describe_file, is_exported
 from compat.reading import Installed, Snapshot, inspect_all
-from compat.reading.describe import Entry, unreadable
+from compat.reading.inspection.summary import Entry, unreadable
 
 if TYPE_CHECKING:
     from compat.agents.advice import Advice

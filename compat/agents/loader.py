@@ -89,13 +89,13 @@ def _from_checkpoint(
 
 def _through_ray(opened: Opened, hints: Hints, policy_id: str) -> tuple[Policy, list[str]]:
     """A network or a connector that is the user's own code runs in the installed Ray."""
-    from compat.migration import installed
+    from compat.migration import supported_ray
     from compat.migration.errors import explained
     from compat.migration.plan import make_plan
 
     with explained(opened.snapshot.path, advice=""):
         plan = make_plan(opened, hints, only=policy_id)
-        installed.require_supported_ray(installed.OWN_CODE)
+        supported_ray.require_supported_ray(supported_ray.OWN_CODE)
         from compat.migration.ray_policy import ray_policy
 
         policy = ray_policy(plan)

@@ -19,11 +19,11 @@ from compat.outputs import local_folder
 from rllib_compat_guest.verbosity import is_verbose
 
 if TYPE_CHECKING:
-    from compat.matrix.bisecting import Bisection, Finding
+    from compat.matrix.bisection import Bisection, BisectionResult
     from compat.matrix.cells import Cell
     from compat.matrix.expectations import Expectations
-    from compat.matrix.results import Result
-    from compat.matrix.running import Runner
+    from compat.matrix.results import CellResult
+    from compat.matrix.runner import Runner
 
 Paths = Annotated[
     list[str], Argument(metavar="PATH...", help="Fixtures, checkpoints, or folders of them.")
@@ -90,9 +90,9 @@ def run(
     requirements: options.TargetRequirements = None,
 ) -> None:
     """Grade checkpoints: do they act the same, and do they load, train on and save again?"""
-    from compat.matrix.bisecting import BISECT, Bisection
+    from compat.matrix.bisection import BISECT, Bisection
     from compat.matrix.expectations import load_expectations, update_file
-    from compat.matrix.planning import Request, plan
+    from compat.matrix.planner import CheckRequest, plan
 
     output = output and local_folder(output)
     if isolate and ray_address is not None:
@@ -114,7 +114,9 @@ def run(
         "local": local,
     }
     given = {name: value for name, value in keywords.items() if value}
-    request = Request(paths, trust, targets or (), routes or (), given, timeout, not no_tensorflow)
+    request = CheckRequest(
+        paths, trust, targets or (), routes or (), given, timeout, not no_tensorflow
+    )
     request = replace(request, requirements=requirements or ())
     bisection = Bisection(request) if BISECT in request.targets else None
     planned = bisection.plan if bisection else plan(request)
@@ -140,7 +142,7 @@ def _existing(path: Path | None) -> str | None:
 @contextmanager
 def _runner(address: str | None, jobs: int | None, isolate: bool) -> Iterator[Runner]:
     if address is None:
-        from compat.matrix.pool import Pool
+        from compat.matrix.execution.pool import Pool
 
         with Pool(jobs, isolate=isolate) as pool:
             yield pool.run
@@ -157,12 +159,12 @@ def _grade(
     runner: Runner,
     output: Path | None,
     isolate: bool,
-) -> list[Result]:
-    from compat.matrix.running import run_cells
+) -> list[CellResult]:
+    from compat.matrix.runner import run_cells
 
     with progress("Grading", None if bisection else len(cells)) as advance:
 
-        def listener(result: Result, is_recalled: bool) -> None:
+        def listener(result: CellResult, is_recalled: bool) -> None:
             advance(f"{result.key}: {result.summary}{' (from the last run)' * is_recalled}")
             if result.log and is_verbose():
                 print(plain(result.log), file=sys.stderr)
@@ -178,10 +180,12 @@ def _grade(
             raise
 
 
-def _show(results: Sequence[Result], findings: Sequence[Finding], as_json: bool) -> None:
-    from compat.matrix.reports import matrix_text
+def _show(
+    results: Sequence[CellResult], findings: Sequence[BisectionResult], as_json: bool
+) -> None:
+    from compat.matrix.reporting.reports import matrix_text
+    from compat.matrix.reporting.text import wrapped
     from compat.matrix.results import to_document
-    from compat.matrix.text import wrapped
 
     if as_json:
         searches = {"bisect": [it.to_json() for it in findings]} if findings else {}
@@ -191,9 +195,9 @@ def _show(results: Sequence[Result], findings: Sequence[Finding], as_json: bool)
     print(matrix_text(results), *answers, sep="\n", flush=True)
 
 
-def _judge(results: Sequence[Result], expectations: Expectations | None) -> int:
+def _judge(results: Sequence[CellResult], expectations: Expectations | None) -> int:
     """The exit status. With expectations, it also prints the surprises that decide it."""
-    from compat.matrix.reports import surprises_text
+    from compat.matrix.reporting.reports import surprises_text
 
     if expectations is None:
         return int(any(result.is_no for result in results))
@@ -203,7 +207,7 @@ def _judge(results: Sequence[Result], expectations: Expectations | None) -> int:
 
 
 def _point_to_reports(output: Path | None) -> None:
-    from compat.matrix.reports import PAGE
+    from compat.matrix.reporting.reports import PAGE
 
     if output is None:
         print("Add -o DIR to keep the logs, and the matrix as a page.")

@@ -18,7 +18,7 @@ from compat.outputs import write_text
 
 if TYPE_CHECKING:
     from compat.configs import Conversion, Key
-    from compat.configs.experiments import Experiment
+    from compat.configs.inputs.experiments import Experiment
     from compat.stacks import Stack
 
 #: A config with more keys was merged with its defaults, which would bury what was chosen.

@@ -18,8 +18,8 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Show the cells whose status, stage or cause changed. Exit 1 if one broke."""
-    from compat.matrix import text
-    from compat.matrix.changes import TITLE, changes, changes_table
+    from compat.matrix.reporting import text
+    from compat.matrix.reporting.changes import TITLE, changes, changes_table
     from compat.matrix.results import load_results
 
     found = changes(load_results(old), load_results(new))

@@ -11,7 +11,7 @@ from compat.cli import options, terminal
 from compat.errors import InputError
 
 if TYPE_CHECKING:
-    from compat.evaluation import Request, Result
+    from compat.evaluation import EvaluationRequest, EvaluationResult
     from compat.evaluation.results import Episode
 
 Paths = Annotated[
@@ -56,7 +56,7 @@ def run(
 
     With --trust, each checkpoint also plays in the Ray that wrote it.
     """
-    from compat.evaluation import Request, summary
+    from compat.evaluation import EvaluationRequest, summary
     from compat.model.hints import Hints
 
     if requirements and not trust:
@@ -74,7 +74,9 @@ def run(
         dict_order=dict_order,
         from_ray=from_ray,
     )
-    request = Request(episodes, seed, max_steps, policy_id, hints, trust, tuple(requirements or ()))
+    request = EvaluationRequest(
+        episodes, seed, max_steps, policy_id, hints, trust, tuple(requirements or ())
+    )
     with terminal.guarded_stdout():
         results = _with_progress(paths, request)
     errors = [error for result in results for error in result.errors]
@@ -89,7 +91,7 @@ def run(
     raise Exit(max([int(passed is False), *(error.exit_status for error in errors)]))
 
 
-def _with_progress(paths: list[str], request: Request) -> list[Result]:
+def _with_progress(paths: list[str], request: EvaluationRequest) -> list[EvaluationResult]:
     from compat.evaluation import evaluate, find_agents, planned_episodes
 
     jobs = find_agents(paths)

@@ -27,16 +27,16 @@ def run(
     as_json: options.Json = False,
 ) -> None:
     """Train the scenarios in real historical stacks, and write fixtures."""
-    from compat.recording import making
+    from compat.recording import maker
 
-    orders = making.plan(stack or [], scenario or [], out.expanduser())
+    orders = maker.plan(stack or [], scenario or [], out.expanduser())
     with terminal.progress("making", len(orders)) as advance:
 
-        def report(made: making.Made) -> None:
+        def report(made: maker.OrderResult) -> None:
             detail = f"\n{made.error.rstrip()}" if made.error else ""
             advance(f"ray-{made.stack}/{made.scenario}: {made.status}{detail}")
 
-        results = making.make(orders, report, force=force, jobs=jobs)
+        results = maker.make(orders, report, force=force, jobs=jobs)
     if as_json:
         terminal.emit_json({"fixtures": [asdict(made) for made in results]})
     else:

@@ -42,9 +42,9 @@ def run(
             "Pass --trust if you know where it came from."
         )
     from compat.model.trace import traces_in
-    from compat.recording import Request, record
+    from compat.recording import RecordRequest, record
 
-    request = Request(
+    request = RecordRequest(
         stack=stack,
         requirements=tuple(requirements or ()),
         imports=tuple(imports or ()),

@@ -4,8 +4,8 @@
 `migrating` say what a task does. On its node, a task uses the same pool as a local run.
 """
 
+from compat.cluster.cells import grade_on
 from compat.cluster.dispatch import Cluster, connect
-from compat.cluster.grading import grade_on
-from compat.cluster.migrating import migrate_on
+from compat.cluster.migrations import migrate_on
 
 __all__ = ["Cluster", "connect", "grade_on", "migrate_on"]

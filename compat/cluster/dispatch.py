@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeVar
 from urllib.parse import urlsplit
 
 from compat.errors import CompatError, InputError
-from compat.matrix.pool import Pool
+from compat.matrix.execution.pool import Pool
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")

@@ -32,9 +32,9 @@ from compat.code.project import Project
 from compat.code.quoting import Quoter
 from compat.code.sources import Spot, find_files
 from compat.code.target import Target, find_target, minor
-from compat.configs.experiments import Experiment
+from compat.configs.dotted_keys import SECTIONS
 from compat.configs.expressions import Expression, brief, merged, same
-from compat.configs.flattening import SECTIONS
+from compat.configs.inputs.experiments import Experiment
 from compat.configs.rules import find_rule, setting_name
 from compat.errors import InputError
 from compat.reading import Ref as SavedName

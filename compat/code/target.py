@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from compat.code import replacements
 from compat.code.roles import PACKAGES
-from compat.configs import releases
+from compat.configs import default_configs
 from compat.errors import InputError
 from compat.releases.names import ITSELF, State, names_of, surveyed
 
@@ -121,10 +121,12 @@ class Target:
 @cache
 def _first_on_new_api(algorithm: str) -> str | None:
     first = None
-    for ray in reversed(releases.listed()):
-        if algorithm not in releases.algorithms_of(ray):
+    for ray in reversed(default_configs.listed()):
+        if algorithm not in default_configs.algorithms_of(ray):
             break
-        if not releases.flat_defaults(ray, algorithm).get("enable_env_runner_and_connector_v2"):
+        if not default_configs.flat_defaults(ray, algorithm).get(
+            "enable_env_runner_and_connector_v2"
+        ):
             break
         first = ray
     return first
@@ -135,7 +137,9 @@ def find_target(wanted: str | None) -> Target:
     listed = surveyed()
     if wanted in ("current", "latest"):
         return Target(listed[-1])
-    version = releases.parse_release(releases.installed() if wanted is None else wanted)
+    version = default_configs.parse_release(
+        default_configs.installed() if wanted is None else wanted
+    )
     series = [ray for ray in listed if Version(ray).release[:2] == (version.major, version.minor)]
     if series:
         return Target(str(version) if str(version) in series else series[-1])

@@ -5,12 +5,12 @@ defaults, and `translate` makes a `ConfigPlan` of that. `building` turns the pla
 AlgorithmConfig and `script` into a Python file. Only `building` imports Ray.
 """
 
-from compat.configs.conversion import BlockedError, Conversion
+from compat.configs.default_configs import default_dicts, release_defaults
 from compat.configs.draft import Observations
-from compat.configs.files import read_config_file, read_experiments
+from compat.configs.inputs.files import read_config_file, read_experiments
 from compat.configs.interface import convert_config
-from compat.configs.releases import default_dicts, release_defaults
 from compat.configs.report import Key
+from compat.configs.result import BlockedError, Conversion
 from compat.configs.rules import Fate
 
 __all__ = [

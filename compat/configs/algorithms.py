@@ -8,13 +8,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from compat.configs import releases
-from compat.configs.flattening import is_unset
+from compat.configs import default_configs
+from compat.configs.dotted_keys import is_unset
 from compat.configs.trust import is_rays, name_of
 from compat.errors import InputError, RefusedError
 
 OFFLINE = ("CQL", "MARWIL", "BC")
-CURRENT = (*releases.ONLINE, *OFFLINE)
+CURRENT = (*default_configs.ONLINE, *OFFLINE)
 #: These exist only on the new API, whose configs today's Ray reads itself.
 _NEVER_OLD = ("DreamerV3", "IQL", "TQC")
 
@@ -99,14 +99,16 @@ def canonical_name(algorithm: Any) -> str:
 
 
 def _key_misfit(given: Mapping[str, Any], algorithm: str) -> float:
-    having = [ray for ray in releases.listed() if algorithm in releases.algorithms_of(ray)]
-    if releases.is_whole(given):
-        return min(releases.misfit(given, ray, algorithm) for ray in having)
-    defaults = [releases.flat_defaults(ray, algorithm) for ray in having]
+    having = [
+        ray for ray in default_configs.listed() if algorithm in default_configs.algorithms_of(ray)
+    ]
+    if default_configs.is_whole(given):
+        return min(default_configs.misfit(given, ray, algorithm) for ray in having)
+    defaults = [default_configs.flat_defaults(ray, algorithm) for ray in having]
     return sum(
         not any(key in known for known in defaults)
         for key, value in given.items()
-        if releases.every_default(key) and not is_unset(value)
+        if default_configs.every_default(key) and not is_unset(value)
     )
 
 
@@ -114,11 +116,13 @@ def infer_algorithm(given: Mapping[str, Any], hint: str = "") -> tuple[str, str]
     """The algorithm that a flat config is for, and the evidence. `hint` is its file's name."""
     if is_rays(given.get("algo_class")) and (name := known_name(given["algo_class"])):
         return name, ""
-    dumped = {name for ray in releases.listed() for name in releases.algorithms_of(ray)}
+    dumped = {
+        name for ray in default_configs.listed() for name in default_configs.algorithms_of(ray)
+    }
     scores = {name: _key_misfit(given, name) for name in (*CURRENT, *REMOVED) if name in dumped}
     fitting = [name for name, score in scores.items() if score == min(scores.values())]
     named = {known_name(word) for word in re.split(r"[\W_]+", hint)} & set(fitting)
-    online = [name for name in fitting if name in releases.ONLINE]
+    online = [name for name in fitting if name in default_configs.ONLINE]
     if len(named) == 1 and len(fitting) > 1:
         return str(named.pop()), "its keys and the name of its file"
     if len(online or fitting) == 1:

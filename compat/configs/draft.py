@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from compat.configs import releases
-from compat.configs.releases import Release
+from compat.configs import default_configs
+from compat.configs.default_configs import SourceRelease
 from compat.configs.rules import Fate
 from compat.configs.trust import Trust
 
@@ -33,12 +33,12 @@ class EnvAgents(enum.Enum):
 
 
 @dataclass(frozen=True)
-class Request:
+class ConversionRequest:
     """What holds for the whole of one conversion."""
 
     algorithm: str
     source_algorithm: str  #: the same, unless it was removed
-    release: Release
+    release: SourceRelease
     source_api: str  #: "old", "hybrid" (an RLModule under a Policy) or "new"
     trust: Trust
     replacements: Mapping[str, Any]  #: by setting, and already allowed
@@ -60,7 +60,7 @@ class Verdict:
 
 
 @dataclass(eq=False)
-class Entry:
+class GivenKey:
     """One key as it was given. Without a verdict of its own, it shares that of its setting."""
 
     key: str
@@ -75,10 +75,10 @@ class Entry:
 class Draft:
     """One config: the main one, or the main one under evaluation's or a policy's overrides."""
 
-    request: Request
+    request: ConversionRequest
     settings: dict[str, Any]  #: what the old run used
     changed: set[str] = field(default_factory=set)  #: the settings that are not at their default
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[GivenKey] = field(default_factory=list)
     api: str = "new"
     out: dict[str, Any] = field(default_factory=dict)  #: what the result sets
     origins: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -93,7 +93,7 @@ class Draft:
     @property
     def today(self) -> dict[str, Any]:
         """Today's default for each setting."""
-        return releases.todays_defaults(self.algorithm)
+        return default_configs.todays_defaults(self.algorithm)
 
     @property
     def changes_api(self) -> bool:

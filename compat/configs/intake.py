@@ -8,15 +8,15 @@ from typing import Any
 
 from packaging.version import Version
 
-from compat.configs import releases
+from compat.configs import default_configs
 from compat.configs.algorithms import REMOVED
-from compat.configs.draft import Draft, Entry, Request, Verdict
+from compat.configs.dotted_keys import SECTIONS, flatten, is_unset, leaves
+from compat.configs.draft import ConversionRequest, Draft, GivenKey, Verdict
 from compat.configs.expressions import brief, merged, same
-from compat.configs.flattening import SECTIONS, flatten, is_unset, leaves
-from compat.configs.kinds import coerce
 from compat.configs.rules import MODEL_DICTS, Fate, Rule, find_rule, nearest_key, setting_name
 from compat.configs.saved_helpers import saved_helper
 from compat.configs.trust import NotAllowed, is_ray_default, is_rays, name_of
+from compat.configs.value_kinds import coerce
 from compat.releases.quirks import Quirk
 from compat.spaces import is_space
 
@@ -35,7 +35,7 @@ def _name(source: str, key: str) -> str:
 
 def defaults_owner(source: str, algorithm: str) -> str:
     """Whose defaults a config had: its own algorithm's if those are known, else the successor's."""
-    known = any(source in releases.algorithms_of(ray) for ray in releases.listed())
+    known = any(source in default_configs.algorithms_of(ray) for ray in default_configs.listed())
     return source if known else algorithm
 
 
@@ -45,7 +45,7 @@ def _applies(name: str, rule: Rule, algorithm: str) -> bool:
     if rule.only:
         return algorithm in rule.only.split()
     is_own = rule.call == "training" and "." not in name
-    return not is_own or name in releases.todays_defaults(algorithm)
+    return not is_own or name in default_configs.todays_defaults(algorithm)
 
 
 def _was_read(rule: Rule, api: str, ray: str) -> bool:
@@ -54,7 +54,7 @@ def _was_read(rule: Rule, api: str, ray: str) -> bool:
     return rule.api in (None, api) or api == "hybrid"
 
 
-def default_settings(request: Request, ray: str) -> dict[str, Any]:
+def default_settings(request: ConversionRequest, ray: str) -> dict[str, Any]:
     """What a listed release used for each setting that was left out."""
     return dict(_defaults(ray, request.algorithm, request.source_algorithm, request.source_api))
 
@@ -62,7 +62,7 @@ def default_settings(request: Request, ray: str) -> dict[str, Any]:
 @cache
 def _defaults(ray: str, algorithm: str, source: str, api: str) -> dict[str, Any]:
     settings = {}
-    for key, value in releases.settings_of(ray, defaults_owner(source, algorithm)).items():
+    for key, value in default_configs.settings_of(ray, defaults_owner(source, algorithm)).items():
         name = _name(source, key)
         rule = find_rule(name)
         if rule is None or not (rule.call or rule.fate is Fate.TRANSLATED):
@@ -73,7 +73,7 @@ def _defaults(ray: str, algorithm: str, source: str, api: str) -> dict[str, Any]
     return settings
 
 
-def is_dropped(request: Request, key: str, name: str = "") -> bool:
+def is_dropped(request: ConversionRequest, key: str, name: str = "") -> bool:
     """Whether the user dropped this key, another spelling of it, or a dict that holds it."""
     return any(
         f"{key}.".startswith(f"{dropped}.") or name == setting_name(dropped)
@@ -94,7 +94,7 @@ def _is_idle(key: str, value: Any) -> bool:
         return True
     if (name_of(value) or "").startswith(("ray.rllib.agents.", "ray.rllib.algorithms.")):
         return True  # a hook that the algorithm put there itself
-    if any(same(value, default) for default in releases.every_default_of(setting_name(key))):
+    if any(same(value, default) for default in default_configs.every_default_of(setting_name(key))):
         return True
     return value is None or (isinstance(value, bool | list | tuple) and not value)
 
@@ -106,12 +106,12 @@ class _Intake:
         self.draft, self.request, self.prefix = draft, draft.request, prefix
         self.base = dict(draft.settings)
         self.owner = defaults_owner(self.request.source_algorithm, self.request.algorithm)
-        self.defaults = releases.flat_defaults(self.request.release.listed, self.owner)
-        self.winners: dict[str, Entry] = {}
+        self.defaults = default_configs.flat_defaults(self.request.release.listed, self.owner)
+        self.winners: dict[str, GivenKey] = {}
 
     def read(self, key: str, value: Any) -> None:
         name = _name(self.request.source_algorithm, key)
-        entry = Entry(self.prefix + key, name, value)
+        entry = GivenKey(self.prefix + key, name, value)
         entry.default = key in self.defaults and same(value, self.defaults[key])
         self.draft.entries.append(entry)
         rule = find_rule(name)
@@ -128,7 +128,7 @@ class _Intake:
         else:
             entry.verdict = self._unused(entry, key, rule) or self._accept(entry, rule)
 
-    def _is_negative_bonus(self, entry: Entry) -> bool:
+    def _is_negative_bonus(self, entry: GivenKey) -> bool:
         """Ray 0.5 added the entropy to these algorithms' loss. Later releases subtract it."""
         request = self.request
         is_early = not request.release.stated or request.release.version < _ENTROPY_SUBTRACTED
@@ -142,16 +142,16 @@ class _Intake:
         lost = rule and (rule.fate is Fate.UNSUPPORTED or "code" in rule.kinds)
         return Verdict(Fate.UNSUPPORTED if lost else Fate.NO_EFFECT, note=_DROPPED)
 
-    def _not_a_section(self, entry: Entry) -> Verdict:
+    def _not_a_section(self, entry: GivenKey) -> Verdict:
         if entry.value is None or same(entry.value, {}) or is_unset(entry.value):
             entry.default = True
             return Verdict(Fate.NO_EFFECT, note="It is empty.")
         note = f"Expected a dict, but found {brief(entry.value)}."
         return Verdict(Fate.UNSUPPORTED, note=note, blocks=True)
 
-    def _unused(self, entry: Entry, key: str, rule: Rule) -> Verdict | None:
+    def _unused(self, entry: GivenKey, key: str, rule: Rule) -> Verdict | None:
         """The verdict on a key whose value is not needed, else None."""
-        request, known = self.request, releases.every_default(key)
+        request, known = self.request, default_configs.every_default(key)
         retired = rule.fate is not Fate.KEPT or key != entry.name or any(map(is_unset, known))
         if is_unset(entry.value) and retired and "signed" not in rule.kinds:
             entry.default = True
@@ -171,7 +171,7 @@ class _Intake:
             return Verdict(Fate.NO_EFFECT, note=note)
         return None
 
-    def _unsupported(self, entry: Entry, key: str, rule: Rule) -> Verdict:
+    def _unsupported(self, entry: GivenKey, key: str, rule: Rule) -> Verdict:
         is_listed = any(same(entry.value, idle) for idle in rule.idle_values)
         if not (is_listed or _is_idle(key, entry.value)):
             return Verdict(Fate.UNSUPPORTED, note=rule.note, blocks=not rule.harmless)
@@ -180,16 +180,16 @@ class _Intake:
             self.draft.settings[entry.name] = entry.value
         return Verdict(Fate.NO_EFFECT, note="With this value it asks for nothing.")
 
-    def _foreign(self, entry: Entry, key: str, usual: bool) -> Verdict:
+    def _foreign(self, entry: GivenKey, key: str, usual: bool) -> Verdict:
         """A real key, but not one of this algorithm's."""
         algorithm = self.request.algorithm
         note = f"{algorithm} has no such setting."
         forerunners = [name for name, it in REMOVED.items() if algorithm in it.successors]
         owners = {self.owner, *(forerunners if usual else ())}
         if not any(
-            key in releases.flat_defaults(ray, owner)
-            for ray in releases.listed()
-            for owner in owners.intersection(releases.algorithms_of(ray))
+            key in default_configs.flat_defaults(ray, owner)
+            for ray in default_configs.listed()
+            for owner in owners.intersection(default_configs.algorithms_of(ray))
         ):
             return unknown(key, self.prefix, f"It belongs to another algorithm than {algorithm}.")
         if usual:
@@ -197,7 +197,7 @@ class _Intake:
             return Verdict(Fate.NO_EFFECT, note=note)
         return Verdict(Fate.UNSUPPORTED, note=f"{note} Drop it to train without.", blocks=True)
 
-    def _accept(self, entry: Entry, rule: Rule) -> Verdict | None:
+    def _accept(self, entry: GivenKey, rule: Rule) -> Verdict | None:
         try:
             value = self._checked(entry, rule)
         except ValueError as error:
@@ -218,7 +218,7 @@ class _Intake:
             self.draft.changed.add(entry.name)
         return None
 
-    def _beats(self, entry: Entry, rival: Entry) -> bool:
+    def _beats(self, entry: GivenKey, rival: GivenKey) -> bool:
         """Of two spellings a chosen value wins, and then the older, for as long as it was read."""
         is_current = entry.key == self.prefix + entry.name
         epochs = entry.name in ("num_epochs", "minibatch_size")
@@ -228,7 +228,7 @@ class _Intake:
             return rival.value is None
         return rival.default if entry.default != rival.default else not is_current
 
-    def _checked(self, entry: Entry, rule: Rule) -> Any:
+    def _checked(self, entry: GivenKey, rule: Rule) -> Any:
         value, kinds, trust = entry.value, rule.kinds.split("|"), self.request.trust
         if rule.kinds == "dict":
             own = self._free_form(entry, coerce(value, "dict"))
@@ -244,10 +244,12 @@ class _Intake:
                 raise
         return saved_helper(value) or trust.code(value, entry.key)
 
-    def _may_be_none(self, entry: Entry) -> bool:
-        return any(it is None for it in releases.every_default(entry.key.removeprefix(self.prefix)))
+    def _may_be_none(self, entry: GivenKey) -> bool:
+        return any(
+            it is None for it in default_configs.every_default(entry.key.removeprefix(self.prefix))
+        )
 
-    def _free_form(self, entry: Entry, values: dict[Any, Any]) -> dict[Any, Any]:
+    def _free_form(self, entry: GivenKey, values: dict[Any, Any]) -> dict[Any, Any]:
         """A dict of the user's own, such as `env_config`. Each key inside has a fate of its own."""
         if values:
             self.draft.entries.remove(entry)
@@ -256,7 +258,7 @@ class _Intake:
     def _inner(self, key: str, name: str, values: dict[Any, Any]) -> dict[Any, Any]:
         kept = {}
         for part, value in values.items():
-            inner = Entry(f"{key}.{part}", name, value)
+            inner = GivenKey(f"{key}.{part}", name, value)
             if isinstance(value, dict) and value:
                 kept[part] = self._inner(inner.key, name, value)
                 continue
@@ -273,7 +275,9 @@ class _Intake:
         return kept
 
 
-def _with_replacements(given: dict[str, Any], request: Request, prefix: str) -> dict[str, Any]:
+def _with_replacements(
+    given: dict[str, Any], request: ConversionRequest, prefix: str
+) -> dict[str, Any]:
     """The user's values in place of the config's own. Those for the main config may be new keys."""
     wanted = {
         key.removeprefix(prefix): value
@@ -287,7 +291,10 @@ def _with_replacements(given: dict[str, Any], request: Request, prefix: str) -> 
 
 
 def read_config(
-    request: Request, config: Mapping[Any, Any], parent: Draft | None = None, prefix: str = ""
+    request: ConversionRequest,
+    config: Mapping[Any, Any],
+    parent: Draft | None = None,
+    prefix: str = "",
 ) -> Draft:
     """The draft for a config, or for overrides of `parent` whose keys start with `prefix`."""
     if parent:
@@ -311,11 +318,11 @@ def _forget_other_types(draft: Draft, given: Mapping[str, Any]) -> None:
             del draft.settings[f"exploration_config.{name}"]
 
 
-def _split(entry: Entry) -> list[Entry]:
+def _split(entry: GivenKey) -> list[GivenKey]:
     """A dict that shares one fate is reported key by key."""
     if entry.verdict is None and entry.name in _READ_LATER:
         return [entry]
     return [
-        Entry(key, entry.name, value, entry.default, entry.verdict, entry.dropped)
+        GivenKey(key, entry.name, value, entry.default, entry.verdict, entry.dropped)
         for key, value in leaves(entry.key, entry.value)
     ]

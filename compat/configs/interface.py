@@ -8,17 +8,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from compat.configs import algorithms, releases
-from compat.configs.conversion import BlockedError, Conversion
-from compat.configs.convert import Options
+from compat.configs import algorithms, default_configs
+from compat.configs.converter import Options
+from compat.configs.dotted_keys import as_dict, flatten
 from compat.configs.draft import EnvAgents, Observations
-from compat.configs.experiments import Experiment, convert_surroundings, experiments_in
 from compat.configs.expressions import Named, brief
-from compat.configs.files import read_experiments
-from compat.configs.flattening import as_dict, flatten
+from compat.configs.inputs.experiments import Experiment, convert_surroundings, experiments_in
+from compat.configs.inputs.files import read_experiments
+from compat.configs.inputs.size_limits import check_size
+from compat.configs.result import BlockedError, Conversion
 from compat.configs.rules import find_rule, nearest_key, setting_name
 from compat.configs.searches import convert_searching, first_values
-from compat.configs.size_limits import check_size
 from compat.configs.translate.agents import DEFAULT_POLICY, read_policies
 from compat.configs.unknowns import convert_with_unknowns
 from compat.errors import InputError, RefusedError
@@ -205,7 +205,7 @@ def convert_config(
         keys=tuple(map(chosen.located, (*conversion.keys, *beside))),
         assumed=(*chosen.assumed, *assumed, *conversion.assumed),
         stop=stop,
-        ray=releases.installed(),
+        ray=default_configs.installed(),
     )
     if strict and conversion.blockers:
         raise BlockedError(conversion)

@@ -9,10 +9,10 @@ from typing import Any
 
 import gymnasium as gym
 
-from compat.configs.building import evaluate
-from compat.configs.conversion import Conversion
+from compat.configs.builder import evaluate
 from compat.configs.draft import EnvAgents
 from compat.configs.expressions import Call, Helper
+from compat.configs.result import Conversion
 from compat.configs.translate.environment import is_gymnasiums
 from compat.envs.context import driver_context
 from compat.envs.layers import close_quietly, peek

@@ -10,14 +10,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from compat.configs.draft import Draft, Entry, Verdict
+from compat.configs.dotted_keys import as_dict
+from compat.configs.draft import Draft, GivenKey, Verdict
 from compat.configs.expressions import Call, Helper, Named, brief, merged, same
-from compat.configs.flattening import as_dict
 from compat.configs.intake import is_dropped, read_config
 from compat.configs.plan import as_overrides, nested
 from compat.configs.rules import MODEL_DICTS, Fate
 from compat.configs.translate import network
-from compat.configs.translate.agents import DEFAULT_POLICY, SHARED_POLICY, Policy, read_policies
+from compat.configs.translate.agents import (
+    DEFAULT_POLICY,
+    SHARED_POLICY,
+    PolicyEntry,
+    read_policies,
+)
 from compat.configs.trust import NotAllowed, is_rays, name_of
 from compat.spaces import is_space
 
@@ -47,7 +52,7 @@ class Scopes:
 
     main: Draft
     evaluation: Draft | None = None
-    policies: dict[str, Policy] = field(default_factory=dict)
+    policies: dict[str, PolicyEntry] = field(default_factory=dict)
     overrides: dict[str, Draft] = field(default_factory=dict)  #: by policy id
 
     def drafts(self) -> Iterator[Draft]:
@@ -57,7 +62,7 @@ class Scopes:
         yield from self.overrides.values()
 
 
-def _take_entry(main: Draft, name: str) -> Entry | None:
+def _take_entry(main: Draft, name: str) -> GivenKey | None:
     return next((it for it in main.entries if it.name == name and it.verdict is None), None)
 
 
@@ -75,11 +80,11 @@ def _read_evaluation(main: Draft, defaults: Any) -> Draft | None:
     for repeated in _repeated_code(main, given):
         verdict = Verdict(Fate.NO_EFFECT, note="It repeats the main config.")
         key = f"evaluation_config.{repeated.key}"
-        main.entries.append(Entry(key, repeated.name, given.pop(repeated.key), True, verdict))
+        main.entries.append(GivenKey(key, repeated.name, given.pop(repeated.key), True, verdict))
     return read_config(main.request, given, base, "evaluation_config.")
 
 
-def _repeated_code(main: Draft, given: dict[str, Any]) -> list[Entry]:
+def _repeated_code(main: Draft, given: dict[str, Any]) -> list[GivenKey]:
     """Ray 2.1 copied the whole config for evaluation. What stands in for code must do so there."""
     replaced = {"env", *main.request.replacements}
     return [
@@ -89,9 +94,9 @@ def _repeated_code(main: Draft, given: dict[str, Any]) -> list[Entry]:
     ]
 
 
-def _read_policy(scopes: Scopes, name: str, policy: Policy, key: str) -> None:
+def _read_policy(scopes: Scopes, name: str, policy: PolicyEntry, key: str) -> None:
     main, request = scopes.main, scopes.main.request
-    entry = Entry(key, "policies", policy.policy_class, default=name == DEFAULT_POLICY)
+    entry = GivenKey(key, "policies", policy.policy_class, default=name == DEFAULT_POLICY)
     main.entries.append(entry)
     kind = policy.policy_class
     home = _POLICY_HOMES.get(request.source_algorithm, request.source_algorithm.lower())
@@ -153,7 +158,7 @@ def read_scopes(main: Draft, default_evaluation: Any) -> Scopes:
 
 def share_default_policy(scopes: Scopes) -> None:
     """Rename the default policy, since under that name the new API takes only one agent."""
-    scopes.policies = {SHARED_POLICY: scopes.policies.get(DEFAULT_POLICY, Policy())}
+    scopes.policies = {SHARED_POLICY: scopes.policies.get(DEFAULT_POLICY, PolicyEntry())}
     if DEFAULT_POLICY in scopes.overrides:
         scopes.overrides = {SHARED_POLICY: scopes.overrides[DEFAULT_POLICY]}
     for draft in scopes.drafts():
@@ -212,7 +217,7 @@ def _for_evaluation(main: Draft, draft: Draft) -> dict[str, Any]:
     return as_overrides(_whole_dicts(changes, draft))
 
 
-def _spaces(main: Draft, policy: Policy) -> dict[str, Any]:
+def _spaces(main: Draft, policy: PolicyEntry) -> dict[str, Any]:
     """The new API wants the space that the connectors give, so only a ready one is passed on."""
     spaces = {name: getattr(policy, name) for name in ("observation_space", "action_space")}
     seen = spaces["observation_space"]

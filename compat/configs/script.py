@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from packaging.version import Version
 
-from compat.configs.building import portable_parts, portable_source
+from compat.configs.builder import portable_parts, portable_source
 from compat.configs.expressions import Call, Expression, Helper, Named, brief
 from compat.configs.space_expression import space_expression
 from compat.errors import RefusedError
@@ -25,7 +25,7 @@ from compat.releases.targets import Trait
 from compat.spaces import is_space
 
 if TYPE_CHECKING:
-    from compat.configs.conversion import Conversion
+    from compat.configs.result import Conversion
 
 _WIDTH = 100
 _HEADER = '"""An RLlib config, converted by rllib-compat. Build it with `config.{}()`."""'

@@ -13,13 +13,13 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from compat.configs.conversion import Conversion
-from compat.configs.convert import Options, convert_one, make_plan
+from compat.configs.converter import Options, convert_one, make_plan
+from compat.configs.dotted_keys import SECTIONS
 from compat.configs.draft import Draft
 from compat.configs.expressions import Call, Named, brief, same
-from compat.configs.flattening import SECTIONS
 from compat.configs.plan import ConfigPlan, attribute
 from compat.configs.report import Key
+from compat.configs.result import Conversion
 from compat.configs.rules import Fate, find_rule, setting_name
 from compat.errors import InputError
 

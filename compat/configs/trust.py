@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from compat.configs.expressions import Call, Named, brief
-from compat.configs.rays_examples import todays_example
+from compat.configs.ray_examples import todays_example
 from compat.configs.space_expression import space_expression
 from compat.errors import RefusedError
 from compat.reading import Code, Instance, Ref

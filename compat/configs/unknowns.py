@@ -13,11 +13,11 @@ from typing import Any
 
 from gymnasium.spaces import Discrete
 
-from compat.configs.conversion import Conversion
+from compat.configs.dotted_keys import SECTIONS
 from compat.configs.expressions import Call, Expression, brief, same
-from compat.configs.flattening import SECTIONS
 from compat.configs.plan import ConfigPlan, attribute
 from compat.configs.report import Key
+from compat.configs.result import Conversion
 from compat.configs.rules import Fate, find_rule, setting_name
 
 Place = tuple[Any, ...]

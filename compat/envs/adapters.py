@@ -7,16 +7,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from compat.envs.dialect import Hints
-from compat.envs.examination import Examination, examine
+from compat.envs.checks.examination import Examination, examine
+from compat.envs.checks.returned_values import Budget
+from compat.envs.checks.wrappers import apply_repairs
+from compat.envs.dialect import EnvHints
 from compat.envs.findings import EnvFault, EnvWarning
 from compat.envs.key_order import KeyOrder
 from compat.envs.layers import Adapter, is_env, name_of
 from compat.envs.native import Native
 from compat.envs.single import EnvAdapter
-from compat.envs.value_checks import Budget
 from compat.envs.vector import VectorAdapter
-from compat.envs.wrappers import apply_repairs
 from compat.errors import InputError
 
 
@@ -47,7 +47,7 @@ def adapt(
     if not is_env(env):
         hint = " Call the factory first." if callable(env) else ""
         raise InputError(f"Expected an env with reset() and step(), but got {name_of(env)}.{hint}")
-    hints = Hints(dict(options or {}), observation_space, action_space)
+    hints = EnvHints(dict(options or {}), observation_space, action_space)
     if isinstance(env, Adapter) and hints.is_empty:
         return env
     examination = examine(env, hints, Budget())

@@ -135,7 +135,7 @@ def final_observation(infos: Any, row: int) -> Any:
     return None
 
 
-class Batch:
+class BatchedEnv:
     """A batched env with Gymnasium's types, and no resets but those asked for or its own."""
 
     def __init__(self, native: Native, plan: ResetPlan) -> None:

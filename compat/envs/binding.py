@@ -13,18 +13,18 @@ from typing import Any
 
 from compat.envs.adapters import adapter_for, needs_adapter, refuse_faults, warn_of_findings
 from compat.envs.batch import Mode
+from compat.envs.checks.examination import Examination, examine
+from compat.envs.checks.returned_values import Budget
+from compat.envs.checks.wrappers import apply_repairs
 from compat.envs.context import driver_context
-from compat.envs.dialect import Hints
-from compat.envs.examination import Examination, examine
+from compat.envs.dialect import EnvHints
 from compat.envs.factories import call_factory, first_env, keyword_settings, own_copy, takes_config
 from compat.envs.findings import EnvFault
 from compat.envs.key_order import KeyOrder
 from compat.envs.layers import close_quietly, name_of, parameters
 from compat.envs.native import Native
 from compat.envs.time_limits import MARK, TimeLimit, own_time_limit, source_of
-from compat.envs.value_checks import Budget
-from compat.envs.vector import Episodes, VectorAdapter
-from compat.envs.wrappers import apply_repairs
+from compat.envs.vector import BatchStepper, VectorAdapter
 from compat.errors import InputError, RefusedError
 
 #: Of the recipe that `make_env` takes, which checkpoints store.
@@ -45,7 +45,7 @@ def make_env(recipe: Mapping[str, Any], env_config: Mapping[str, Any]) -> Any:
         env_config = _without(env_config, "num_envs")
     env = call_factory(recipe["factory"], env_config)
     env = own_copy(env) if recipe["shared"] else env
-    examination = examine(env, Hints(**recipe["hints"]), Budget())
+    examination = examine(env, EnvHints(**recipe["hints"]), Budget())
     key_order = KeyOrder(recipe.get("key_order", KeyOrder.SORTED))
     if recipe["rows"] and recipe["old_api"]:
         return _for_old_api(env, examination, key_order)
@@ -69,7 +69,7 @@ def _for_old_api(env: Any, examination: Examination, key_order: KeyOrder) -> Any
     assert examination.dialect is not None and examination.plan is not None
     dialect = replace(examination.dialect, key_order=key_order)
     native = Native(apply_repairs(env, examination.inspection.repairs), dialect)
-    return OldApiVectorEnv(Episodes(native, examination.plan))
+    return OldApiVectorEnv(BatchStepper(native, examination.plan))
 
 
 def map_to_shared_policy(*_: Any, **__: Any) -> str:
@@ -210,7 +210,7 @@ def bind_env(
     env_config: Mapping[str, Any] | None = None,
     *,
     max_episode_steps: int | None = None,
-    hints: Hints | None = None,
+    hints: EnvHints | None = None,
     keeps_key_order: bool = False,
 ) -> BoundEnv:
     """Build the factory's env and run it briefly, to learn how RLlib must be set up for it.
@@ -226,7 +226,7 @@ def bind_env(
     Raises:
         CompatError: If the env cannot be run, or not exactly.
     """
-    env_config, hints = env_config or {}, hints or Hints()
+    env_config, hints = env_config or {}, hints or EnvHints()
     env, shared = first_env(factory, driver_context(env_config))
     env = own_copy(env) if shared else env
     try:
@@ -303,5 +303,5 @@ def with_env(
             f"Expected an AlgorithmConfig, but got {name_of(config)}. "
             "For an old config dict, call compat.convert_config first."
         )
-    hints = Hints(dict(options or {}), observation_space, action_space)
+    hints = EnvHints(dict(options or {}), observation_space, action_space)
     return bind_env(factory, config.env_config, hints=hints).apply(config)

@@ -7,13 +7,13 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from compat.envs.batch import Mode, ResetPlan
-from compat.envs.dialect import Contact, Hints
-from compat.envs.examination import Examination, examine
+from compat.envs.checks.examination import Examination, examine
+from compat.envs.checks.returned_values import Budget
+from compat.envs.checks.wrappers import Translation, apply_repairs
+from compat.envs.dialect import Contact, EnvHints
 from compat.envs.factories import first_env, shared_instance
 from compat.envs.findings import EnvFault, Finding
 from compat.envs.layers import close_quietly, is_env, layers, name_of
-from compat.envs.value_checks import Budget
-from compat.envs.wrappers import Translation, apply_repairs
 from compat.errors import InputError
 
 _MODES = {
@@ -111,7 +111,7 @@ def _layer_lines(stack: list[Layer]) -> list[str]:
     ]
 
 
-def _blame(env: Any, examination: Examination, hints: Hints, budget: Budget) -> list[Finding]:
+def _blame(env: Any, examination: Examination, hints: EnvHints, budget: Budget) -> list[Finding]:
     """Move each finding inwards for as long as the layer below shows the same fault."""
     of_wrappers = examination.inspection.findings
     mended = layers(apply_repairs(env, examination.inspection.repairs))
@@ -160,7 +160,7 @@ def diagnose(
             env, shared = first_env(env, dict(env_config or {}))
         except EnvFault as fault:
             return Diagnosis([fault.finding])
-    hints = Hints(dict(options or {}))
+    hints = EnvHints(dict(options or {}))
     budget = Budget() if steps is None else Budget(steps, float("inf"))
     try:
         examination = examine(env, hints, budget, deep=True)

@@ -27,7 +27,7 @@ _RESET_FIX = "Mend that error. If reset needs options, pass options= to compat.a
 
 
 @dataclass(frozen=True)
-class Hints:
+class EnvHints:
     """What the user adds where an env does not tell."""
 
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -203,7 +203,7 @@ def _dropped_axis(step: Step, other: Step) -> bool:
     return describe(step.observation) != describe(other.observation)
 
 
-def _opening(env: Any, hints: Hints) -> Dialect:
+def _opening(env: Any, hints: EnvHints) -> Dialect:
     """As much of the dialect as can be told before the env runs."""
     if attributes(env).get("is_async") is True:
         problem = "It steps its rows asynchronously, so a step returns only some of them."
@@ -224,7 +224,7 @@ def _opening(env: Any, hints: Hints) -> Dialect:
     )
 
 
-def learn_dialect(env: Any, hints: Hints) -> Contact:
+def learn_dialect(env: Any, hints: EnvHints) -> Contact:
     """Reset and step the env to see how it speaks. Raises EnvFault if it cannot be run."""
     dialect, result = _first_reset(env, _opening(env, hints))
     depth = count_infos(result, dialect.observation_space)

@@ -11,13 +11,13 @@ from ray.rllib.env.vector_env import VectorEnv
 from compat.envs.key_order import KeyOrder, ordered_like
 from compat.envs.layers import close_quietly
 from compat.envs.values import each, take
-from compat.envs.vector import Episodes
+from compat.envs.vector import BatchStepper
 
 
 class OldApiVectorEnv(VectorEnv):
     """No row ever has to sit out a step here, so an env that resets by itself is exact too."""
 
-    def __init__(self, episodes: Episodes) -> None:
+    def __init__(self, episodes: BatchStepper) -> None:
         dialect = episodes.batch.native.dialect
         super().__init__(dialect.observation_space, dialect.action_space, episodes.batch.size)
         self._episodes = episodes

@@ -15,7 +15,7 @@ from compat.envs.actions import Actions
 from compat.envs.batch import (
     FINAL_KEYS,
     NO_ROWS,
-    Batch,
+    BatchedEnv,
     Mode,
     ResetPlan,
     RowReset,
@@ -34,11 +34,11 @@ from compat.envs.values import as_array, conform, each, is_tensor, put, take
 FINAL_LOST = "final_obs_lost"
 
 
-class Episodes:
+class BatchStepper:
     """Steps a batch so that a finished row shows its final observation, and restarts it later."""
 
     def __init__(self, native: Native, plan: ResetPlan) -> None:
-        self.batch = Batch(native, plan)
+        self.batch = BatchedEnv(native, plan)
         self.plan = plan
         self.lost = NO_ROWS  # rows that ended in the last step without a final observation
         #: By row, the masks in the info that came with its episode's first observation.
@@ -150,7 +150,7 @@ class VectorAdapter(Adapter, VectorEnv):
     def __init__(self, native: Native, plan: ResetPlan) -> None:
         dialect = native.dialect
         self.native = native.env
-        self.episodes = Episodes(native, plan)
+        self.episodes = BatchStepper(native, plan)
         self.num_envs = self.episodes.batch.size
         self.single_observation_space = dialect.observation_space
         self.single_action_space = dialect.action_space

@@ -5,8 +5,15 @@ that wrote a checkpoint do the same, and `results` holds the figures and their c
 """
 
 from compat.evaluation.evaluator import evaluate, find_agents, planned_episodes
-from compat.evaluation.request import Request
-from compat.evaluation.results import Result
+from compat.evaluation.request import EvaluationRequest
+from compat.evaluation.results import EvaluationResult
 from compat.evaluation.table import summary
 
-__all__ = ["Request", "Result", "evaluate", "find_agents", "planned_episodes", "summary"]
+__all__ = [
+    "EvaluationRequest",
+    "EvaluationResult",
+    "evaluate",
+    "find_agents",
+    "planned_episodes",
+    "summary",
+]

@@ -14,7 +14,7 @@ import gymnasium as gym
 from compat.agents import load_policy
 from compat.errors import CompatError, InputError
 from compat.evaluation.environment import EnvSource
-from compat.evaluation.request import Request
+from compat.evaluation.request import EvaluationRequest
 from compat.evaluation.writing_stack import WritingStack
 from compat.model import sources
 from compat.model.environment import Environment
@@ -42,7 +42,7 @@ def _quietly() -> Iterator[None]:
 class Agent:
     """A checkpoint, a fixture or an exported file."""
 
-    def __init__(self, job: sources.Job, request: Request, notes: list[str]) -> None:
+    def __init__(self, job: sources.Job, request: EvaluationRequest, notes: list[str]) -> None:
         """What has to be assumed on the way is added to `notes`."""
         self._notes, self._only, self._hints = notes, request.policy_id, request.hints
         self.writing_stack: WritingStack | None = None

@@ -11,8 +11,8 @@ from compat.errors import CompatError, RefusedError
 from compat.evaluation import episodes
 from compat.evaluation.agent import Agent
 from compat.evaluation.environment import EnvSource
-from compat.evaluation.request import MAX_STEPS, Request
-from compat.evaluation.results import Episode, Result, compare
+from compat.evaluation.request import MAX_STEPS, EvaluationRequest
+from compat.evaluation.results import Episode, EvaluationResult, compare
 from compat.model.sources import Job, find_jobs
 from compat.policy import is_exported
 from rllib_compat_guest import user_lines
@@ -29,15 +29,17 @@ def find_agents(paths: Sequence[str]) -> list[Job]:
     return jobs
 
 
-def planned_episodes(jobs: Sequence[Job], request: Request) -> int:
+def planned_episodes(jobs: Sequence[Job], request: EvaluationRequest) -> int:
     """How often `evaluate` reports progress, if nothing fails."""
     stacks = sum(request.trust and not is_exported(job.path) for job in jobs)
     return (len(jobs) + stacks) * request.episodes
 
 
-def evaluate(jobs: Sequence[Job], request: Request, progress: Progress) -> list[Result]:
+def evaluate(
+    jobs: Sequence[Job], request: EvaluationRequest, progress: Progress
+) -> list[EvaluationResult]:
     """A result for each job, in their order."""
-    results = [Result(job.path) for job in jobs]
+    results = [EvaluationResult(job.path) for job in jobs]
     first_env = None
     # Checkpoints go first, since an exported file names no env and takes that of the first.
     for job, result in sorted(
@@ -58,8 +60,8 @@ def evaluate(jobs: Sequence[Job], request: Request, progress: Progress) -> list[
 def _evaluate(
     agent: Agent,
     source: EnvSource,
-    request: Request,
-    result: Result,
+    request: EvaluationRequest,
+    result: EvaluationResult,
     progress: Callable[[str, Episode], None],
 ) -> None:
     limit = request.max_steps or source.horizon or MAX_STEPS

@@ -11,7 +11,7 @@ MAX_STEPS = 100_000
 
 
 @dataclass(frozen=True)
-class Request:
+class EvaluationRequest:
     episodes: int = 10
     #: That of the first episode. Each later one has the next.
     seed: int = 0

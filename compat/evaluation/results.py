@@ -73,7 +73,7 @@ class Episodes:
 
 
 @dataclass
-class Result:
+class EvaluationResult:
     path: str
     here: Episodes = field(default_factory=Episodes)
     #: Equal for two results if they had the same env with the same arguments.
@@ -83,7 +83,7 @@ class Result:
     written_by: str | None = None
     notes: list[str] = field(default_factory=list)
     #: The result with the highest mean in the same env, if that env had several. It may be this.
-    best: Result | None = field(default=None, repr=False, compare=False)
+    best: EvaluationResult | None = field(default=None, repr=False, compare=False)
 
     @property
     def errors(self) -> list[CompatError]:
@@ -139,9 +139,9 @@ def _as_json(estimate: Estimate | None) -> dict[str, Any] | None:
     return {"mean": estimate.mean, "interval": estimate.interval}
 
 
-def compare(results: Sequence[Result]) -> None:
+def compare(results: Sequence[EvaluationResult]) -> None:
     """Give each result its `best`. Returns from different envs say nothing of each other."""
-    by_env: dict[str, list[Result]] = {}
+    by_env: dict[str, list[EvaluationResult]] = {}
     for result in results:
         if result.here.played:
             by_env.setdefault(result.env_key, []).append(result)

@@ -7,7 +7,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 
 from compat.evaluation.estimates import Estimate
-from compat.evaluation.results import Episodes, Result
+from compat.evaluation.results import Episodes, EvaluationResult
 
 Row = tuple[str, str, str, str, str]
 
@@ -38,7 +38,7 @@ def _row(label: str, episodes: Episodes, remark: str) -> Row:
     return label, _number(estimate.mean, estimate), _interval(estimate), length, remark
 
 
-def _standing(result: Result) -> str:
+def _standing(result: EvaluationResult) -> str:
     gap = result.against_best
     if gap is None:
         return "best" if result.best else ""
@@ -47,7 +47,7 @@ def _standing(result: Result) -> str:
     return _difference(gap) + ("" if gap.excludes_zero else ", may be chance")
 
 
-def _rows(result: Result) -> Iterator[Row]:
+def _rows(result: EvaluationResult) -> Iterator[Row]:
     yield _row(result.path, result.here, _standing(result))
     for agent, returns in result.here.agent_returns.items():
         estimate = Estimate.of(returns)
@@ -56,7 +56,7 @@ def _rows(result: Result) -> Iterator[Row]:
         yield _row(f"  in Ray {result.written_by or 'of its own'}", result.there, "")
 
 
-def _table(results: Sequence[Result]) -> Iterator[str]:
+def _table(results: Sequence[EvaluationResult]) -> Iterator[str]:
     last = "against the best" if any(result.best for result in results) else ""
     rows = [("", "mean return", "95% interval", "length", last)]
     rows += [row for result in results for row in _rows(result)]
@@ -65,7 +65,7 @@ def _table(results: Sequence[Result]) -> Iterator[str]:
         yield "  ".join(map(str.ljust, row, widths)).rstrip()
 
 
-def _change(result: Result) -> Iterator[str]:
+def _change(result: EvaluationResult) -> Iterator[str]:
     change, there = result.change, result.there
     if change is None or there is None:
         return
@@ -86,12 +86,12 @@ def _change(result: Result) -> Iterator[str]:
         )
 
 
-def _remarks(result: Result) -> list[str]:
+def _remarks(result: EvaluationResult) -> list[str]:
     errors = [f"Failed: {error}" for error in result.errors]
     return [*errors, *_change(result), *result.notes]
 
 
-def _all_remarks(results: Sequence[Result]) -> Iterator[str]:
+def _all_remarks(results: Sequence[EvaluationResult]) -> Iterator[str]:
     """What holds for every result is said once."""
     each = [_remarks(result) for result in results]
     shared = [line for line in each[0] if all(line in lines for lines in each)]
@@ -100,7 +100,7 @@ def _all_remarks(results: Sequence[Result]) -> Iterator[str]:
         yield from (f"{result.path}: {line}" for line in lines if line not in shared)
 
 
-def _verdicts(results: Sequence[Result], least: float | None) -> Iterator[str]:
+def _verdicts(results: Sequence[EvaluationResult], least: float | None) -> Iterator[str]:
     has_one_env = len({result.env_key for result in results if result.here.played}) == 1
     for result in results:
         if result.best is result:
@@ -113,7 +113,7 @@ def _verdicts(results: Sequence[Result], least: float | None) -> Iterator[str]:
         yield f"Every mean return is at least {least:g}."
 
 
-def summary(results: Sequence[Result], seeds: range, least: float | None) -> str:
+def summary(results: Sequence[EvaluationResult], seeds: range, least: float | None) -> str:
     """`least` is the mean return that each result must reach, if there is one."""
     envs = {result.env_key: str(result.here.env) for result in results if result.here.played}
     title = f"{len(seeds)} greedy episodes, with the seeds {seeds[0]} to {seeds[-1]}"

@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from compat import reading, recording
-from compat.agents.tracing import as_recorded, recording_request
+from compat.agents.traces import as_recorded, recording_request
 from compat.errors import CompatError, InputError, RefusedError
-from compat.evaluation.request import Request
+from compat.evaluation.request import EvaluationRequest
 from compat.evaluation.results import Episode, Episodes
 from compat.fixtures import Fixture, guests
 from compat.model import sources
@@ -26,7 +26,7 @@ TIMEOUT = 1800
 class WritingStack:
     """All that runs a checkpoint's code, or acts on a fixture's manifest."""
 
-    def __init__(self, job: sources.Job, request: Request) -> None:
+    def __init__(self, job: sources.Job, request: EvaluationRequest) -> None:
         self._job, self._request = job, request
         self._path = job.address or job.path
         self._asked = recording_request(request.hints, request.requirements)

@@ -11,8 +11,8 @@ from compat import reading
 from compat.fingerprints.digests import digest, file_digest
 from compat.fixtures.store import Fixture
 from compat.reading import limits
-from compat.reading.files import Node, naming
-from compat.reading.finding import TUNE_METADATA, Found, config_files, enclosing, trial_folders
+from compat.reading.discovery import TUNE_METADATA, Found, config_files, enclosing, trial_folders
+from compat.reading.storage.paths import Node, naming
 
 
 def fixture_digest(folder: Path) -> str:

@@ -27,7 +27,7 @@ def release_order(text: str) -> tuple[int, Version, str]:
         return 1, Version("0"), text
 
 
-class Key(NamedTuple):
+class CellKey(NamedTuple):
     """What tells one cell from every other."""
 
     kind: str
@@ -63,7 +63,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Source:
+class CellSource:
     """Where a cell's checkpoint is."""
 
     path: str
@@ -84,7 +84,7 @@ class Cell:
     #: `MODULE:FUNCTION`, to call in the worker with `arguments`, which must be JSON values.
     handler: str
     arguments: Mapping[str, Any] = field(default_factory=dict, hash=False)
-    source: Source | None = None
+    source: CellSource | None = None
     framework: str = "torch"
     #: `old` or `new`: the API that the checkpoint or the config was written on, if that is known.
     api: str | None = None
@@ -100,5 +100,5 @@ class Cell:
     obstacle: str | None = None
 
     @property
-    def key(self) -> Key:
-        return Key(self.kind, self.route, self.stack, self.scenario, self.target.ray)
+    def key(self) -> CellKey:
+        return CellKey(self.kind, self.route, self.stack, self.scenario, self.target.ray)

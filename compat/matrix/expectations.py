@@ -17,8 +17,15 @@ from typing import Any
 
 from compat.errors import InputError
 from compat.matrix import causes
-from compat.matrix.cells import KINDS, ROUTES, Key, release_order
-from compat.matrix.results import FAILED, NOT_RUN, PASSED, Result, describe_verdict, require_format
+from compat.matrix.cells import KINDS, ROUTES, CellKey, release_order
+from compat.matrix.results import (
+    FAILED,
+    NOT_RUN,
+    PASSED,
+    CellResult,
+    describe_verdict,
+    require_format,
+)
 from compat.outputs import write_text
 
 FORMAT = 1
@@ -54,16 +61,16 @@ def _needs_evidence(route: str, cause: str | None) -> bool:
 @dataclass(frozen=True)
 class Expectations:
     targets: frozenset[str] = frozenset()
-    known: Mapping[Key, Known] = field(default_factory=dict)
+    known: Mapping[CellKey, Known] = field(default_factory=dict)
 
-    def of(self, key: Key) -> Known | None:
+    def of(self, key: CellKey) -> Known | None:
         """The cell's entry, or None if it must pass."""
         earlier = [
             each for each in self.targets if release_order(each) <= release_order(key.target)
         ]
         return self.known.get(key._replace(target=max(earlier, key=release_order, default="")))
 
-    def surprise(self, result: Result) -> str | None:
+    def surprise(self, result: CellResult) -> str | None:
         """How a result differs from what was expected, or None."""
         known = self.of(result.key)
         if known is None:
@@ -74,7 +81,7 @@ class Expectations:
         label = "unexpected pass" if result.status == PASSED else f"changed: {result.summary}"
         return f"{label}; expected {describe_verdict(*known.verdict)}"
 
-    def updated(self, results: Iterable[Result]) -> Expectations:
+    def updated(self, results: Iterable[CellResult]) -> Expectations:
         """These expectations with the given cells as they came out. Other cells stay."""
         known, targets = dict(self.known), set(self.targets)
         for result in results:
@@ -102,7 +109,7 @@ def _choice(entry: Mapping[str, Any], name: str, allowed: Iterable[str], default
     return str(value)
 
 
-def _read_entry(entry: Any, targets: list[str]) -> Iterator[tuple[Key, Known]]:
+def _read_entry(entry: Any, targets: list[str]) -> Iterator[tuple[CellKey, Known]]:
     if not isinstance(entry, dict) or not isinstance(entry.get("cells"), dict):
         raise ValueError("each [[known]] needs a table of cells")
     if unknown := entry.keys() - _FIELDS:
@@ -118,7 +125,10 @@ def _read_entry(entry: Any, targets: list[str]) -> Iterator[tuple[Key, Known]]:
         raise ValueError(f"the {route}-route entry for {cause!r} needs `evidence`")
     for stack, scenarios in entry["cells"].items():
         for scenario in _texts(scenarios, f"cells.{stack}"):
-            yield Key(kind, route, stack, scenario, target), Known(status, stage, cause, evidence)
+            yield (
+                CellKey(kind, route, stack, scenario, target),
+                Known(status, stage, cause, evidence),
+            )
 
 
 def load_expectations(path: Path, *, missing_ok: bool = False) -> Expectations:
@@ -128,7 +138,7 @@ def load_expectations(path: Path, *, missing_ok: bool = False) -> Expectations:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         require_format(document.get("format"), FORMAT, path)
         targets = _texts(document.get("targets", []), "targets")
-        known: dict[Key, Known] = {}
+        known: dict[CellKey, Known] = {}
         for entry in document.get("known", []):
             for key, value in _read_entry(entry, targets):
                 if known.setdefault(key, value) != value:
@@ -157,7 +167,7 @@ def _array(name: str, texts: Iterable[str]) -> str:
     return f"{name} = [\n" + textwrap.indent("\n".join(rows), "   ", lambda _: True) + "\n]"
 
 
-def _write_entry(key: Key, known: Known, cells: Mapping[str, list[str]]) -> Iterator[str]:
+def _write_entry(key: CellKey, known: Known, cells: Mapping[str, list[str]]) -> Iterator[str]:
     fields = {
         "target": key.target,
         "kind": key.kind,
@@ -173,7 +183,9 @@ def _write_entry(key: Key, known: Known, cells: Mapping[str, list[str]]) -> Iter
 
 
 def save_expectations(path: Path, expectations: Expectations) -> None:
-    groups: dict[tuple[Key, Known], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    groups: dict[tuple[CellKey, Known], dict[str, list[str]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
     for key in sorted(expectations.known, key=lambda key: key.order):
         group = key._replace(stack="", scenario=""), expectations.known[key]
         groups[group][key.stack].append(key.scenario)
@@ -184,7 +196,7 @@ def save_expectations(path: Path, expectations: Expectations) -> None:
     write_text(path, "\n".join(lines) + "\n")
 
 
-def update_file(path: Path, results: Iterable[Result]) -> Expectations:
+def update_file(path: Path, results: Iterable[CellResult]) -> Expectations:
     """Write the results into an expectations file, which need not exist yet."""
     expectations = load_expectations(path, missing_ok=True).updated(results)
     save_expectations(path, expectations)

@@ -12,7 +12,7 @@ from typing import Any
 
 from compat.errors import InputError
 from compat.matrix import causes
-from compat.matrix.cells import Cell, Key
+from compat.matrix.cells import Cell, CellKey
 from compat.migration.report import FILE_NAME as REPORT
 
 FORMAT = 1
@@ -23,7 +23,7 @@ _ADDED_LATER = ("api", "finished")
 
 
 @dataclass(frozen=True)
-class Result:
+class CellResult:
     """What came of one cell."""
 
     kind: str
@@ -50,8 +50,8 @@ class Result:
     finished: str | None = field(default=None, compare=False)  #: when, in ISO 8601
 
     @property
-    def key(self) -> Key:
-        return Key(self.kind, self.route, self.stack, self.scenario, self.target)
+    def key(self) -> CellKey:
+        return CellKey(self.kind, self.route, self.stack, self.scenario, self.target)
 
     @property
     def family(self) -> str:
@@ -108,7 +108,7 @@ def _unless_too_large(cell: Cell, outcome: Mapping[str, Any]) -> Mapping[str, An
     }
 
 
-def result_of(cell: Cell, outcome: Mapping[str, Any]) -> Result:
+def result_of(cell: Cell, outcome: Mapping[str, Any]) -> CellResult:
     """Join a cell with what its worker reported, and name the cause."""
     outcome = _unless_too_large(cell, outcome)
     status = outcome["status"]
@@ -123,7 +123,7 @@ def result_of(cell: Cell, outcome: Mapping[str, Any]) -> Result:
             cause = causes.after_migration(cause, cell.route)
     elif cause is None and status == NOT_RUN:
         cause = causes.of_not_run(reason or "")
-    return Result(
+    return CellResult(
         **cell.key._asdict(),
         status=status,
         stage=outcome["stage"] if status == FAILED else None,
@@ -144,28 +144,28 @@ def result_of(cell: Cell, outcome: Mapping[str, Any]) -> Result:
     )
 
 
-def in_order(results: Iterable[Result]) -> list[Result]:
+def in_order(results: Iterable[CellResult]) -> list[CellResult]:
     return sorted(results, key=lambda result: result.key.order)
 
 
-def to_document(results: Iterable[Result]) -> dict[str, Any]:
+def to_document(results: Iterable[CellResult]) -> dict[str, Any]:
     """The content of `results.json`."""
     return {"format": FORMAT, "cells": [result.to_json() for result in in_order(results)]}
 
 
-def from_json(entry: Any) -> Result:
+def from_json(entry: Any) -> CellResult:
     """One entry of `cells`. Fields that this version does not know are left out."""
     if not isinstance(entry, dict):
         raise ValueError(f"a cell must be an object, but found {entry!r:.60}")
-    for name in (*Key._fields, "status"):
+    for name in (*CellKey._fields, "status"):
         if not isinstance(entry.get(name), str):
             raise ValueError(f"a cell must have the text {name!r}, but found {entry!r:.120}")
     if entry["status"] not in (PASSED, FAILED, NOT_RUN):
         raise ValueError(f"{entry['status']!r} is not a status")
-    names = {each.name for each in dataclasses.fields(Result)}
+    names = {each.name for each in dataclasses.fields(CellResult)}
     known = {name: value for name, value in entry.items() if name in names and value is not None}
     known |= {name: tuple(value) for name, value in known.items() if isinstance(value, list)}
-    return Result(**known)
+    return CellResult(**known)
 
 
 def require_format(found: Any, supported: int, path: Path) -> None:
@@ -179,7 +179,7 @@ def require_format(found: Any, supported: int, path: Path) -> None:
         )
 
 
-def load_results(path: Path) -> list[Result]:
+def load_results(path: Path) -> list[CellResult]:
     """Read a `results.json`, or the one in a folder."""
     path = path / "results.json" if path.is_dir() else path
     try:

@@ -18,12 +18,18 @@ import pytest
 
 from compat.errors import CompatError, InputError
 from compat.matrix.cells import DEFAULT_TIMEOUT, Cell
+from compat.matrix.execution.pool import Pool
 from compat.matrix.expectations import Expectations, load_expectations, update_file
-from compat.matrix.planning import Request, plan
-from compat.matrix.pool import Pool
-from compat.matrix.reports import PAGE, matrix_text, require_writable, surprises_text, write_reports
-from compat.matrix.results import PASSED, Result
-from compat.matrix.text import wrapped
+from compat.matrix.planner import CheckRequest, plan
+from compat.matrix.reporting.reports import (
+    PAGE,
+    matrix_text,
+    require_writable,
+    surprises_text,
+    write_reports,
+)
+from compat.matrix.reporting.text import wrapped
+from compat.matrix.results import PASSED, CellResult
 
 PathLike = str | os.PathLike[str]
 _NAME = "rllib-compat-suite"
@@ -39,17 +45,17 @@ class Case:
     cell: Cell
     expectations: Expectations
     file: Path | None
-    future: Future[Result] | None = None
+    future: Future[CellResult] | None = None
 
     def __str__(self) -> str:
         return str(self.cell.key)
 
-    def result(self) -> Result:
+    def result(self) -> CellResult:
         self.suite.start(self)
         assert self.future is not None
         return self.future.result()
 
-    def surprise(self, result: Result) -> str | None:
+    def surprise(self, result: CellResult) -> str | None:
         """How the result differs from what is expected, once any update has been made."""
         is_updated = self.file and self.suite.option.rllib_update
         expectations = self.expectations.updated([result]) if is_updated else self.expectations
@@ -103,11 +109,11 @@ class Suite:
         routes: Sequence[str] = (),
         given: Mapping[str, Any] | None = None,
         always_acts: bool = False,
-        more: Callable[[Request], Iterable[Cell]] = lambda request: (),
+        more: Callable[[CheckRequest], Iterable[Cell]] = lambda request: (),
     ) -> list[Case]:
         """The cases of one test function. `more` adds cells to those of the checkpoints."""
         option, file = self.option, folder / expectations if expectations else None
-        request = Request(
+        request = CheckRequest(
             option.rllib_fixtures or [_from_here(folder / path) for path in paths],
             trust,
             option.rllib_target or targets,
@@ -126,7 +132,7 @@ class Suite:
         self._notes += planned.notes
         return [Case(self, cell, known, file) for cell in cells]
 
-    def _prepare(self, request: Request, file: Path | None) -> Expectations:
+    def _prepare(self, request: CheckRequest, file: Path | None) -> Expectations:
         update = self.option.rllib_update
         if not request.paths:
             raise InputError("Name at least one folder of fixtures.")
@@ -147,7 +153,7 @@ class Suite:
         for case, future in zip(cases, self._pool.submit(c.cell for c in cases), strict=True):
             case.future = future
 
-    def _finished(self) -> list[tuple[Case, Result]]:
+    def _finished(self) -> list[tuple[Case, CellResult]]:
         return [
             (case, future.result())
             for case in self.selected

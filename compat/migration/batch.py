@@ -15,10 +15,11 @@ from pathlib import Path
 from typing import Any
 
 from compat.errors import CompatError, show_if_verbose
-from compat.migration import installed, stamps
-from compat.migration.destination import Destination, require_apart
+from compat.migration import supported_ray
 from compat.migration.errors import explained
 from compat.migration.outcomes import Batch, Outcome
+from compat.migration.output import stamps
+from compat.migration.output.destination import Destination, require_apart
 from compat.migration.report import FILE_NAME, Report
 from compat.model import sources
 from compat.model.hints import Hints
@@ -46,7 +47,7 @@ def migrate_one(job: Job, out: Path, hints: Hints, tell: Tell = _silent) -> Repo
     require_vacant(out)
     with naming_full_disk(_temporary_files()), sources.opened(job) as source:
         require_apart(source.snapshot.location.restore_path, out)
-        installed.require_supported_ray()
+        supported_ray.require_supported_ray()
         with explained(job.path):
             tell(f"Loading Ray {installed_ray()}")
             from compat.migration.writer import write
@@ -73,7 +74,7 @@ def attempt_each(
 
 
 def _shared_ray(hints: Hints) -> Any:
-    installed.require_supported_ray()
+    supported_ray.require_supported_ray()
     from compat.migration.targets.sandbox import session
 
     hints.import_modules()

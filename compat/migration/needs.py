@@ -10,10 +10,10 @@ from typing import Any
 
 from compat.configs import BlockedError
 from compat.configs.algorithms import REMOVED
-from compat.configs.flattening import flatten
+from compat.configs.dotted_keys import flatten
 from compat.configs.rules import setting_name
 from compat.configs.trust import CodeNotAtHand, NotAllowed, Trust, name_of, reference
-from compat.migration.converter import Converter, bears_on_acting
+from compat.migration.run_config import Converter, bears_on_acting
 from compat.model import Resolved
 from compat.model.connectors import INWARD, OUTWARD
 from compat.model.decoding.modules import own_classes

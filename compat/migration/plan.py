@@ -12,22 +12,22 @@ from typing import Any
 from compat.configs import Conversion, Observations
 from compat.errors import RefusedError
 from compat.migration import observations
-from compat.migration.converter import Converter
+from compat.migration.action_scaling import scaling_flags
 from compat.migration.errors import STILL_ACTS, NotExactError
 from compat.migration.needs import all_needs, with_successor
 from compat.migration.networks.blueprint import Blueprint
 from compat.migration.networks.models import CUSTOM_TENSORFLOW, model_blueprint
 from compat.migration.networks.modules import by_submodule, module_blueprint
 from compat.migration.observations import Connectors
-from compat.migration.scaling import scaling_flags
+from compat.migration.run_config import Converter
 from compat.model import Resolved
+from compat.model.config_layers import policies_in
 from compat.model.connectors import INWARD
 from compat.model.contradictions import env_fit
 from compat.model.decoding.modules import own_classes
 from compat.model.errors import NeedsError, UnsavedWeightsError
 from compat.model.facts import Facts
 from compat.model.hints import Hints
-from compat.model.layering import policies_in
 from compat.model.resolution import rehearse, require_usable, resolve_all
 from compat.model.run import Api, Run
 from compat.model.settings import Override

@@ -10,12 +10,13 @@ from typing import Any
 import ray
 
 from compat.errors import RefusedError
-from compat.migration import off_policy, progress, verification
+from compat.migration import verification
 from compat.migration.errors import naming_config
-from compat.migration.kept_probe import keep_probe
+from compat.migration.output.kept_probe import keep_probe
 from compat.migration.plan import MigrationPlan, make_plan
 from compat.migration.report import Ledger, Loss, Report
 from compat.migration.targets import adapters, new_api, old_api, replay_buffer, sandbox, weights
+from compat.migration.training import off_policy, progress
 from compat.migration.twins import findings as twins
 from compat.model.hints import Hints
 from compat.model.run import Api

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from compat.configs.dotted_keys import SECTIONS
 from compat.configs.expressions import brief
-from compat.configs.flattening import SECTIONS
 from compat.configs.rules import find_rule
 from compat.model.acting_settings import SCALING, changes_actions
+from compat.model.config_layers import stated
 from compat.model.facts import Facts
-from compat.model.layering import stated
 from compat.model.run import Api, Run
 from compat.model.settings import Fact, Origin, Override
 

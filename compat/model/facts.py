@@ -12,7 +12,7 @@ from compat.model.decoding.names import named_tensors
 from compat.model.run import Api, Run
 from compat.model.settings import Origin, Settings
 from compat.model.tensors import Tensor, Tensors, layers
-from compat.reading import Policy
+from compat.reading import SavedPolicy
 from compat.releases.algorithms import Family
 from compat.releases.quirks import Quirk
 
@@ -22,7 +22,7 @@ class Facts:
     """One saved policy, with all that a decoder may ask about it."""
 
     run: Run
-    policy: Policy
+    policy: SavedPolicy
     settings: Settings
     observation_space: gym.Space[Any]  #: as the env has it
     action_space: gym.Space[Any]

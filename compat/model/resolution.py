@@ -12,7 +12,8 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from compat.errors import CompatError, RefusedError
-from compat.model import assumptions, connectors, likeness, shapes
+from compat.model import assumptions, connectors, equivalence, shapes
+from compat.model.config_layers import policies_in
 from compat.model.contradictions import architecture, config_fit, env_fit
 from compat.model.decoding import actions, inputs, models, modules, traced
 from compat.model.environment import Environment
@@ -27,18 +28,17 @@ from compat.model.errors import (
 )
 from compat.model.facts import Facts
 from compat.model.hints import Hints
-from compat.model.layering import policies_in
-from compat.model.missing import missing_release, missing_spaces
+from compat.model.missing_facts import missing_release, missing_spaces
 from compat.model.network import Network
 from compat.model.policy_model import ActionPart, Inputs, Leaf, Normalization, PolicyModel
 from compat.model.run import Api, Run
 from compat.model.settings import Override
 from compat.model.sources import Opened, require_finite
-from compat.model.spaces import SIDES, GivenSpaces, agreed_spaces
+from compat.model.spaces_file import SIDES, GivenSpaces, agreed_spaces
 from compat.model.tensors import listing
 from compat.model.trace import Trace
 from compat.model.training_state import TrainingState
-from compat.reading import Filter, Policy, Space
+from compat.reading import Filter, SavedPolicy, Space
 from compat.reading.connectors import FLATTEN
 from compat.reading.spaces import unwrapped
 from compat.releases.algorithms import Family
@@ -245,7 +245,9 @@ def _resolve_all(run: Run, policy_ids: Sequence[str]) -> list[Resolved]:
     return resolved
 
 
-def _with_release_told(run: Run, policies: Sequence[tuple[Policy, Pair]], env: Environment) -> Run:
+def _with_release_told(
+    run: Run, policies: Sequence[tuple[SavedPolicy, Pair]], env: Environment
+) -> Run:
     """The run, as from a release whose networks fit the weights. All such must act alike."""
     if len(run.possible_releases) == 1:
         return run
@@ -263,7 +265,7 @@ def _with_release_told(run: Run, policies: Sequence[tuple[Policy, Pair]], env: E
     if run.config is None and parts and not any(parts.values()):
         # Some refuse it, and the others may fit once there is a config.
         parts = {ray: parts.get(ray, ((),)) for ray in run.possible_releases}
-    kinds = likeness.series_alike(parts)
+    kinds = equivalence.series_alike(parts)
     if len(kinds) > 1:
         raise missing_release(run, kinds)
     if not kinds:
@@ -273,7 +275,7 @@ def _with_release_told(run: Run, policies: Sequence[tuple[Policy, Pair]], env: E
         assumptions.of_others({r: [it.facts for it in decoded[r]] for r in decoded}, chosen)
     )
     if others := [
-        ray for ray in parts if not likeness.alike(parts[ray], parts[chosen], wholly=True)
+        ray for ray in parts if not equivalence.alike(parts[ray], parts[chosen], wholly=True)
     ]:
         doubts.append(
             f"If Ray {others[-1]} wrote it, its value or its sampled actions were not these. To "
@@ -290,7 +292,7 @@ def require_usable(run: Run, policy_ids: Sequence[str]) -> None:
         _require_weights(run, policy)
 
 
-def _require_weights(run: Run, policy: Policy) -> None:
+def _require_weights(run: Run, policy: SavedPolicy) -> None:
     if not policy.weights:
         raise RefusedError(f"The policy {policy.id!r} has no weights: it is not a network.")
     family = run.family
@@ -309,7 +311,7 @@ def _require_weights(run: Run, policy: Policy) -> None:
         )
 
 
-def _saved_spaces(run: Run, policy: Policy) -> Iterator[Any]:
+def _saved_spaces(run: Run, policy: SavedPolicy) -> Iterator[Any]:
     """Each of the two, from the policy's state, its entry under `policies`, or the config."""
     spec = policies_in(run.config).get(policy.id)
     for side in SIDES:
@@ -319,14 +321,14 @@ def _saved_spaces(run: Run, policy: Policy) -> Iterator[Any]:
         yield None if space is None else to_gymnasium(space)
 
 
-def _before_rescaling(run: Run, policy: Policy, space: gym.Space[Any]) -> gym.Space[Any]:
+def _before_rescaling(run: Run, policy: SavedPolicy, space: gym.Space[Any]) -> gym.Space[Any]:
     """Of Atari RAM, some releases saved only the rescaled space. The env's bounds are unknown."""
     seen = policy.network_observation_space if run.api is Api.OLD else None
     is_rescaled = seen and not seen.original and space == Box(-1, 1, inputs.ATARI_RAM)
     return Box(-np.inf, np.inf, inputs.ATARI_RAM) if is_rescaled else space
 
 
-def _spaces(run: Run, policy: Policy, env: Environment) -> Pair | None:
+def _spaces(run: Run, policy: SavedPolicy, env: Environment) -> Pair | None:
     if recorded := GivenSpaces.read(run.opened.spaces, strict=False).pair(policy.id):
         return recorded
     if trace := run.opened.traces.get(policy.id):

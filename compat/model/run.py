@@ -13,21 +13,21 @@ from typing import Any
 
 from packaging.version import Version
 
-from compat.configs import algorithms, apis, releases
+from compat.configs import algorithms, api_choice, default_configs
+from compat.configs.default_configs import SourceRelease
+from compat.configs.dotted_keys import as_dict, flatten
 from compat.configs.expressions import same
-from compat.configs.files import read_config_file
-from compat.configs.flattening import as_dict, flatten
+from compat.configs.inputs.files import read_config_file
 from compat.configs.interface import replaced_settings
-from compat.configs.kinds import coerce
-from compat.configs.releases import Release
 from compat.configs.rules import MODEL_DICTS, find_rule, setting_name
+from compat.configs.value_kinds import coerce
 from compat.errors import InputError, RefusedError
 from compat.model.acting_settings import changes_actions
+from compat.model.config_layers import laid_over, policy_overrides, stated
 from compat.model.hints import Hints
-from compat.model.layering import laid_over, policy_overrides, stated
 from compat.model.settings import Origin, Settings
 from compat.model.sources import Opened
-from compat.reading import Policy, Snapshot
+from compat.reading import SavedPolicy, Snapshot
 from compat.releases.algorithms import FAMILIES, Family, may_be_confused
 from compat.releases.measured import evolution_defaults
 from compat.releases.quirks import Quirk, earlier_patches
@@ -177,7 +177,9 @@ class Run:
 
     @cached_property
     def _defaults_owner(self) -> str:
-        known = {name for ray in releases.listed() for name in releases.algorithms_of(ray)}
+        known = {
+            name for ray in default_configs.listed() for name in default_configs.algorithms_of(ray)
+        }
         return self.algorithm if self.algorithm in known else _ANY_ACTOR_CRITIC
 
     @cached_property
@@ -185,7 +187,7 @@ class Run:
         """The one that the files state, or else the user."""
         allowed, named = self.snapshot.ray, self.hints.from_ray
         if named:
-            named = str(releases.parse_release(named))
+            named = str(default_configs.parse_release(named))
             is_stated = allowed.exact and f"{allowed.exact}.".startswith(f"{named}.")
             if not (is_stated or allowed.allows(named)):
                 raise InputError(
@@ -199,19 +201,21 @@ class Run:
         if self._named_release:
             return (self._named_release,)
         allowed, owner = self.snapshot.ray, self._defaults_owner
-        having = [ray for ray in releases.listed() if owner in releases.algorithms_of(ray)]
+        having = [
+            ray for ray in default_configs.listed() if owner in default_configs.algorithms_of(ray)
+        ]
         fitting = list(filter(allowed.allows, having))
         if not fitting:
             return (allowed.highest or allowed.lowest or having[-1],)
-        if self.snapshot.config or releases.is_whole(self._flat):
-            scores = {ray: releases.misfit(self._flat, ray, owner) for ray in fitting}
+        if self.snapshot.config or default_configs.is_whole(self._flat):
+            scores = {ray: default_configs.misfit(self._flat, ray, owner) for ray in fitting}
             fitting = [ray for ray in fitting if scores[ray] == min(scores.values())]
         return (*(it for it in earlier_patches(fitting) if allowed.allows(it)), *fitting)
 
     @cached_property
-    def release(self) -> Release:
+    def release(self) -> SourceRelease:
         version = self.supposed_release or self.possible_releases[-1]
-        return releases.choose_release(self._flat, self._defaults_owner, version)
+        return default_configs.choose_release(self._flat, self._defaults_owner, version)
 
     @property
     def ray(self) -> Version:
@@ -222,7 +226,8 @@ class Run:
         if self.snapshot.hybrid:
             return Api.HYBRID
         return Api(
-            self.snapshot.api or apis.source_api(self._flat, self._defaults_owner, self.release)
+            self.snapshot.api
+            or api_choice.source_api(self._flat, self._defaults_owner, self.release)
         )
 
     @cached_property
@@ -231,7 +236,7 @@ class Run:
             own = stated(evolution_defaults(self.algorithm, self.ray))
             del own["observation_filter"]  # They always save theirs, so the checkpoint tells.
             return self._folded(own)
-        return self._folded(releases.settings_of(self.release.listed, self._defaults_owner))
+        return self._folded(default_configs.settings_of(self.release.listed, self._defaults_owner))
 
     def _folded(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """With each old key's value under the names that it stood for."""
@@ -269,7 +274,7 @@ class Run:
         """Those of the run as a whole."""
         return self.settings_of(None)
 
-    def settings_of(self, policy: Policy | None) -> Settings:
+    def settings_of(self, policy: SavedPolicy | None) -> Settings:
         """As in Ray, what is set for a policy outranks what is set for all, whoever set it."""
         saved, users = self.as_saved._saved, self._users
         own_saved, own_users = self._of_policy(policy) if policy else ({}, {})
@@ -288,7 +293,7 @@ class Run:
         settings.lay(users, Origin.USER)
         return settings
 
-    def _of_policy(self, policy: Policy) -> tuple[dict[str, Any], dict[str, Any]]:
+    def _of_policy(self, policy: SavedPolicy) -> tuple[dict[str, Any], dict[str, Any]]:
         """What the checkpoint, and what the user, sets for one policy alone."""
         if self.api is Api.NEW:
             return {}, _module_overrides(self.own, policy.id)

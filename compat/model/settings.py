@@ -11,8 +11,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from compat.configs.dotted_keys import is_unset
 from compat.configs.expressions import brief, same
-from compat.configs.flattening import is_unset
 
 
 class Origin(enum.Enum):

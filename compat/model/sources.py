@@ -13,9 +13,9 @@ from compat import reading
 from compat.errors import InputError, RefusedError
 from compat.fixtures.store import ARCHIVE, MANIFEST, PROBE, Fixture, fixture_folders
 from compat.model.trace import Trace, traces_in
-from compat.reading import Policy, Ref, Snapshot, Versions
-from compat.reading.non_finite import non_finite
-from compat.reading.old_api import SPEC_FIELDS
+from compat.reading import Ref, SavedPolicy, Snapshot, Versions
+from compat.reading.formats.old_api import SPEC_FIELDS
+from compat.reading.inspection.non_finite import non_finite
 from rllib_compat_guest import probe
 
 
@@ -151,7 +151,7 @@ def choose_policy(snapshot: Snapshot, policy_id: str | None) -> str:
     raise InputError(f"{snapshot.path} {problem}. Pass policy_id, one of: {', '.join(known)}.")
 
 
-def require_finite(snapshot: Snapshot, policies: Iterable[Policy]) -> None:
+def require_finite(snapshot: Snapshot, policies: Iterable[SavedPolicy]) -> None:
     """Refuse if one of these policies computes with NaN or an infinity."""
     for policy in policies:
         if names := non_finite(snapshot, policy):

@@ -6,7 +6,6 @@
 `blockers` and `describe` are the two halves of `inspect`.
 """
 
-from compat.reading.blockers import Blocker, find_blockers, verdict
 from compat.reading.checkpoints import (
     Checkpoint,
     copy_into,
@@ -16,20 +15,21 @@ from compat.reading.checkpoints import (
     on_disk,
     read,
 )
-from compat.reading.describe import inspect_all
-from compat.reading.files import is_uri, safe_name
-from compat.reading.installed import Installed
+from compat.reading.formats.base import config_dict
+from compat.reading.inspection.blockers import Blocker, find_blockers, verdict
+from compat.reading.inspection.installed import Installed
+from compat.reading.inspection.summary import inspect_all
 from compat.reading.snapshot import (
     Filter,
     Location,
     Optimizer,
-    Policy,
     RunningStats,
+    SavedPolicy,
     Slot,
     Snapshot,
     Versions,
 )
-from compat.reading.source import config_dict
+from compat.reading.storage.paths import is_uri, safe_name
 from compat.reading.values import Code, Instance, Ref, Space
 
 __all__ = [
@@ -41,9 +41,9 @@ __all__ = [
     "Instance",
     "Location",
     "Optimizer",
-    "Policy",
     "Ref",
     "RunningStats",
+    "SavedPolicy",
     "Slot",
     "Snapshot",
     "Space",

@@ -11,9 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from compat.reading import file_contents, limits
-from compat.reading.assembly import snapshot_of
-from compat.reading.files import address_of, open_path, safe_name
-from compat.reading.finding import (
+from compat.reading.discovery import (
     TUNE_METADATA,
     Found,
     config_files,
@@ -21,9 +19,11 @@ from compat.reading.finding import (
     find_all,
     trial_folders,
 )
-from compat.reading.nodes import Node, naming
+from compat.reading.formats.assembly import snapshot_of
+from compat.reading.pickles.unpickler import Findings
 from compat.reading.snapshot import Location, Snapshot
-from compat.reading.unpickle import Findings
+from compat.reading.storage.nodes import Node, naming
+from compat.reading.storage.paths import address_of, open_path, safe_name
 
 _MARKERS = (TUNE_METADATA, ".is_checkpoint")
 

@@ -10,11 +10,12 @@ from functools import cache
 from typing import Any
 
 from compat import git_lfs
-from compat.reading import archives, arrays, limits
+from compat.reading import arrays, limits
 from compat.reading.limits import Damaged, OverLimit
-from compat.reading.machine import DICT, Call
-from compat.reading.nodes import Node, naming
-from compat.reading.unpickle import TORCH_MAGIC, Findings, Unpickler
+from compat.reading.pickles.machine import DICT, RecordedCall
+from compat.reading.pickles.unpickler import TORCH_MAGIC, Findings, Unpickler
+from compat.reading.storage import archives
+from compat.reading.storage.nodes import Node, naming
 
 #: What a file is, by how it starts, when it is not what a checkpoint should hold.
 _FOREIGN = {
@@ -76,14 +77,14 @@ def load_json(node: Node) -> dict[str, Any]:
         except ValueError as error:
             refuse_foreign(data[:512])
             raise Damaged(f"it is truncated, or not JSON ({error})") from error
-        if not isinstance(value, Call):
+        if not isinstance(value, RecordedCall):
             raise Damaged("it holds no JSON object")
         return Unpickler(Findings(), node.size).finish(value)
 
 
-def _as_call(pairs: Any) -> Call:
+def _as_call(pairs: Any) -> RecordedCall:
     """A dict as the pickle machine notes one, so that the same limits apply."""
-    call = Call(DICT)
+    call = RecordedCall(DICT)
     call.pairs = [part for pair in pairs for part in pair]
     return call
 

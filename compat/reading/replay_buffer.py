@@ -9,10 +9,10 @@ import numpy as np
 
 from compat.reading import arrays
 from compat.reading.checkpoints import Checkpoint
-from compat.reading.files import naming
 from compat.reading.limits import MIB, Damaged, OverLimit
-from compat.reading.machine import Call, Machine
-from compat.reading.unpickle import Findings, Unpickler
+from compat.reading.pickles.machine import Machine, RecordedCall
+from compat.reading.pickles.unpickler import Findings, Unpickler
+from compat.reading.storage.paths import naming
 
 #: Each sample is a pickled object of its own, and reading takes about 20 times its size.
 MAX_BYTES = 256 * MIB
@@ -67,7 +67,7 @@ def _plain(notes: Any) -> Any:
     return Unpickler(Findings(), MAX_BYTES).finish(notes)
 
 
-def _row(batch: Call, names: tuple[str, ...]) -> np.ndarray:
+def _row(batch: RecordedCall, names: tuple[str, ...]) -> np.ndarray:
     column = _plain(next((it for it in map(batch.get, names) if it is not None), None))
     (row,) = column
     if column.dtype.kind not in "biuf":  # With `compress_observations` it holds text.
@@ -75,7 +75,7 @@ def _row(batch: Call, names: tuple[str, ...]) -> np.ndarray:
     return row
 
 
-def _samples(buffer: Call) -> Samples:
+def _samples(buffer: RecordedCall) -> Samples:
     storage = buffer.get("_storage")
     order = np.roll(np.arange(len(storage)), -buffer.get("_next_idx"))
     columns = {

@@ -106,7 +106,7 @@ class Optimizer:
 
 
 @dataclass(frozen=True, eq=False)
-class Policy:
+class SavedPolicy:
     """One Policy of the old API, or one RLModule of the new."""
 
     id: str
@@ -190,7 +190,7 @@ class Snapshot:
     config_source: str | None = None  #: the file that it came from
     #: Where `config` lay beside the checkpoint: each further copy of the run's config, by its file.
     other_configs: dict[str, dict[str, Any]] = field(default_factory=dict)
-    policies: dict[str, Policy] = field(default_factory=dict)
+    policies: dict[str, SavedPolicy] = field(default_factory=dict)
     missing_policies: tuple[str, ...] = ()  #: those that it lists, and has no weights of
     #: The new API keeps a multi-agent filter by agent id. A policy has it as its own `filter`
     #: only where the checkpoint shows which agent's it is.

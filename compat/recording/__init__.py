@@ -1,5 +1,5 @@
 """Making a fixture of a user's own checkpoint, in the stack that wrote it."""
 
-from compat.recording.recorder import Request, record
+from compat.recording.recorder import RecordRequest, record
 
-__all__ = ["Request", "record"]
+__all__ = ["RecordRequest", "record"]

@@ -22,12 +22,11 @@ from compat.configs import read_config_file
 from compat.errors import InputError, RefusedError, StackError
 from compat.fixtures import Fixture, guests
 from compat.fixtures.store import write_fixture
-from compat.model import spaces
+from compat.model import spaces_file
 from compat.model.sources import require_finite
-from compat.model.spaces import agreed_spaces
 from compat.outputs import require_vacant
 from compat.recording import origin, traces
-from compat.recording.describing import describe_space, tagged_config
+from compat.recording.config_json import describe_space, tagged_config
 from compat.releases.algorithms import FAMILIES
 from compat.spaces import to_gymnasium
 from compat.stacks import Stack, build
@@ -41,7 +40,7 @@ _TUNE_NAMES = {name.upper(): name for name in FAMILIES}
 
 
 @dataclass(frozen=True)
-class Request:
+class RecordRequest:
     """What the user adds to a checkpoint."""
 
     stack: str | None = None
@@ -64,7 +63,7 @@ def _holds_its_config(snapshot: reading.Snapshot) -> bool:
     return snapshot.format not in _SINGLE_FILE_FORMATS and not is_flat
 
 
-def _for_the_old_config(snapshot: reading.Snapshot, request: Request) -> dict[str, str]:
+def _for_the_old_config(snapshot: reading.Snapshot, request: RecordRequest) -> dict[str, str]:
     """Those of `--set` that go into the config. A registered or pickled network stays as it is."""
     model = (snapshot.config or {}).get("model") or {}
     kept = [key for key in registrations.KINDS if _is_self_contained(model.get(key))]
@@ -79,7 +78,7 @@ def _is_self_contained(value: object) -> bool:
     return isinstance(value, reading.Code) or (isinstance(value, str) and "<" not in value)
 
 
-def _config(snapshot: reading.Snapshot, request: Request) -> dict[str, Any] | None:
+def _config(snapshot: reading.Snapshot, request: RecordRequest) -> dict[str, Any] | None:
     """The config to build from, for a format that holds none. None if the guest finds its own."""
     if _holds_its_config(snapshot):
         return None
@@ -98,8 +97,8 @@ def _config(snapshot: reading.Snapshot, request: Request) -> dict[str, Any] | No
     return tagged_config({"num_workers": 0, **config}, replacements)
 
 
-def _spaces(snapshot: reading.Snapshot, request: Request) -> dict[str, Any] | None:
-    given, result = agreed_spaces(snapshot, request.spaces), {}
+def _spaces(snapshot: reading.Snapshot, request: RecordRequest) -> dict[str, Any] | None:
+    given, result = spaces_file.agreed_spaces(snapshot, request.spaces), {}
     for name, policy in snapshot.policies.items():
         pair = given.get(name)
         if pair is None and policy.observation_space and policy.action_space:
@@ -135,7 +134,7 @@ def _run_guest(stack: Stack, framework: str, work: Path) -> str | None:
     return None
 
 
-def _job(snapshot: reading.Snapshot, request: Request, inside: Path) -> dict[str, Any]:
+def _job(snapshot: reading.Snapshot, request: RecordRequest, inside: Path) -> dict[str, Any]:
     algorithm = (request.algorithm or snapshot.algorithm or "").upper()
     if not algorithm:
         raise InputError(f"{snapshot.path} does not tell its algorithm. Pass --algorithm NAME.")
@@ -154,14 +153,16 @@ def _job(snapshot: reading.Snapshot, request: Request, inside: Path) -> dict[str
     }
 
 
-def _assumed(snapshot: reading.Snapshot, request: Request, version: str) -> Iterator[str]:
+def _assumed(snapshot: reading.Snapshot, request: RecordRequest, version: str) -> Iterator[str]:
     if snapshot.config is None and not request.config:
         yield "The run had the default config, with its activation. Weights do not show that."
     if snapshot.ray.inferred and not request.stack:
         yield f"Ray {version} wrote it. The evidence allows {snapshot.ray}."
 
 
-def _fields(job: dict[str, Any], snapshot: reading.Snapshot, request: Request) -> dict[str, Any]:
+def _fields(
+    job: dict[str, Any], snapshot: reading.Snapshot, request: RecordRequest
+) -> dict[str, Any]:
     flags = {"import": job["imports"], "set": dict(request.replacements), "env": request.env}
     flags["drop"] = list(request.drop)
     config = job["config"]
@@ -173,12 +174,12 @@ def _fields(job: dict[str, Any], snapshot: reading.Snapshot, request: Request) -
         "env": job["env"] or (snapshot.env and str(snapshot.env)),
         "config": config,
         "requirements": list(request.requirements),
-        "spaces": request.spaces and spaces.load(request.spaces),
+        "spaces": request.spaces and spaces_file.load(request.spaces),
         "migrate": flags,
     }
 
 
-def _with_framework(snapshot: reading.Snapshot, request: Request) -> reading.Snapshot:
+def _with_framework(snapshot: reading.Snapshot, request: RecordRequest) -> reading.Snapshot:
     """One flat vector does not show its framework, and each orders the weights in its own way."""
     if snapshot.framework or any(it.layout != "flat" for it in snapshot.policies.values()):
         return snapshot
@@ -190,7 +191,7 @@ def _with_framework(snapshot: reading.Snapshot, request: Request) -> reading.Sna
     return replace(snapshot, framework=str(framework))
 
 
-def _check(snapshot: reading.Snapshot, request: Request) -> None:
+def _check(snapshot: reading.Snapshot, request: RecordRequest) -> None:
     if snapshot.kind != "algorithm" or snapshot.encoding != "pickle":
         raise InputError(
             f"{snapshot.path} is a {snapshot.encoding} {snapshot.kind} checkpoint. Recording "
@@ -218,7 +219,7 @@ def _copy_observations(path: Path, copy: Path) -> None:
 
 
 def staged(
-    checkpoint: reading.Checkpoint, snapshot: reading.Snapshot, request: Request, work: Path
+    checkpoint: reading.Checkpoint, snapshot: reading.Snapshot, request: RecordRequest, work: Path
 ) -> tuple[reading.Snapshot, dict[str, Any]]:
     """Copy a checkpoint to `work`. Return its snapshot, and a guest's job for restoring it."""
     snapshot = _with_framework(snapshot, request)
@@ -228,7 +229,7 @@ def staged(
     return snapshot, _job(snapshot, request, inside)
 
 
-def record(path: str, out: Path, request: Request, say: Callable[[str], None]) -> Fixture:
+def record(path: str, out: Path, request: RecordRequest, say: Callable[[str], None]) -> Fixture:
     """Write a fixture of the checkpoint at `path` to `out`. This runs the checkpoint's code."""
     require_vacant(out)
     checkpoint = reading.latest(path)

@@ -6,7 +6,7 @@ libraries that come with nox. The head of `stacks.toml` says how to add a stack.
 
 from compat.stacks.cache import cache_root, clean
 from compat.stacks.catalog import Stack, all_stacks, current_stack
-from compat.stacks.locking import write_locks
+from compat.stacks.lock_files import write_locks
 from compat.stacks.releases import find_stack, newest_release, propose
 from compat.stacks.venvs import Venv, build
 

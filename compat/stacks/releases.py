@@ -17,7 +17,7 @@ from compat.outputs import write_text
 from compat.stacks import catalog
 from compat.stacks.catalog import Stack, all_stacks, listed_stack, parse_version
 from compat.stacks.installer import source_flags, uv
-from compat.stacks.locking import write_locks
+from compat.stacks.lock_files import write_locks
 
 #: What a release needs and does not declare. Each row starts a range of releases. A later protobuf
 #: refuses Ray's generated code, and a later NumPy breaks gym 0.23 or Ray itself.
@@ -34,7 +34,7 @@ _OLDEST_PYTHON = 6
 
 
 @dataclass(frozen=True)
-class Release:
+class IndexedRelease:
     """What the package index says of one Ray release."""
 
     version: str
@@ -56,7 +56,7 @@ def _listing(requirement: str, minor: int) -> str:
 
 
 @cache
-def look_up(requirement: str) -> Release:
+def look_up(requirement: str) -> IndexedRelease:
     """The newest release that meets a requirement such as `ray==2.9.*`."""
     packages = catalog.parse_toml(_listing(requirement, _OLDEST_PYTHON))["packages"]
     package = max(packages, key=lambda each: Version(each["version"]))
@@ -68,7 +68,9 @@ def look_up(requirement: str) -> Release:
             f"The package index gives no date for Ray {package['version']}, so its stack cannot be "
             f"derived. Add an entry to {catalog.STACKS_FILE}."
         )
-    return Release(package["version"], min(times).date(), tuple(f"3.{m}" for m in sorted(minors)))
+    return IndexedRelease(
+        package["version"], min(times).date(), tuple(f"3.{m}" for m in sorted(minors))
+    )
 
 
 def newest_release() -> str:
@@ -76,7 +78,7 @@ def newest_release() -> str:
     return look_up("ray").version
 
 
-def _by_distance(release: Release) -> list[Stack]:
+def _by_distance(release: IndexedRelease) -> list[Stack]:
     """The listed stacks, those of the same minor release first, then the nearest in time."""
     series = Version(release.version).release[:2]
     return sorted(
@@ -88,7 +90,7 @@ def _by_distance(release: Release) -> list[Stack]:
     )
 
 
-def _choose_python(release: Release, wanted: str | None) -> str:
+def _choose_python(release: IndexedRelease, wanted: str | None) -> str:
     if wanted is not None and wanted not in release.pythons:
         raise InputError(
             f"Ray {release.version} has no build for Python {wanted}, "
@@ -98,7 +100,7 @@ def _choose_python(release: Release, wanted: str | None) -> str:
     return wanted or [*usual, release.pythons[-1]][0]
 
 
-def derive(release: Release, python: str | None = None) -> Stack:
+def derive(release: IndexedRelease, python: str | None = None) -> Stack:
     """A stack with the release's date, and with the pins of its nearest listed neighbours."""
     neighbours = _by_distance(release)
     python = _choose_python(release, python)
@@ -119,7 +121,7 @@ def derive(release: Release, python: str | None = None) -> Stack:
     )
 
 
-def _tensorflow(release: Release) -> tuple[str, ...]:
+def _tensorflow(release: IndexedRelease) -> tuple[str, ...]:
     """The TensorFlow of the day, up to the last with Keras 2, which RLlib's models need."""
     last_with_keras_2 = ("tensorflow-cpu<2.16", "tensorflow-probability<0.24")
     return last_with_keras_2 if release.day.year > 2019 else ("tensorflow<2",)
@@ -141,12 +143,12 @@ def find_stack(
         wanted = parse_version(found.ray if found else version)
         found = derive(_published(wanted), python)
     if tf and "tf" not in found.extras:
-        extras = {"tf": _tensorflow(Release(found.ray, found.released, ()))}
+        extras = {"tf": _tensorflow(IndexedRelease(found.ray, found.released, ()))}
         found = replace(found, extras=extras, listed=False)
     return replace(found, additions=tuple(additions), listed=False) if additions else found
 
 
-def _published(version: Version) -> Release:
+def _published(version: Version) -> IndexedRelease:
     try:
         return look_up(f"ray=={version}.*" if len(version.release) == 2 else f"ray=={version}")
     except StackError as error:

@@ -22,7 +22,7 @@ from compat.stacks.cache import (
 )
 from compat.stacks.catalog import Stack
 from compat.stacks.installer import run_tool, source_flags, uv
-from compat.stacks.locking import UNPARSABLE, build_flags, lock_file
+from compat.stacks.lock_files import UNPARSABLE, build_flags, lock_file
 from compat.stacks.pythons import find_python
 from rllib_compat_guest.runtime import private_environment
 

@@ -11,7 +11,9 @@ import pytest
 
 import compat
 from compat.fixtures import Fixture
-from compat.reading import Installed, Ref, find_blockers, networks, progress
+from compat.reading import Installed, Ref, find_blockers
+from compat.reading.formats import progress
+from compat.reading.inspection import networks
 from tests.advice.following import FIXTURES, SAMPLES, follow, follow_fixture, printed_advice, run
 
 ALL, ACTS, NOTHING = {"act", "export", "migrate"}, {"act", "export"}, set()

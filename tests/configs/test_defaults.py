@@ -4,7 +4,7 @@ import pytest
 from packaging.version import Version
 
 import compat
-from compat.configs import default_dicts, release_defaults, releases
+from compat.configs import default_configs, default_dicts, release_defaults
 from compat.configs.algorithms import REMOVED
 from compat.configs.rules import all_rules, find_rule, old_spellings
 from compat.stacks import all_stacks
@@ -18,10 +18,10 @@ def pins(algorithm, from_ray, old=()):
 
 
 def test_every_stack_has_its_defaults():
-    assert list(releases.listed()) == [stack.ray for stack in all_stacks()]
+    assert list(default_configs.listed()) == [stack.ray for stack in all_stacks()]
 
 
-@pytest.mark.parametrize("ray", releases.listed())
+@pytest.mark.parametrize("ray", default_configs.listed())
 def test_a_default_dict_is_known_quiet_and_recognized(ray):
     for algorithm, old in default_dicts(ray).items():
         conversion = compat.convert_config(old, algorithm=algorithm, from_ray=ray)
@@ -34,9 +34,9 @@ def test_a_default_dict_is_known_quiet_and_recognized(ray):
     assert Version(first) <= Version(ray) <= Version(last or first)
 
 
-@pytest.mark.parametrize("ray", releases.listed())
+@pytest.mark.parametrize("ray", default_configs.listed())
 def test_no_default_dict_of_any_algorithm_is_blocked(ray):
-    for name in releases.algorithms_of(ray):
+    for name in default_configs.algorithms_of(ray):
         algorithm = REMOVED[name].successors[0] if name in REMOVED else name
         old = release_defaults(name, ray)
         conversion = compat.convert_config(old, algorithm=algorithm, from_ray=ray, strict=False)
@@ -53,7 +53,7 @@ def test_moved_defaults_are_pinned_unless_chosen_or_current():
     assert pins("DQN", "2.9.3")["model_config.head_fcnet_hiddens"] == "[256]"
     assert pins("PPO", "0.8.7")["normalize_actions"] == "False"
     assert "normalize_actions" not in pins("PPO", "0.8.7", {"normalize_actions": True})
-    assert pins("SAC", releases.listed()[-1]) == {}
+    assert pins("SAC", default_configs.listed()[-1]) == {}
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,7 @@ def test_moved_defaults_are_pinned_unless_chosen_or_current():
     [
         ({"use_pytorch": True}, "0.8.7 or earlier"),
         ({"horizon": 5, "min_time_s_per_iteration": 1}, "2.0.0 to 2.2.0"),
-        ({"num_epochs": 3}, f"2.38.0 to {releases.listed()[-1]}"),
+        ({"num_epochs": 3}, f"2.38.0 to {default_configs.listed()[-1]}"),
     ],
 )
 def test_an_unknown_release_is_inferred_and_said_to_be(old, text):

@@ -4,7 +4,7 @@ import pytest
 
 import compat
 from compat.configs import read_experiments
-from compat.configs.size_limits import MAX_BYTES
+from compat.configs.inputs.size_limits import MAX_BYTES
 from compat.errors import InputError
 from compat.fixtures import Fixture
 

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 
-from rllib_compat_guest import grading
+from rllib_compat_guest import grader
 
 
 def grade_but(trouble, at, enter, **arguments):
@@ -21,7 +21,7 @@ def grade_but(trouble, at, enter, **arguments):
         elif stage == at:
             time.sleep(3600)
 
-    return grading.grade(enter=entering, **arguments)
+    return grader.grade(enter=entering, **arguments)
 
 
 def pollute(scratch, enter, module_folder):

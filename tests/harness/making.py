@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from compat.fixtures.store import sha256
 from compat.matrix.cells import STAGES
-from compat.matrix.results import Result
+from compat.matrix.results import CellResult
 
 HOSTILE = "</script><img src=x onerror=\"document.title='ran'\"> | `a` *b* [c](d) \x1b[31m"
 
@@ -17,7 +17,9 @@ def result(scenario="ppo-cartpole", stack="2.4.0", target="2.61.0", at=None, cau
     """A checkpoint cell that failed `at` a stage, or was not run for a cause, or else passed."""
     status = "failed" if at else "not run" if cause else "passed"
     passed = STAGES[: STAGES.index(at)] if at else () if cause else STAGES
-    made = Result("checkpoint", stack, scenario, target, "stock", status, at, cause, passed=passed)
+    made = CellResult(
+        "checkpoint", stack, scenario, target, "stock", status, at, cause, passed=passed
+    )
     return replace(made, **more)
 
 

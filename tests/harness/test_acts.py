@@ -8,10 +8,10 @@ import pytest
 
 from compat.errors import InputError
 from compat.fixtures import Fixture
+from compat.matrix.execution.pool import Pool
 from compat.matrix.expectations import Expectations, load_expectations
-from compat.matrix.planning import Request, plan
-from compat.matrix.pool import Pool
-from compat.matrix.reports import matrix_markdown, matrix_page, matrix_text
+from compat.matrix.planner import CheckRequest, plan
+from compat.matrix.reporting.reports import matrix_markdown, matrix_page, matrix_text
 from rllib_compat_guest import probe
 from tests.harness.making import copy_fixture, edit_pickles, result
 
@@ -35,7 +35,7 @@ WRONG = ("failed", "behaviour", "acts differently")
     ],
 )
 def test_a_fixture_gets_the_routes_of_its_algorithm(checkpoints, name, options, routes):
-    cells = plan(Request([str(checkpoints / "ray-2.7.2" / name)], **options)).cells
+    cells = plan(CheckRequest([str(checkpoints / "ray-2.7.2" / name)], **options)).cells
     assert sorted(cell.route for cell in cells) == sorted(routes)
 
 
@@ -44,7 +44,7 @@ def grade():
     with Pool(1) as pool:
 
         def run(path, **options):
-            (found,) = pool.run(plan(Request([str(path)], routes=["acts"], **options)).cells)
+            (found,) = pool.run(plan(CheckRequest([str(path)], routes=["acts"], **options)).cells)
             return found
 
         yield run

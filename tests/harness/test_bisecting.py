@@ -4,9 +4,9 @@ import pytest
 
 from compat.errors import InputError
 from compat.fixtures import Fixture
-from compat.matrix.bisecting import Bisection
+from compat.matrix.bisection import Bisection
 from compat.matrix.cells import release_order
-from compat.matrix.planning import Request
+from compat.matrix.planner import CheckRequest
 from compat.stacks import all_stacks, current_stack
 from tests.harness.making import result
 from tests.model.test_telling_the_release import stripped
@@ -16,7 +16,7 @@ RELEASES = [stack.ray for stack in all_stacks()]
 
 def search(path, outcome):
     """The finding and the releases tried, where `outcome` gives a release's result as keywords."""
-    bisection, results = Bisection(Request([str(path)], True, ["bisect"])), []
+    bisection, results = Bisection(CheckRequest([str(path)], True, ["bisect"])), []
     while cells := bisection.next_cells(results):
         results += [
             result(cell.scenario, cell.stack, cell.target.ray, **outcome(cell.target.ray))
@@ -84,4 +84,4 @@ def test_a_release_that_could_not_be_tried_settles_nothing(path):
 )
 def test_it_needs_trust_and_goes_alone(path, trust, targets, message):
     with pytest.raises(InputError, match=message):
-        Bisection(Request([path], trust, targets))
+        Bisection(CheckRequest([path], trust, targets))

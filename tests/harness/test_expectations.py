@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from compat.errors import InputError
-from compat.matrix.cells import Key
+from compat.matrix.cells import CellKey
 from compat.matrix.expectations import Expectations, load_expectations, update_file
-from compat.matrix.planning import Request, plan
+from compat.matrix.planner import CheckRequest, plan
 from tests.envs.real.cases import all_cases
 from tests.harness.making import result
 from tools.suite_cells import other_cells
@@ -81,12 +81,12 @@ def test_a_bad_file_is_refused(tmp_path, old, new, message):
 
 
 def test_our_own_entries_name_cells_that_exist_and_were_run(checkpoints):
-    request = Request([str(checkpoints)], trust=True, always_acts=True)
+    request = CheckRequest([str(checkpoints)], trust=True, always_acts=True)
     cells = [*plan(request).cells, *other_cells(request, with_unattached=True)]
     existing = {cell.key._replace(target="") for cell in cells}
     real_envs = all_cases(defaultdict(Path))
     existing |= {
-        Key(kind="env", route="stock", stack="any", scenario=case.name, target="")
+        CellKey(kind="env", route="stock", stack="any", scenario=case.name, target="")
         for case in real_envs
     }
     known = load_expectations(OURS).known

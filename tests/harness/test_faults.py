@@ -15,7 +15,7 @@ import compat
 from compat.fixtures import Fixture
 from compat.fixtures.store import write_fixture
 from compat.stacks import current_stack
-from rllib_compat_guest import grading, spelling, training, two_agents
+from rllib_compat_guest import grader, recipe_config, trainer, two_agents
 from rllib_compat_guest.scenarios import Recipe, Scenario
 from tests.harness import faults
 from tests.harness.faults import as_tensor, changing, scaled, shuffled
@@ -172,9 +172,9 @@ def train_two_policies(folder):
     """No committed scenario has several policies on the current Ray's old API."""
     scenario = Scenario("two", "PPO", "two_agents:Auction", {"two_policies": True})
     recipe = Recipe(scenario, current_stack().ray, "old", "torch", "two-oldapi")
-    training.train(recipe, folder)
+    trainer.train(recipe, folder)
     fields = {"stack": recipe.ray, "scenario": "two", "algorithm": "PPO", "framework": "torch"}
-    fields["migrate"] = spelling.migration_flags(recipe)
+    fields["migrate"] = recipe_config.migration_flags(recipe)
     return write_fixture(folder, folder / "fixture", fields, replace=False)
 
 
@@ -201,7 +201,7 @@ def sound(tmp_path_factory):
 
 
 def grade(fixture, checkpoint, report, scratch):
-    return grading.grade(
+    return grader.grade(
         checkpoint, fixture.folder, scratch=scratch, enter=lambda stage: None, migration=report
     )
 

@@ -9,10 +9,10 @@ import pytest
 
 from compat.fixtures import Fixture
 from compat.matrix.cells import Target
-from compat.matrix.journal import NAME, Journal
-from compat.matrix.planning import Request, plan
+from compat.matrix.execution.journal import NAME, Journal
+from compat.matrix.planner import CheckRequest, plan
 from compat.matrix.results import result_of
-from compat.matrix.running import run_cells
+from compat.matrix.runner import run_cells
 from tests.harness.making import copy_fixture, edit_manifest
 
 PASSED = {"status": "passed", "passed": ["load"]}
@@ -29,7 +29,7 @@ def project(current, tmp_path, monkeypatch):
 
 def planned(path="agent", trust=False, route="migrated", **given):
     given = {"config": "config.yaml", "imports": ["journal_hooks"], **given}
-    (cell,) = plan(Request([path], trust, routes=[route], given=given)).cells
+    (cell,) = plan(CheckRequest([path], trust, routes=[route], given=given)).cells
     return cell
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from compat.matrix.reports import matrix_page
+from compat.matrix.reporting.reports import matrix_page
 from compat.matrix.results import load_results
 from tests.harness.making import HOSTILE, result
 from tools.browser import CHROMIUM, chromium

@@ -6,18 +6,18 @@ import socket
 import pytest
 
 from compat.fixtures import Fixture
-from compat.matrix.planning import Request, plan
-from compat.matrix.pool import Pool
+from compat.matrix.execution.pool import Pool
+from compat.matrix.planner import CheckRequest, plan
 from compat.matrix.results import result_of
 from tests.harness.making import copy_fixture, edit_manifest
 
 
 def cells_of(*paths, **options):
-    return plan(Request([str(path) for path in paths], **options)).cells
+    return plan(CheckRequest([str(path) for path in paths], **options)).cells
 
 
 def test_without_trust_only_migration_runs_and_a_manifest_authorises_nothing(current):
-    planned = plan(Request([str(current / "ppo-custom-model")]))
+    planned = plan(CheckRequest([str(current / "ppo-custom-model")]))
     assert [(c.route, c.imports, c.arguments) for c in planned.cells] == [
         ("migrated", (), {"given": {}})
     ]

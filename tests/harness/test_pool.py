@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 from compat.matrix.cells import STAGES
-from compat.matrix.planning import Request, plan
-from compat.matrix.pool import Pool
+from compat.matrix.execution.pool import Pool
+from compat.matrix.planner import CheckRequest, plan
 from tests.harness.making import copy_fixture, edit_members, edit_pickles
 
 HANDLERS = "tests.harness.handlers"
@@ -71,7 +71,7 @@ def results(current, tmp_path_factory):
 
     def cell(name, change=None, **fields):
         folder = copy_fixture(current / "ppo-pendulum-filter", root / name, change)
-        (made,) = plan(Request([str(folder)], trust=True, routes=["stock"])).cells
+        (made,) = plan(CheckRequest([str(folder)], trust=True, routes=["stock"])).cells
         return replace(made, **fields)
 
     def looking(name, handler, **arguments):

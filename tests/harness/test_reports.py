@@ -7,8 +7,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from compat.errors import InputError
-from compat.matrix import history
-from compat.matrix.reports import matrix_markdown, matrix_text, write_reports
+from compat.matrix.reporting import history
+from compat.matrix.reporting.reports import matrix_markdown, matrix_text, write_reports
 from compat.matrix.results import load_results, to_document
 from tests.harness.making import HOSTILE, result
 

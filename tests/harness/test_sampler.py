@@ -228,7 +228,7 @@ def test_a_users_observations_are_nested_as_the_env_has_them_or_refused(build, t
         assert [it["lamp"] for it in own.observations] == [0, 1, 2]
         assert own.starts.tolist() == [True, False, False]
     for message, changes in MISFITS.items():
-        with pytest.raises(given_observations.MisfitError, match=message):
+        with pytest.raises(given_observations.ObservationsFileError, match=message):
             read({**GOOD, **changes})
 
     probe.save(path, replay.answered(view, {"default_policy": own}))  # A whole probe will do too.

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from compat import stacks
 from compat.matrix.expectations import load_expectations
-from compat.matrix.reports import write_reports
+from compat.matrix.reporting.reports import write_reports
 from compat.matrix.results import load_results
 from tests.harness.making import result
 from tools import schedule

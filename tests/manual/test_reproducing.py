@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from compat.matrix.planning import Request, plan
+from compat.matrix.planner import CheckRequest, plan
 from compat.matrix.results import load_results
 from compat.stacks import current_stack
 from tools.suite_cells import RERUN_FOLDER, other_cells
@@ -29,7 +29,7 @@ def reports():
 )
 def test_a_command_of_each_kind(kind, route, scenario):
     folder = ROOT / "checkpoints" / current_stack().name / "ppo-frozenlake"
-    request = Request([str(folder)], trust=True, always_acts=True)
+    request = CheckRequest([str(folder)], trust=True, always_acts=True)
     cells = [*plan(request).cells, *other_cells(request, with_unattached=True)]
     (cell,) = [it for it in cells if (it.kind, it.route, it.scenario) == (kind, route, scenario)]
     before = reports()

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import ray
 
-from rllib_compat_guest import saving, scenarios, spelling
+from rllib_compat_guest import recipe_config, save_restore, scenarios
 from rllib_compat_guest.runtime import private_ray
 
 CAPACITY = 40
@@ -20,17 +20,17 @@ CAPACITY = 40
 
 def main(folder):
     recipes = scenarios.recipes(ray.__version__, tensorflow=False)
-    config = spelling.spell(next(it for it in recipes if it.name == "sac-pendulum"))
+    config = recipe_config.spell(next(it for it in recipes if it.name == "sac-pendulum"))
     config.update(store_buffer_in_checkpoints=True, n_step=2)
     if "buffer_size" in config:
         config.update(buffer_size=CAPACITY, prioritized_replay=True)
     else:
         config["replay_buffer_config"]["capacity"] = CAPACITY
-    algorithm = saving.build("SAC", config)
+    algorithm = save_restore.build("SAC", config)
     algorithm.train()
     saved = algorithm.save(str(folder / "saved"))
     saved = Path(saved) if isinstance(saved, str) else folder / "saved"
-    saving.as_people_keep_it(algorithm, saved, folder / "files")
+    save_restore.as_people_keep_it(algorithm, saved, folder / "files")
     buffer = algorithm.local_replay_buffer.replay_buffers["default_policy"]
     assert 0 < buffer._next_idx < len(buffer._storage) == CAPACITY
     order = [*range(buffer._next_idx, CAPACITY), *range(buffer._next_idx)]

@@ -13,7 +13,7 @@ from pathlib import Path
 from compat.fixtures.guests import work_folder
 from compat.fixtures.store import write_fixture
 from compat.stacks import build, find_stack
-from rllib_compat_guest.spelling import spell
+from rllib_compat_guest.recipe_config import spell
 from tests.migration import variants
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -7,8 +7,8 @@ import pytest
 import compat
 from compat.errors import InputError
 from compat.fixtures import Fixture
-from compat.matrix.planning import Request, plan
-from rllib_compat_guest import grading
+from compat.matrix.planner import CheckRequest, plan
+from rllib_compat_guest import grader
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 
@@ -25,7 +25,7 @@ def test_a_result_passes_the_stock_route_and_is_verified_again(checkpoints, tmp_
     assert compat.migrate(first, second, **code).verified
     assert (second / "probe.npz").read_bytes() == (old.folder / "probe.npz").read_bytes()
     restored = Fixture.open(second).unpack(tmp_path / "copy")
-    outcome = grading.grade(restored, second, scratch=tmp_path, enter=lambda stage: None)
+    outcome = grader.grade(restored, second, scratch=tmp_path, enter=lambda stage: None)
     assert (outcome.status, outcome.error) == ("passed", None)
 
 
@@ -33,7 +33,7 @@ def test_a_kept_probe_still_catches_another_agent(checkpoints, unpacked, tmp_pat
     results = tmp_path / "results"
     compat.migrate(checkpoints / "ray-2.9.3/ppo-frozenlake", results / "kept")
     compat.migrate(unpacked("2.4.0/ppo-frozenlake"), results / "bare")
-    cells = plan(Request([str(results)])).cells
+    cells = plan(CheckRequest([str(results)])).cells
     assert sorted(cell.source.is_fixture for cell in cells) == [False, True]
     again = compat.migrate(results, tmp_path / "again").outcomes
     assert [(it.job.name, it.report.verified) for it in again] == [("kept", True), ("bare", False)]

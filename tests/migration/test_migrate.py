@@ -16,7 +16,7 @@ import compat
 from compat.errors import InputError, RefusedError
 from compat.fixtures import Fixture
 from compat.fixtures.guests import work_folder
-from compat.migration import Report, installed
+from compat.migration import Report, supported_ray
 from compat.stacks import build, current_stack
 from rllib_compat_guest.runtime import stop_algorithm
 
@@ -221,7 +221,7 @@ def test_a_kill_leaves_only_whole_checkpoints(unpacked, tmp_path):
 
 
 def test_an_unsupported_ray_is_named_plainly(unpacked, tmp_path, monkeypatch):
-    monkeypatch.setattr(installed, "OLDEST_RAY", "99.0")
+    monkeypatch.setattr(supported_ray, "OLDEST_RAY", "99.0")
     with pytest.raises(RefusedError, match=r"needs Ray 99\.0 or later, and this environment has"):
         compat.migrate(unpacked("2.4.0/ppo-cartpole"), tmp_path / "new")
 

@@ -11,7 +11,8 @@ from gymnasium import spaces
 import compat
 from compat.errors import InputError
 from compat.fixtures import Fixture
-from compat.migration import Report, batch, stamps
+from compat.migration import Report, batch
+from compat.migration.output import stamps
 from compat.model import sources
 from compat.model.hints import Hints
 from rllib_compat_guest.runtime import stop_algorithm

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rllib_compat_guest import environments, live, questions, rollouts, saving, training
+from rllib_compat_guest import environments, live, questions, rollouts, save_restore, trainer
 from rllib_compat_guest.environments import box, gym
 from rllib_compat_guest.runtime import private_ray
 from rllib_compat_guest.scenarios import Recipe, Scenario
@@ -252,7 +252,7 @@ def _silence_noisy_layers(algorithm, api):
                 sigma.assign(zeros)
 
 
-class _FirstIteration(training._Progress):
+class _FirstIteration(trainer._Progress):
     """There is nothing to learn in noise. A few updates give each tensor its own values."""
 
     def __init__(self, recipe, algorithm):
@@ -269,13 +269,13 @@ class _FirstIteration(training._Progress):
 def main(folder, api, framework, names):
     import ray
 
-    saving.prepare_framework(framework)
-    training._Progress = _FirstIteration
+    save_restore.prepare_framework(framework)
+    trainer._Progress = _FirstIteration
     with private_ray():
         for name in names:
             (folder / name).mkdir()
             try:
-                training.train(recipe(name, ray.__version__, api, framework), folder / name)
+                trainer.train(recipe(name, ray.__version__, api, framework), folder / name)
             except Exception:
                 (folder / name / "error").write_text(traceback.format_exc())
 

@@ -10,7 +10,7 @@ import pytest
 
 from compat.stacks import current_stack
 from compat.stacks.installer import source_flags, uv
-from compat.stacks.locking import lock_file
+from compat.stacks.lock_files import lock_file
 from compat.stacks.venvs import Venv
 
 ROOT = Path(__file__).resolve().parents[2]

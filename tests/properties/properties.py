@@ -24,7 +24,7 @@ from compat.cli import inspect
 from compat.configs import read_experiments
 from compat.configs.rules import all_rules, old_spellings
 from compat.configs.script import python_file
-from compat.model.spaces import GivenSpaces
+from compat.model.spaces_file import GivenSpaces
 from compat.policy import describe_file, protobuf
 from compat.policy.exported_file import ExportedFile
 from compat.reading import Installed, inspect_all

@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 
-from compat.reading.unpickle import Findings, Unpickler
+from compat.reading.pickles.unpickler import Findings, Unpickler
 
 WEIGHTS = {"_logits._model.0.weight": np.arange(6, dtype=np.float32).reshape(2, 3)}
 

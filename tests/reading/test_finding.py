@@ -12,8 +12,9 @@ import pytest
 
 import compat
 from compat import CompatError
-from compat.reading import files, find, finding, latest, on_disk
-from compat.reading.assembly import snapshot_of
+from compat.reading import discovery, find, latest, on_disk
+from compat.reading.formats.assembly import snapshot_of
+from compat.reading.storage.paths import remote
 from tests.reading.building import WEIGHTS, one_file, trial, write
 
 LFS = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1234\n"
@@ -79,9 +80,9 @@ def test_a_file_system_that_is_not_the_local_one(unpacked, tmp_path, monkeypatch
     expected = compat.read(unpacked("2.4.0/ppo-frozenlake", "bucket/run"))
     system = fs.SubTreeFileSystem(str(tmp_path), fs.LocalFileSystem())
     for path in ("bucket", "bucket/run/policies/default_policy/policy_state.pkl"):
-        node = files.remote(system, path, f"store://{path}")
-        monkeypatch.setattr(finding, "open_path", lambda path, node=node: node)
-        (found,) = finding.find_all(node.label)
+        node = remote(system, path, f"store://{path}")
+        monkeypatch.setattr(discovery, "open_path", lambda path, node=node: node)
+        (found,) = discovery.find_all(node.label)
         snapshot = snapshot_of(found)
         assert (snapshot.path, snapshot.location.restore_path) == ("store://bucket/run", None)
         assert snapshot.counters == expected.counters

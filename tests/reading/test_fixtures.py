@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 
 import compat
-from compat.reading import find, machine, versions
+from compat.reading import find
+from compat.reading.formats import versions
+from compat.reading.pickles import machine
 from compat.reading.snapshot import Versions
 from rllib_compat_guest.digests import bag, digest
 

@@ -9,16 +9,8 @@ import numpy as np
 import pytest
 
 import compat
-from compat.reading import (
-    Installed,
-    Ref,
-    assembly,
-    find_blockers,
-    inspect_all,
-    limits,
-    verdict,
-    workers,
-)
+from compat.reading import Installed, Ref, find_blockers, inspect_all, limits, parallel, verdict
+from compat.reading.formats import assembly
 from tests.reading.building import edit, one_file, trial, write
 
 INSTALLED = Installed()
@@ -232,7 +224,7 @@ def test_large_weights_are_checked_only_on_request(packed, inspect, tmp_path, mo
 
 
 def test_many_checkpoints_come_in_order_from_several_processes(tmp_path, monkeypatch):
-    monkeypatch.setattr(workers, "usable_cores", lambda: 2)
+    monkeypatch.setattr(parallel, "usable_cores", lambda: 2)
     trial(tmp_path, *range(1, 41))
     write(tmp_path / "checkpoint_20" / "checkpoint-20", b"")
     entries = list(

@@ -16,9 +16,10 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from compat import CompatError
-from compat.reading import Code, Instance, Ref, Space, bytecode, load_pickle
-from compat.reading.machine import Call
-from compat.reading.unpickle import CYCLE, Findings, Unpickler
+from compat.reading import Code, Instance, Ref, Space, load_pickle
+from compat.reading.pickles import bytecode
+from compat.reading.pickles.machine import RecordedCall
+from compat.reading.pickles.unpickler import CYCLE, Findings, Unpickler
 from tests.reading.building import loads, write
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=60)
@@ -225,7 +226,9 @@ def test_the_python_is_told_from_its_bytecode(python, code, lines, fitting):
     minor = int(python.split(".")[1])
     counts, names = (1,) * (5 if minor < 8 else 6), ("f", "n", *(["n"] if minor > 10 else []))
     code, lines = memoryview(bytes.fromhex(code)), memoryview(bytes.fromhex(lines))
-    call = Call(Ref("types", "CodeType"), (*counts, code, (), (), (), *names, 1, lines, (), ()))
+    call = RecordedCall(
+        Ref("types", "CodeType"), (*counts, code, (), (), (), *names, 1, lines, (), ())
+    )
     assert bytecode.pythons(call) == set(fitting.split()) and python in fitting.split()
 
 

@@ -7,7 +7,7 @@ from packaging.version import Version
 from compat.errors import InputError
 from compat.stacks import all_stacks, current_stack, find_stack
 from compat.stacks.catalog import LOCKS, listed_stack
-from compat.stacks.releases import Release, derive
+from compat.stacks.releases import IndexedRelease, derive
 
 ENVIRONMENTS = [(stack, extra) for stack in all_stacks() for extra in (None, *stack.extras)]
 
@@ -80,11 +80,11 @@ def test_a_word_that_is_no_version_is_named():
 def test_an_unlisted_release_borrows_from_its_neighbours(
     version, day, pythons, wanted, python, torch, gym
 ):
-    stack = derive(Release(version, datetime.date.fromisoformat(day), pythons), wanted)
+    stack = derive(IndexedRelease(version, datetime.date.fromisoformat(day), pythons), wanted)
     assert (stack.ray, stack.python, stack.torch, stack.listed) == (version, python, torch, False)
     assert [pin for pin in stack.pins if pin.startswith("gym")] == ([gym] if gym else [])
 
 
 def test_a_python_that_the_release_lacks_is_refused():
     with pytest.raises(InputError, match=r"no build for Python 3\.12"):
-        derive(Release("1.2.0", datetime.date(2021, 2, 13), ("3.8",)), "3.12")
+        derive(IndexedRelease("1.2.0", datetime.date(2021, 2, 13), ("3.8",)), "3.12")

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from rllib_compat_guest import saving
+from rllib_compat_guest import save_restore
 from rllib_compat_guest.custom import GatedModel
 from rllib_compat_guest.custom_torch import masked_model
 from rllib_compat_guest.environments import Shelves, Thermostat, Valves
@@ -119,7 +119,7 @@ def main(kind, folder):
         (folder / "saved").mkdir(parents=True)
         result = algorithm.save(str(folder / "saved"))
         saved = Path(result) if isinstance(result, str) else folder / "saved"
-        saving.as_people_keep_it(algorithm, saved, folder / "checkpoint")
+        save_restore.as_people_keep_it(algorithm, saved, folder / "checkpoint")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import pytest
 
 import compat
 from compat.configs.expressions import Named
-from compat.configs.rays_examples import todays_example
+from compat.configs.ray_examples import todays_example
 from compat.configs.trust import load
 from compat.errors import InputError
 from compat.user_code import import_user_module

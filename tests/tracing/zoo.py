@@ -12,11 +12,11 @@ from pathlib import Path
 
 import numpy as np
 
-from rllib_compat_guest import saving
+from rllib_compat_guest import save_restore
+from rllib_compat_guest.recipe_config import api_switches
 from rllib_compat_guest.releases import algorithm_class, installed_ray, since
 from rllib_compat_guest.runtime import private_ray
 from rllib_compat_guest.scripted import gym
-from rllib_compat_guest.spelling import api_switches
 
 UNTRACEABLE = ("branching", "seldom", "numpy")
 
@@ -415,12 +415,12 @@ def main(framework, api, folder):
         (folder / "saved").mkdir(parents=True)
         result = algorithm.save(str(folder / "saved"))
         saved = Path(result) if isinstance(result, str) else folder / "saved"
-        saving.as_people_keep_it(algorithm, saved, folder / "checkpoint")
+        save_restore.as_people_keep_it(algorithm, saved, folder / "checkpoint")
         shutil.rmtree(folder / "saved", ignore_errors=True)
 
 
 if __name__ == "__main__":
-    saving.prepare_framework(sys.argv[1])
+    save_restore.prepare_framework(sys.argv[1])
     main(sys.argv[1], sys.argv[2], Path(sys.argv[3]))
 elif __name__ == "zoo":
     register()

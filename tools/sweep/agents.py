@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from compat.configs import releases
+from compat.configs import default_configs
 from compat.stacks import Stack
-from rllib_compat_guest import scenarios, spelling
+from rllib_compat_guest import recipe_config, scenarios
 from rllib_compat_guest.releases import since
 
 T = TypeVar("T")
@@ -179,8 +179,8 @@ def draw(seed: int, number: int, stacks: Sequence[Stack]) -> Agent:
     stack = stacks[number % len(stacks)]
     name = f"agent-{seed}-{number // len(stacks)}"
     dice = _Draw(f"{name} {stack.ray}", stack)
-    earlier = [ray for ray in releases.listed() if since(ray, stack.ray)]
-    known = releases.algorithms_of(earlier[-1] if earlier else releases.listed()[0])
+    earlier = [ray for ray in default_configs.listed() if since(ray, stack.ray)]
+    known = default_configs.algorithms_of(earlier[-1] if earlier else default_configs.listed()[0])
     algorithm = dice.weighted({it: share for it, share in _ALGORITHMS.items() if it in known})
     api = dice.one(*scenarios.apis_of(algorithm, stack.ray))
     has_tensorflow = api == "old" and "tf" in stack.extras
@@ -195,5 +195,5 @@ def agent_of(
     """The agent with these settings, which are spelled as a scenario's are."""
     env = ENV.removeprefix("rllib_compat_guest.")
     scenario = scenarios.Scenario("drawn", algorithm, env, settings)
-    config = spelling.spell(scenarios.Recipe(scenario, stack.ray, api, framework, name))
+    config = recipe_config.spell(scenarios.Recipe(scenario, stack.ray, api, framework, name))
     return Agent(name, stack, framework, api, algorithm, seed, config)

@@ -10,9 +10,9 @@ from compat.code.edits import Edit, Remove, Rename, is_written_key
 from compat.code.flow.values import Config, Entry
 from compat.code.roles import config_role
 from compat.code.target import Standing, Target
-from compat.configs import releases
+from compat.configs import default_configs
 from compat.configs.algorithms import CURRENT
-from compat.configs.flattening import SECTIONS, is_unset
+from compat.configs.dotted_keys import SECTIONS, is_unset
 from compat.configs.rules import Fate, find_rule, old_spellings, setting_name
 from compat.releases.names import ITSELF, KEY_ALIASES, State, names_of, surveyed
 
@@ -23,14 +23,14 @@ def algorithms_for(target: Target, config: Config | None) -> tuple[str, ...]:
     """The config's own algorithm. If that is unknown or gone, any might be meant."""
     own = config.algorithm if config else None
     has_class = target.has(config_role(own), ITSELF) and target.has(KEY_ALIASES, "lambda")
-    if own and (has_class or own in releases.algorithms_of(target.ray)):
+    if own and (has_class or own in default_configs.algorithms_of(target.ray)):
         return (own,)
     return CURRENT
 
 
 def is_open(target: Target, config: Config) -> bool:
     """Whether a config may have keys that no algorithm of the target's has."""
-    return config.is_custom or config.algorithm not in releases.algorithms_of(target.ray)
+    return config.is_custom or config.algorithm not in default_configs.algorithms_of(target.ray)
 
 
 def _best(found: list[Standing | None]) -> Standing | None:
@@ -47,9 +47,9 @@ def config_standing(
 
 
 def _measured(ray: str, algorithm: str, key: str) -> State:
-    if algorithm not in releases.algorithms_of(ray):
+    if algorithm not in default_configs.algorithms_of(ray):
         return State.ABSENT
-    defaults = releases.flat_defaults(ray, algorithm)
+    defaults = default_configs.flat_defaults(ray, algorithm)
     if key in defaults:  # a release that marked a key as retired still read it, and warned
         return State.WARNS if is_unset(defaults[key]) else State.PRESENT
     is_section = setting_name(key) in SECTIONS and any(it.startswith(f"{key}.") for it in defaults)

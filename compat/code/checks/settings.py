@@ -26,9 +26,9 @@ from compat.code.flow.values import (
     text_of,
 )
 from compat.code.target import Standing
-from compat.configs import releases
+from compat.configs import default_configs
+from compat.configs.dotted_keys import SECTIONS
 from compat.configs.expressions import same
-from compat.configs.flattening import SECTIONS
 from compat.configs.rules import MODEL_DICTS, Fate, Rule, find_rule, nearest_key, setting_name
 from compat.releases.names import ANY_KEYWORD, BASE_CONFIG, ITSELF, KEY_ALIASES, State
 
@@ -119,7 +119,7 @@ def _asks_for_nothing(setting: Setting) -> bool:
     rule, value = setting.rule, setting.value
     if not rule or rule.fate is Fate.KEPT or value is _UNKNOWN:
         return False
-    defaults = releases.every_default_of(setting.name)
+    defaults = default_configs.every_default_of(setting.name)
     is_off = not value and any(not it for it in defaults)
     return is_off or (len(defaults) == 1 and same(value, defaults[0]))
 
@@ -262,8 +262,8 @@ def _check_inner_key(review: Review, setting: Setting) -> bool:
     if name == setting.key or review.api(setting.config) != "new" or section in MODEL_DICTS:
         return True
     algorithm = keys.algorithms_for(review.target, setting.config)[0]
-    module = releases.defaults_of(review.target.ray).get("module", {})
-    today = {*releases.flat_defaults(review.target.ray, algorithm)}
+    module = default_configs.defaults_of(review.target.ray).get("module", {})
+    today = {*default_configs.flat_defaults(review.target.ray, algorithm)}
     today |= {f"model_config.{key}" for key in module}
     if setting.key in today or name not in today or _is_custom_module(setting):
         return True
@@ -291,8 +291,8 @@ def _has_default(review: Review, setting: Setting) -> bool:
     if setting.value is _UNKNOWN:
         return False
     algorithms = keys.algorithms_for(review.target, setting.config)
-    measured = [it for it in algorithms if it in releases.algorithms_of(review.target.ray)]
-    defaults = [releases.settings_of(review.target.ray, it) for it in measured or ["PPO"]]
+    measured = [it for it in algorithms if it in default_configs.algorithms_of(review.target.ray)]
+    defaults = [default_configs.settings_of(review.target.ray, it) for it in measured or ["PPO"]]
     name = setting.name
     if name.partition(".")[0] in MODEL_DICTS[1:]:
         return any(same(setting.value, it.get(name)) for it in defaults)

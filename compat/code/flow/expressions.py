@@ -43,7 +43,7 @@ from compat.code.flow.values import (
 from compat.code.roles import config_role
 from compat.code.sources import Spot
 from compat.code.target import Target
-from compat.configs.flattening import SECTIONS
+from compat.configs.dotted_keys import SECTIONS
 from compat.configs.rules import setting_name
 from compat.releases.names import KEY_ALIASES, State
 

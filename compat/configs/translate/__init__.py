@@ -6,7 +6,7 @@ what it is responsible for.
 
 from __future__ import annotations
 
-from compat.configs import releases
+from compat.configs import default_configs
 from compat.configs.draft import Draft, Verdict
 from compat.configs.expressions import same
 from compat.configs.rules import Fate, find_rule
@@ -56,12 +56,14 @@ def _hand_on(draft: Draft) -> None:
 
 def _leave_out_later_settings(draft: Draft) -> None:
     """An earlier target lacks some settings. One that the user chose blocks."""
-    for name in releases.added_later(draft.algorithm) & draft.out.keys():
+    for name in default_configs.added_later(draft.algorithm) & draft.out.keys():
         if name in draft.changed:
-            draft.refuse(name, f"Ray {releases.installed()} has no such setting yet. Drop it.")
+            draft.refuse(
+                name, f"Ray {default_configs.installed()} has no such setting yet. Drop it."
+            )
             continue
         for origin in {name} | (set(draft.origins[name]) - draft.out.keys()):
-            draft.ignore(origin, f"Ray {releases.installed()} has no `{name}` yet.")
+            draft.ignore(origin, f"Ray {default_configs.installed()} has no `{name}` yet.")
 
 
 def _spell_vectorize_mode(draft: Draft) -> None:

@@ -7,9 +7,9 @@ import inspect
 from dataclasses import dataclass, field
 from typing import Any
 
+from compat.configs.dotted_keys import as_dict
 from compat.configs.draft import Draft
 from compat.configs.expressions import Call, Expression, Helper, brief
-from compat.configs.flattening import as_dict
 from compat.configs.trust import load
 
 DEFAULT_POLICY = "default_policy"
@@ -20,7 +20,7 @@ _OLD_EPISODE = {"episode_id", "user_data", "env_id", "last_observation_for", "la
 
 
 @dataclass(frozen=True)
-class Policy:
+class PolicyEntry:
     """One entry of `policies`."""
 
     policy_class: Any = None
@@ -30,9 +30,9 @@ class Policy:
     opaque: bool = False  #: `params.json` kept nothing of it but its type
 
 
-def _policy(spec: Any) -> Policy:
+def _policy(spec: Any) -> PolicyEntry:
     if isinstance(spec, str) and "PolicySpec" in spec:
-        return Policy(opaque=True)
+        return PolicyEntry(opaque=True)
     if isinstance(spec, list | tuple) and len(spec) == len(_FIELDS):
         fields = dict(zip(_FIELDS, spec, strict=True))
     elif hasattr(spec, "policy_class"):
@@ -43,10 +43,10 @@ def _policy(spec: Any) -> Policy:
         if not set(fields) <= set(_FIELDS) or isinstance(spec, str | int | float | list | tuple):
             raise ValueError(f"Expected (class, space, space, config), but found {brief(spec)}.")
     fields["config"] = as_dict(fields.get("config")) or {}
-    return Policy(**fields)
+    return PolicyEntry(**fields)
 
 
-def read_policies(value: Any) -> dict[Any, Policy]:
+def read_policies(value: Any) -> dict[Any, PolicyEntry]:
     """Each policy by its id. Raises ValueError for another form."""
     if isinstance(value, str) and value.startswith("{") and len(value) < 10_000:
         try:
@@ -57,7 +57,7 @@ def read_policies(value: Any) -> dict[Any, Policy]:
         policies = {name: _policy(spec) for name, spec in value.items()}
     elif isinstance(value, list | tuple | set | frozenset | None):
         ids = sorted(value, key=str) if isinstance(value, set | frozenset) else value or ()
-        policies = {name if isinstance(name, str) else None: Policy() for name in ids}
+        policies = {name if isinstance(name, str) else None: PolicyEntry() for name in ids}
     else:
         raise ValueError(f"Expected a dict or set of policies, but found {brief(value)}.")
     if not all(isinstance(name, str) for name in policies):

@@ -5,9 +5,9 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+from compat.configs.dotted_keys import leaves
 from compat.configs.draft import Draft
 from compat.configs.expressions import brief
-from compat.configs.flattening import leaves
 from compat.configs.intake import unknown
 from compat.configs.trust import NotAllowed, is_rays, name_of
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from compat.configs.default_configs import added_later
+from compat.configs.dotted_keys import as_dict
 from compat.configs.draft import Draft, Verdict
 from compat.configs.expressions import Call, Helper, Named, brief
-from compat.configs.flattening import as_dict
 from compat.configs.intake import default_settings, unknown
-from compat.configs.releases import added_later
 from compat.configs.rules import MODEL_DICTS, Fate, find_rule
 from compat.configs.translate.environment import is_atari, is_gymnasiums, successor_id
 from compat.configs.trust import NotAllowed, is_rays

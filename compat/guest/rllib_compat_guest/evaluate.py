@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from rllib_compat_guest import record, rollouts, saving, user_lines
+from rllib_compat_guest import record, rollouts, save_restore, user_lines
 from rllib_compat_guest.live import View
 from rllib_compat_guest.runtime import private_ray
 from rllib_compat_guest.scripted import ALONE
@@ -67,7 +67,7 @@ def evaluate(folder: Path) -> None:
 
 def main(folder: Path, framework: str) -> None:
     try:
-        saving.prepare_framework(framework)
+        save_restore.prepare_framework(framework)
         with private_ray():
             evaluate(folder)
     except (Exception, SystemExit) as error:

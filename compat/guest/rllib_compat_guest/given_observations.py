@@ -18,7 +18,7 @@ FILE = "observations.npz"
 _ANSWERS = ("actions", *probe.OUTPUTS)
 
 
-class MisfitError(Exception):
+class ObservationsFileError(Exception):
     """The file does not fit the agent. The message is for the user."""
 
     def __init__(self, problem: str) -> None:
@@ -38,14 +38,16 @@ def _fitted(name: str, rows: np.ndarray, space: Any) -> np.ndarray:
     """The rows in the space's dtype."""
     if rows.ndim == 0 or rows.shape[1:] != tuple(space.shape) or not len(rows):
         wanted = ", ".join(map(str, ("N", *space.shape)))
-        raise MisfitError(f"gives {name} the shape {rows.shape}, but {space} needs ({wanted})")
+        raise ObservationsFileError(
+            f"gives {name} the shape {rows.shape}, but {space} needs ({wanted})"
+        )
     if rows.dtype.kind not in "biuf" or np.isnan(rows.astype(float)).any():
-        raise MisfitError(f"has something other than numbers in {name}")
+        raise ObservationsFileError(f"has something other than numbers in {name}")
     cast = rows.astype(space.dtype)
     for place, row in enumerate(cast):
         is_rounded = cast.dtype.kind != "f" and not np.array_equal(row, rows[place])
         if is_rounded or not space.contains(np.asarray(row)):
-            raise MisfitError(
+            raise ObservationsFileError(
                 f"has {rows[place]} in row {place} of {name}, which is not in {space}"
             )
     return cast
@@ -54,7 +56,9 @@ def _fitted(name: str, rows: np.ndarray, space: Any) -> np.ndarray:
 def _column(arrays: Mapping[str, np.ndarray], name: str, count: int, dtype: Any) -> np.ndarray:
     column = arrays.get(name, np.zeros(count))
     if column.shape != (count,) or column.dtype.kind not in "biuf":
-        raise MisfitError(f"needs one number in {name} for each of the {count} observations")
+        raise ObservationsFileError(
+            f"needs one number in {name} for each of the {count} observations"
+        )
     return column.astype(dtype)
 
 
@@ -67,11 +71,11 @@ def _probe(
     lacking, strange = sorted(spaces.keys() - arrays.keys()), sorted(arrays.keys() - known)
     if lacking or strange:
         problem = f"has the unknown array {strange[0]}" if strange else f"lacks {lacking[0]}"
-        raise MisfitError(f"{problem}. Its arrays are {', '.join(sorted(known))}")
+        raise ObservationsFileError(f"{problem}. Its arrays are {', '.join(sorted(known))}")
     leaves = {leaf: _fitted(leaf, arrays[leaf], spaces[leaf]) for leaf in spaces}
     counts = {leaf: len(rows) for leaf, rows in leaves.items()}
     if len(set(counts.values())) > 1:
-        raise MisfitError(f"has arrays of different lengths: {counts}")
+        raise ObservationsFileError(f"has arrays of different lengths: {counts}")
     observations = probe.join(probe.layout_of(own.observations[0], f"{name}/obs"), leaves)
     starts = _column(arrays, f"{name}/obs_starts", len(observations), bool)
     starts[0] = True
@@ -87,13 +91,15 @@ def read(path: Path, view: View, probes: Mapping[str, probe.Probe]) -> dict[str,
             owners = [name for name in probes if key.startswith(f"{name}/")]
             if not owners and not (len(probes) == 1 and key.startswith("obs")):
                 examples = ", ".join(f"{name}/obs" for name in probes)
-                raise MisfitError(f"has the unknown array {key}. Its arrays begin with {examples}")
+                raise ObservationsFileError(
+                    f"has the unknown array {key}. Its arrays begin with {examples}"
+                )
             owner = max(owners or probes, key=len)
             rest = key[len(owner) + 1 :] if owners else key
             if rest.partition("/")[0] not in _ANSWERS:
                 shares.setdefault(owner, {})[f"{owner}/{rest}"] = file[key]
     if not shares:
-        raise MisfitError(f"holds no observations, such as {next(iter(probes))}/obs")
+        raise ObservationsFileError(f"holds no observations, such as {next(iter(probes))}/obs")
     return {
         name: _probe(
             name, arrays, probes[name], view.spaces(probes[name].policy, probes[name].agent)[0]

@@ -5,14 +5,14 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any, Mapping
 
-from rllib_compat_guest import saving
+from rllib_compat_guest import save_restore
 from rllib_compat_guest.live import UntriedError
 from rllib_compat_guest.live.base import Arrays
 from rllib_compat_guest.live.learners import module_tensors
 from rllib_compat_guest.live.policies import policy_tensors
+from rllib_compat_guest.recipe_config import api_switches
 from rllib_compat_guest.releases import installed_ray, since
 from rllib_compat_guest.runtime import stop_algorithm
-from rllib_compat_guest.spelling import api_switches
 from rllib_compat_guest.tagged import revive
 
 _MODULES = ("learner_group/learner/rl_module", "learner/module_state")
@@ -35,7 +35,7 @@ def tune_config(checkpoint: Path) -> dict[str, Any] | None:
 def _restore(algorithm: Any, checkpoint: Path) -> None:
     """The latest releases cannot find Ray 2.0's state file in its folder, so name the file next."""
     try:
-        algorithm.restore(saving.restore_argument(checkpoint))
+        algorithm.restore(save_restore.restore_argument(checkpoint))
     except FileNotFoundError:
         states = [it for it in checkpoint.glob("checkpoint-*") if not it.suffix]
         if len(states) != 1:
@@ -51,7 +51,7 @@ def _build_then_restore(checkpoint: Path, manifest: Mapping[str, Any]) -> Any:
         raise UntriedError(f"Ray restores this format only with the {lacking}, which is not known")
     # Such a checkpoint is of the old API, which later releases have to be asked for.
     switches = api_switches(installed_ray(), "old") if manifest.get("api") != "new" else {}
-    algorithm = saving.build(manifest["algorithm"], {**switches, **config})
+    algorithm = save_restore.build(manifest["algorithm"], {**switches, **config})
     try:
         _restore(algorithm, checkpoint)
     except BaseException:

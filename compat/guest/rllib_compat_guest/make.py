@@ -12,9 +12,9 @@ from pathlib import Path
 
 from rllib_compat_guest.releases import installed_ray
 from rllib_compat_guest.runtime import private_ray
-from rllib_compat_guest.saving import prepare_framework
+from rllib_compat_guest.save_restore import prepare_framework
 from rllib_compat_guest.scenarios import recipes
-from rllib_compat_guest.training import train
+from rllib_compat_guest.trainer import train
 
 
 def main(folder: Path, names: list[str]) -> None:

@@ -18,16 +18,16 @@ from pathlib import Path
 from typing import Any, Mapping
 
 from rllib_compat_guest import (
+    capture,
     given_observations,
     live,
     loaders,
     probe,
     questions,
-    recording,
     registrations,
     replay,
     rollouts,
-    saving,
+    save_restore,
     stand_ins,
     user_lines,
 )
@@ -140,7 +140,7 @@ def _spare_optimizer_settings() -> None:
 
 def _restored(checkpoint: Path, cls: Any, config: Any) -> live.View:
     algorithm = cls(config=copy.deepcopy(config))
-    algorithm.restore(saving.restore_argument(checkpoint))
+    algorithm.restore(save_restore.restore_argument(checkpoint))
     view = live.view(algorithm)
     if isinstance(view, ModuleView):  # it may take its restored count for having the weights
         view.runner._weights_seq_no = 0
@@ -225,7 +225,7 @@ def record(folder: Path) -> None:
     _spare_optimizer_settings()
     view = _restored(checkpoint, cls, config)
     asked, sources = _questions(view, folder / given_observations.FILE, has_env=not problem)
-    taken = recording.take(view, asked, job["framework"])
+    taken = capture.take(view, asked, job["framework"])
     # What a release did not save, or does not restore, differs from one restore to the next.
     difference = replay.first_difference(_restored(checkpoint, cls, config), taken.probes)
     if difference:
@@ -244,16 +244,16 @@ def record(folder: Path) -> None:
     assumed += view.assumptions()
     notes = {"observations": sources, "env_problem": problem, "assumed": assumed}
     notes["caveats"] = list(probe.caveats(taken.probes))
-    recording.write(taken, checkpoint, folder, checkpoint=job["checkpoint"], recorded=notes)
+    capture.write(taken, checkpoint, folder, checkpoint=job["checkpoint"], recorded=notes)
     trace_policies(view, taken.probes, folder, has_env=not problem, every=job["traces_all"])
 
 
 def main(folder: Path, framework: str) -> None:
     try:
-        saving.prepare_framework(framework)
+        save_restore.prepare_framework(framework)
         with private_ray():
             record(folder)
-    except given_observations.MisfitError as error:
+    except given_observations.ObservationsFileError as error:
         (folder / "misfit").write_text(str(error), encoding="utf-8")
     except (Exception, SystemExit) as error:
         traceback.print_exc()

@@ -17,7 +17,7 @@ from rllib_compat_guest.scripted import ALONE, Replay
 
 
 @dataclass
-class Run:
+class ProbeRun:
     """What became of one probe in the sampler."""
 
     episodes: list[list[Decision]] = field(default_factory=list)
@@ -33,11 +33,13 @@ class Run:
         return np.stack([decision.dist_inputs for decision in self.decisions])
 
 
-def _run_together(view: View, probes: Mapping[Any, Probe], policy_id: str | None) -> dict[Any, Run]:
+def _run_together(
+    view: View, probes: Mapping[Any, Probe], policy_id: str | None
+) -> dict[Any, ProbeRun]:
     """Replay the probes of several agents in one env, episode by episode."""
     spaces = {agent: view.spaces(probe.policy, agent) for agent, probe in probes.items()}
     episodes = {agent: probe.episodes() for agent, probe in probes.items()}
-    runs = {agent: Run() for agent in probes}
+    runs = {agent: ProbeRun() for agent in probes}
     for number in range(max(map(len, episodes.values()))):
         script = Replay({agent: own[number] for agent, own in episodes.items() if own[number:]})
         decisions = view.sample(script, spaces, policy_id)
@@ -47,7 +49,7 @@ def _run_together(view: View, probes: Mapping[Any, Probe], policy_id: str | None
     return runs
 
 
-def run(view: View, probes: Mapping[str, Probe]) -> dict[str, Run]:
+def run(view: View, probes: Mapping[str, Probe]) -> dict[str, ProbeRun]:
     """Replay each probe. The agents that the mapping decides for are in one env together."""
     runs, mapped = {}, {}
     for name, probe in probes.items():
@@ -62,13 +64,15 @@ def run(view: View, probes: Mapping[str, Probe]) -> dict[str, Run]:
     return {name: runs[name] for name in probes}
 
 
-def _values(view: View, played: Run) -> np.ndarray | None:
+def _values(view: View, played: ProbeRun) -> np.ndarray | None:
     episodes = [] if view.off_policy else [view.values(episode) for episode in played.episodes]
     found = [values for values in episodes if values is not None]
     return np.concatenate(found) if found else None
 
 
-def _targets(view: View, probes: Mapping[str, Probe], runs: Mapping[str, Run]) -> Iterator[Any]:
+def _targets(
+    view: View, probes: Mapping[str, Probe], runs: Mapping[str, ProbeRun]
+) -> Iterator[Any]:
     """Each probe's name, and what its policy's target network gives for it."""
     for policy_id in view.policy_ids():
         target = view.target(policy_id)
@@ -84,7 +88,7 @@ def _targets(view: View, probes: Mapping[str, Probe], runs: Mapping[str, Run]) -
         yield from ((name, again[name].dist_inputs) for name in names)
 
 
-def _require_same_mapping(probes: Mapping[str, Probe], runs: Mapping[str, Run]) -> None:
+def _require_same_mapping(probes: Mapping[str, Probe], runs: Mapping[str, ProbeRun]) -> None:
     for name, probe in probes.items():
         others = sorted({it.policy_id for it in runs[name].decisions} - {probe.policy})
         if others:

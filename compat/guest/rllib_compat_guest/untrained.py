@@ -19,7 +19,7 @@ from typing import Any, Mapping
 
 import numpy as np
 
-from rllib_compat_guest import live, questions, recording, replay, rollouts, saving
+from rllib_compat_guest import capture, live, questions, replay, rollouts, save_restore
 from rllib_compat_guest.live import frameworks
 from rllib_compat_guest.live.base import Arrays
 from rllib_compat_guest.live.learners import LearnerView
@@ -67,7 +67,7 @@ def _has_tie(recorded: Probe) -> bool:
 
 
 def _record(agent: Mapping[str, Any], folder: Path) -> None:
-    algorithm = saving.build(agent["algorithm"], revive(agent["config"]))
+    algorithm = save_restore.build(agent["algorithm"], revive(agent["config"]))
     with ExitStack() as stack:
         stack.callback(stop_algorithm, algorithm)
         view = live.view(algorithm)
@@ -85,24 +85,24 @@ def _record(agent: Mapping[str, Any], folder: Path) -> None:
         if view.fingerprint() == first:
             raise RuntimeError("The random weights did not reach the policy.")
         asked = questions.from_env(view, rollouts.World(view))
-        saved, _ = saving.save(view, folder / "saved")
-        taken = recording.take(view, asked, agent["framework"])
+        saved, _ = save_restore.save(view, folder / "saved")
+        taken = capture.take(view, asked, agent["framework"])
         if _has_tie(taken.probes[_POLICY]):
             raise RuntimeError("Two actions are so close that rounding decides between them.")
         difference = replay.first_difference(view, taken.probes)
         if difference:
             raise RuntimeError(f"The sampler is not greedy, or not frozen: {difference}.")
-    checkpoint = saving.as_people_keep_it(algorithm, saved, folder / "files")
+    checkpoint = save_restore.as_people_keep_it(algorithm, saved, folder / "files")
     inside = checkpoint.relative_to(folder / "files").as_posix()
     more = {"restores": _restores(agent, checkpoint, taken.probes)} if agent.get("restore") else {}
-    recording.write(taken, checkpoint, folder, checkpoint=inside, **more)
+    capture.write(taken, checkpoint, folder, checkpoint=inside, **more)
 
 
 def _restores(agent: Mapping[str, Any], checkpoint: Path, probes: Mapping[str, Probe]) -> bool:
     """Whether this release gets the same agent back from its checkpoint."""
-    algorithm = saving.build(agent["algorithm"], revive(agent["config"]))
+    algorithm = save_restore.build(agent["algorithm"], revive(agent["config"]))
     try:
-        algorithm.restore(saving.restore_argument(checkpoint))
+        algorithm.restore(save_restore.restore_argument(checkpoint))
         return not replay.first_difference(live.view(algorithm), probes)
     except Exception:
         return False
@@ -112,7 +112,7 @@ def _restores(agent: Mapping[str, Any], checkpoint: Path, probes: Mapping[str, P
 
 def main(work: Path) -> None:
     agents = json.loads((work / "agents.json").read_text(encoding="utf-8"))
-    saving.prepare_framework(agents[0]["framework"])
+    save_restore.prepare_framework(agents[0]["framework"])
     with private_ray():
         for agent in agents:
             folder, error = work / agent["name"], ""

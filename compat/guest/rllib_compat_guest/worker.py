@@ -30,7 +30,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Callable
 
-from rllib_compat_guest import isolation, runtime, saving, user_lines
+from rllib_compat_guest import isolation, runtime, save_restore, user_lines
 
 Send = Callable[[dict], None]
 _LIBRARIES = ("ray", "numpy", "gym", "gymnasium", "torch", "tensorflow", "onnxruntime")
@@ -82,7 +82,7 @@ def _listen(channel: socket.socket, jobs: queue.Queue[dict[str, Any]], folder: s
 
 
 def _import_rllib(framework: str) -> None:
-    saving.prepare_framework(framework)
+    save_restore.prepare_framework(framework)
     importlib.import_module("ray.rllib")  # first, or it would not put TensorFlow in graph mode
     importlib.import_module("torch" if framework == "torch" else "tensorflow")
     if framework == "torch":  # its first step imports a thousand modules

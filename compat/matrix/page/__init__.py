@@ -12,9 +12,10 @@ from importlib.resources import files
 
 import jinja2
 
-from compat.matrix import causes, tables
+from compat.matrix import causes
 from compat.matrix.cells import MIGRATING, release_order
-from compat.matrix.results import Result, in_order
+from compat.matrix.reporting import tables
+from compat.matrix.results import CellResult, in_order
 
 #: They become one script, in this order, and share their top-level names.
 _SCRIPTS = ("report.js", "answer.js", "filters.js", "grids.js", "dialog.js", "main.js")
@@ -25,7 +26,7 @@ def _source(name: str) -> str:
     return files(__name__).joinpath(name).read_text(encoding="utf-8")
 
 
-def _outline(result: Result) -> dict[str, object]:
+def _outline(result: CellResult) -> dict[str, object]:
     """What the page needs to count, filter and draw a cell."""
     return {
         **result.key._asdict(),
@@ -38,7 +39,7 @@ def _outline(result: Result) -> dict[str, object]:
     }
 
 
-def _details(results: Sequence[Result]) -> dict[str, object]:
+def _details(results: Sequence[CellResult]) -> dict[str, object]:
     """What only the dialog shows, which the page parses when it is first needed.
 
     Logs repeat each other's lines, so a log is a list of indexes into one table of lines.
@@ -62,13 +63,13 @@ def _details(results: Sequence[Result]) -> dict[str, object]:
     return {"lines": list(lines), "cells": cells}
 
 
-def _dates(results: Sequence[Result]) -> list[str]:
+def _dates(results: Sequence[CellResult]) -> list[str]:
     """The first and the last day of the run. Results of earlier versions have none."""
     days = sorted({each.finished[:10] for each in results if each.finished})
     return days if len(days) < 2 else [days[0], days[-1]]
 
 
-def render_page(title: str, results: Sequence[Result]) -> str:
+def render_page(title: str, results: Sequence[CellResult]) -> str:
     ordered = in_order(results)
     releases = {name for each in ordered for name in (each.stack, each.target)}
     environment = jinja2.Environment(

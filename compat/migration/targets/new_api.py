@@ -15,16 +15,16 @@ from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.utils import metrics as keys
 
-from compat.configs.building import evaluate
+from compat.configs.builder import evaluate
 from compat.configs.expressions import Helper, same
 from compat.errors import RefusedError
-from compat.migration import progress
 from compat.migration.networks.blueprint import Blueprint
 from compat.migration.plan import MigrationPlan, PolicyPlan
 from compat.migration.report import Ledger, Loss
 from compat.migration.targets import adapters, optimizers, sandbox, weights
 from compat.migration.targets import filters as live_filters
-from compat.migration.twins.matching import matched
+from compat.migration.training import progress
+from compat.migration.twins.tensor_pairs import matched
 from compat.model.tensors import Tensors, derived, is_under
 from compat.reading import Filter
 from compat.releases.targets import Trait, target_has

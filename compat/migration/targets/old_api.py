@@ -13,12 +13,12 @@ from ray.rllib.policy.policy import PolicySpec
 from ray.rllib.utils import metrics as keys
 from ray.rllib.utils.spaces.space_utils import flatten_space
 
-from compat.migration import progress
 from compat.migration.plan import MigrationPlan, PolicyPlan
 from compat.migration.report import Ledger, Loss
 from compat.migration.targets import filters as live_filters
 from compat.migration.targets import optimizers, weights
-from compat.migration.twins.matching import matched
+from compat.migration.training import progress
+from compat.migration.twins.tensor_pairs import matched
 from compat.model.tensors import Tensors
 
 _ALGORITHM_ONLY = (

@@ -19,7 +19,7 @@ from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from ray.tune.registry import _global_registry
 
 from compat.errors import StackError
-from compat.model.spaces import Pair
+from compat.model.spaces_file import Pair
 from rllib_compat_guest.runtime import private_ray, stop_algorithm
 
 #: What `--local` writes into the result, too.

@@ -9,7 +9,7 @@ from compat.errors import RefusedError
 from compat.migration.plan import MigrationPlan
 from compat.migration.report import Ledger, Loss
 from compat.migration.twins.comparison import side_by_side
-from compat.migration.twins.matching import BY_ORDER
+from compat.migration.twins.tensor_pairs import BY_ORDER
 from compat.model.tensors import Tensors, is_constant, listing
 
 _ADVICE = (

@@ -29,7 +29,7 @@ class Place:
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
+class TwinLayer:
     """The tensors that one submodule holds itself, in the order in which they were saved."""
 
     name: str
@@ -85,13 +85,13 @@ def _places(module: nn.Module, prefix: str, *, from_tensorflow: bool) -> Iterato
             yield Place(shape, {name: _as_it_is}, is_buffer=leaf not in parameters)
 
 
-def layers_of(twin: nn.Module, *, from_tensorflow: bool) -> list[Layer]:
+def layers_of(twin: nn.Module, *, from_tensorflow: bool) -> list[TwinLayer]:
     """In the order in which the twin made them. One that has two names is listed once."""
     layers = []
     for name, module in twin.named_modules():
         places = list(_places(module, name and f"{name}.", from_tensorflow=from_tensorflow))
         if isinstance(next(module.children(), None), nn.Module):  # Its own are no layer together.
-            layers += [Layer(place.name, [place]) for place in places]
+            layers += [TwinLayer(place.name, [place]) for place in places]
         elif places:
-            layers.append(Layer(name, places))
+            layers.append(TwinLayer(name, places))
     return layers

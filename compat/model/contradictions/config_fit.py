@@ -14,23 +14,23 @@ from typing import Any
 
 from gymnasium.spaces import flatdim
 
-from compat.configs import releases
+from compat.configs import default_configs
 from compat.configs.expressions import brief, same
 from compat.configs.trust import name_of
 from compat.errors import RefusedError
 from compat.model.acting_settings import changes_actions, shapes_network
+from compat.model.config_layers import policies_in, policy_overrides, stated
 from compat.model.contradictions.architecture import mismatches, module_mismatches
 from compat.model.contradictions.env_fit import env_misfit
 from compat.model.decoding.modules import own_classes
 from compat.model.environment import Environment
 from compat.model.errors import ForeignConfigError
 from compat.model.facts import Facts
-from compat.model.layering import policies_in, policy_overrides, stated
 from compat.model.run import Api, Run
 from compat.model.settings import Settings
-from compat.model.spaces import SIDES
+from compat.model.spaces_file import SIDES
 from compat.model.tensors import listing
-from compat.reading import Policy, Snapshot, Space
+from compat.reading import SavedPolicy, Snapshot, Space
 from compat.spaces import misfit, shown, to_gymnasium
 
 _PLAIN = (bool, int, float, str, list, tuple)
@@ -119,7 +119,7 @@ def require_fitting_options(facts: Facts) -> None:
         )
 
 
-def _beside(saved: Run, policy: Policy) -> Settings:
+def _beside(saved: Run, policy: SavedPolicy) -> Settings:
     """A policy's settings by the config alone, without those that the worker saved of it."""
     listed = policies_in(saved.snapshot.config).get(policy.id)
     is_unknown = listed is not None and listed.opaque
@@ -157,22 +157,28 @@ def _other_policies(snapshot: Snapshot) -> Iterator[str]:
 def _other_algorithm(saved: Run, config: Mapping[str, Any]) -> Iterator[str]:
     """Old releases refused another algorithm's keys. One alone may be a subclass's own."""
     algorithm = saved.algorithm
-    if algorithm not in releases.ONLINE or saved.hints.algorithm:
+    if algorithm not in default_configs.ONLINE or saved.hints.algorithm:
         return
-    others = {key for name in releases.ONLINE for key in _keys_of(name)} - _keys_of(algorithm)
+    others = {key for name in default_configs.ONLINE for key in _keys_of(name)} - _keys_of(
+        algorithm
+    )
     if len(keys := sorted(others.intersection(config))) > 1:
         yield f"it sets {listing(keys)}, which {algorithm} does not have"
 
 
 @cache
 def _keys_of(algorithm: str) -> set[str]:
-    having = [ray for ray in releases.listed() if algorithm in releases.algorithms_of(ray)]
+    having = [
+        ray for ray in default_configs.listed() if algorithm in default_configs.algorithms_of(ray)
+    ]
     return {
-        key.partition(".")[0] for ray in having for key in releases.flat_defaults(ray, algorithm)
+        key.partition(".")[0]
+        for ray in having
+        for key in default_configs.flat_defaults(ray, algorithm)
     }
 
 
-def _against_policy(saved: Run, policy: Policy) -> Iterator[str]:
+def _against_policy(saved: Run, policy: SavedPolicy) -> Iterator[str]:
     """The config against what the worker saved of one policy, besides its weights."""
     config = saved.snapshot.config
     names = stated(config)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from compat.model.decoding import inputs
 from compat.model.decoding.convolutions import conv_filters, convolutions
-from compat.model.decoding.stacks import activation, dense_stack, pairs
+from compat.model.decoding.layers import activation, dense_stack, pairs
 from compat.model.errors import MisfitError, UnsavedWeightsError
 from compat.model.facts import Facts
 from compat.model.network import (

@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from compat.model.decoding.actions import decode_actions
 from compat.model.decoding.encoders import Model
-from compat.model.decoding.stacks import dense_stack, norm_epsilon
+from compat.model.decoding.layers import dense_stack, norm_epsilon
 from compat.model.errors import MissingFactsError, Need
 from compat.model.facts import Facts
 from compat.model.network import (

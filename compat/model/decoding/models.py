@@ -12,14 +12,14 @@ from compat.configs.trust import name_of
 from compat.errors import RefusedError
 from compat.model.decoding import encoders
 from compat.model.decoding.encoders import Model
-from compat.model.decoding.memories import decode_memory
-from compat.model.decoding.stacks import (
+from compat.model.decoding.layers import (
     activation,
     dense_stack,
     has_hidden_layers,
     norm_epsilon,
     note_noisy_layers,
 )
+from compat.model.decoding.memories import decode_memory
 from compat.model.decoding.swish import with_learned_swish
 from compat.model.errors import MisfitError, NeedsCodeError, UnsavedWeightsError
 from compat.model.facts import Facts

@@ -7,9 +7,9 @@ import gymnasium as gym
 from compat.configs import saved_helpers
 from compat.configs.trust import is_rays
 from compat.model.decoding.convolutions import conv_filters, convolutions
+from compat.model.decoding.layers import activation, dense_stack, has_hidden_layers, pairs
 from compat.model.decoding.memories import lstm_cell
 from compat.model.decoding.models import decode_atoms
-from compat.model.decoding.stacks import activation, dense_stack, has_hidden_layers, pairs
 from compat.model.errors import NeedsCodeError
 from compat.model.facts import Facts
 from compat.model.network import (
@@ -27,7 +27,7 @@ from compat.model.network import (
 )
 from compat.model.tensors import is_constant, is_under, widths
 from compat.model.training_state import TrainingState
-from compat.reading import Code, Policy
+from compat.reading import Code, SavedPolicy
 from compat.releases.algorithms import Family
 from compat.releases.quirks import Quirk
 
@@ -53,7 +53,7 @@ _DECODED = (
 )
 
 
-def own_classes(policy: Policy) -> dict[str, object]:
+def own_classes(policy: SavedPolicy) -> dict[str, object]:
     """Those of a module's class and catalog that are its author's own."""
     saved = {name: getattr(policy, name) for name in CLASSES}
     return {

@@ -14,8 +14,8 @@ import compat
 from compat.envs.findings import summarise
 from compat.matrix.causes import of_failure
 from compat.matrix.expectations import load_expectations, update_file
-from compat.matrix.reports import write_reports
-from compat.matrix.results import Result
+from compat.matrix.reporting.reports import write_reports
+from compat.matrix.results import CellResult
 from compat.stacks.installer import source_flags, uv
 from rllib_compat_guest.runtime import private_ray
 from tests.envs.real.cases import all_cases
@@ -57,7 +57,7 @@ def grade(case, route):
         outcome |= {"cause": of_failure("env", stage, message), "log": traceback.format_exc()}
     ray, seconds = version("ray"), round(time.monotonic() - started, 2)
     details = {"passed": tuple(stages), "seconds": seconds, "command": "nox -s real_envs"}
-    result = Result("env", "any", case.name, ray, route, **outcome, **details)
+    result = CellResult("env", "any", case.name, ray, route, **outcome, **details)
     print(f"{case.name} {route}: {result.status} {result.error or ''}", flush=True)
     return result
 

@@ -53,7 +53,7 @@ class Coefficient:
 
 
 @dataclass(frozen=True)
-class Target:
+class TargetNetwork:
     """A target network."""
 
     #: Under the names that they have in the network that it trails.
@@ -240,7 +240,7 @@ class View(ABC):
         """The Q-values of SAC's critics, or of their targets, side by side."""
 
     @abstractmethod
-    def target(self, policy_id: str) -> Target | None:
+    def target(self, policy_id: str) -> TargetNetwork | None:
         """Its target network, if it has one."""
 
     @abstractmethod

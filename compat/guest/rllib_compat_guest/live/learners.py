@@ -17,7 +17,7 @@ from rllib_compat_guest.live.base import (
     Coefficient,
     Decision,
     Moment,
-    Target,
+    TargetNetwork,
     View,
     to_numpy,
     trial_actions,
@@ -59,7 +59,7 @@ def _coefficients(learner: Any, policy_id: str, adapts_kl: bool) -> dict[str, Co
     return found
 
 
-def _target(module: Any) -> Target | None:
+def _target(module: Any) -> TargetNetwork | None:
     if not (hasattr(module, "get_target_network_pairs") and hasattr(module, "named_modules")):
         return None
     names = {id(part): name for name, part in module.named_modules()}
@@ -69,7 +69,7 @@ def _target(module: Any) -> Target | None:
             online, target = target, online
         for name, array in module_tensors(target).items():
             weights[f"{names[id(online)]}.{name}"] = array
-    return Target(weights, saved=True)
+    return TargetNetwork(weights, saved=True)
 
 
 def _critics(module: Any, observations: list[Any], space: Any, prefix: str) -> np.ndarray | None:
@@ -136,7 +136,7 @@ class LearnerView(View):
         home = self.on_module(policy_id, lambda _, module: type(module).__module__)
         return not home.startswith("ray.rllib.algorithms.")
 
-    def target(self, policy_id: str) -> Target | None:
+    def target(self, policy_id: str) -> TargetNetwork | None:
         return self.on_module(policy_id, lambda _, module: _target(module))
 
     def critics(self, decisions: Sequence[Decision], *, target: bool = False) -> np.ndarray | None:

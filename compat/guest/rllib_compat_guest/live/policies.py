@@ -19,7 +19,7 @@ from rllib_compat_guest.live.base import (
     Decision,
     Moment,
     Statistics,
-    Target,
+    TargetNetwork,
     View,
     filter_statistics,
     first_attribute,
@@ -145,15 +145,15 @@ class PolicyView(View):
         outputs = frameworks.run(policy, lambda *it: _q_values(model, *it), seen, actions)
         return np.hstack([it.reshape(len(decisions), -1) for it in outputs])
 
-    def target(self, policy_id: str) -> Target | None:
+    def target(self, policy_id: str) -> TargetNetwork | None:
         policy = self.runner.policy_map[policy_id]
         if _target_model(policy) is None:
             return None
         weights = frameworks.weights_of(policy, _target_model(policy))
         if frameworks.is_torch(policy.model):  # a Policy saves one state dict, its model's
-            return Target(weights, saved=False)
+            return TargetNetwork(weights, saved=False)
         online = len(frameworks.weights_of(policy, policy.model))
-        return Target(weights, saved=len(self.tensors(policy_id)) > online)
+        return TargetNetwork(weights, saved=len(self.tensors(policy_id)) > online)
 
     @contextmanager
     def holding(self, policy_id: str, weights: Arrays) -> Iterator[None]:

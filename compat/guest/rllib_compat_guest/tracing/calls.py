@@ -51,7 +51,7 @@ class Results:
 
 
 @dataclass(frozen=True)
-class Call:
+class NetworkCall:
     """A network, and two batches of one that the sampler gave it."""
 
     run: Callable[[Columns], Results]
@@ -114,7 +114,7 @@ def _module_results(view: View, module: Any, outputs: Any, columns: Columns) -> 
     return Results(dist_inputs, None, outputs.get("state_out"), choices)
 
 
-def _of_runner(view: ModuleView, trial: Probe, has_values: bool) -> Call:
+def _of_runner(view: ModuleView, trial: Probe, has_values: bool) -> NetworkCall:
     name, holder = trial.policy, view.runner.module
     module = holder[name] if is_multi_agent(view.runner) else holder
     trained = view.on_module(name, lambda _, module: module)  # only this one has the critic
@@ -133,10 +133,10 @@ def _of_runner(view: ModuleView, trial: Probe, has_values: bool) -> Call:
     decisions = replay.run(view, {name: trial})[name].decisions
     first, last = (_numbers(decisions[at].inputs) for at in (0, -1))
     siblings = list(holder._rl_modules.values()) if module is not holder else []
-    return Call(run, first, last, (module, trained, *siblings))
+    return NetworkCall(run, first, last, (module, trained, *siblings))
 
 
-def _of_hybrid(view: View, trial: Probe, has_values: bool) -> Call:
+def _of_hybrid(view: View, trial: Probe, has_values: bool) -> NetworkCall:
     module = view.runner.policy_map[trial.policy].model
 
     def run(columns: Columns) -> Results:
@@ -145,7 +145,7 @@ def _of_hybrid(view: View, trial: Probe, has_values: bool) -> Call:
         return Results(results.dist_inputs, values, results.states, results.choices)
 
     heard = _heard(view, trial, module, "forward_inference", lambda batch, **_: _numbers(batch))
-    return Call(run, heard[0], heard[-1], (module,))
+    return NetworkCall(run, heard[0], heard[-1], (module,))
 
 
 def _from_arguments(
@@ -204,7 +204,7 @@ def _helped(policy: Any, helper: str, columns: Columns, is_training: Any) -> Any
         return getattr(policy, helper)(batch, states, lengths, False, 0)
 
 
-def _of_policy(view: View, trial: Probe, has_values: bool) -> Call:
+def _of_policy(view: View, trial: Probe, has_values: bool) -> NetworkCall:
     policy = view.runner.policy_map[trial.policy]
     is_own = has_own_distribution(view, getattr(policy, "dist_class", None))
     if getattr(policy, "dist_class", None) is None and view.off_policy:
@@ -244,10 +244,10 @@ def _of_policy(view: View, trial: Probe, has_values: bool) -> Call:
         heard = _heard(view, trial, policy, "_build_compute_actions", from_builder)
     else:
         heard = _heard(view, trial, policy, "compute_actions", _from_arguments)
-    return Call(run, heard[0], heard[-1], (policy.model,), policy)
+    return NetworkCall(run, heard[0], heard[-1], (policy.model,), policy)
 
 
-def observe(view: View, trial: Probe, *, has_values: bool) -> Call:
+def observe(view: View, trial: Probe, *, has_values: bool) -> NetworkCall:
     """Have the sampler play `trial`, which is one episode, and note how it calls the network."""
     if isinstance(view, ModuleView):
         return _of_runner(view, trial, has_values)

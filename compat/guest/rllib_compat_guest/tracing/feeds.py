@@ -8,7 +8,7 @@ import numpy as np
 import tree
 
 from rllib_compat_guest.releases import since
-from rllib_compat_guest.tracing.calls import Call, Columns, plain
+from rllib_compat_guest.tracing.calls import Columns, NetworkCall, plain
 
 _PAST = {"prev_actions": "actions", "prev_rewards": "rewards"}
 _STREAMS = {"obs": "observation", "actions": "action", "rewards": "reward"}
@@ -27,7 +27,7 @@ def _ring(policy: Any, source: str) -> int:
     return int(-min(reach))
 
 
-def _origin(call: Call, name: str) -> tuple[str, list[int]]:
+def _origin(call: NetworkCall, name: str) -> tuple[str, list[int]]:
     """The column that `name` is a view of, and at which steps. 0 is the present one."""
     view = getattr(call.policy, "view_requirements", {}).get(name)
     if view is None:
@@ -49,7 +49,7 @@ def _start(first: np.ndarray, count: int) -> list[float]:
     return row[:1].tolist() if (row == row[0]).all() else row.tolist()
 
 
-def _described(call: Call) -> Iterator[tuple[tuple[Any, ...], dict[str, Any]]]:
+def _described(call: NetworkCall) -> Iterator[tuple[tuple[Any, ...], dict[str, Any]]]:
     for name, nest in call.first.items():
         source, shifts = _origin(call, name)
         stream = "state" if source.startswith("state_out") else _STREAMS.get(source)
@@ -70,7 +70,7 @@ def _described(call: Call) -> Iterator[tuple[tuple[Any, ...], dict[str, Any]]]:
 class Feeds:
     """The inputs of a trace: the leaves of a call's columns that can be worked out again."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: NetworkCall) -> None:
         self._example = call.example
         described = dict(_described(call))
         self._paths = list(described)

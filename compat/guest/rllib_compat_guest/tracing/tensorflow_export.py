@@ -12,7 +12,7 @@ import tree
 from rllib_compat_guest import user_lines
 from rllib_compat_guest.live import frameworks
 from rllib_compat_guest.tracing import UntraceableError
-from rllib_compat_guest.tracing.calls import Call, Columns, states_in
+from rllib_compat_guest.tracing.calls import Columns, NetworkCall, states_in
 from rllib_compat_guest.tracing.feeds import Feeds
 
 tf = tensorflow.compat.v1
@@ -107,7 +107,7 @@ def _sizes(graph: Any, inputs: Sequence[Any], outputs: Sequence[Any], feeds: Fee
         return [it.size for it in session.run([it.name for it in outputs], fed)]
 
 
-def export(call: Call, feeds: Feeds, file: Path) -> dict[str, int]:
+def export(call: NetworkCall, feeds: Feeds, file: Path) -> dict[str, int]:
     """Write the file, and return each output's size."""
     import tf2onnx
 

@@ -11,7 +11,7 @@ import torch
 from rllib_compat_guest.live.base import swapped
 from rllib_compat_guest.releases import pick
 from rllib_compat_guest.tracing import torch_freezes, torch_reads
-from rllib_compat_guest.tracing.calls import Call
+from rllib_compat_guest.tracing.calls import NetworkCall
 from rllib_compat_guest.tracing.feeds import Feeds
 
 #: The newest operator set that each torch writes, up to that of an exported file.
@@ -21,7 +21,7 @@ _OPSETS = (("0", 11), ("1.8", 13), ("1.10", 14), ("1.12", 16), ("1.13", 17))
 class _Whole(torch.nn.Module):
     """The call as a module from tensors to tensors, which owns all of the weights."""
 
-    def __init__(self, call: Call, feeds: Feeds) -> None:
+    def __init__(self, call: NetworkCall, feeds: Feeds) -> None:
         super().__init__()
         self._call, self._feeds = call, feeds
         self.networks = torch.nn.ModuleList(dict.fromkeys(call.networks))
@@ -34,7 +34,7 @@ class _Whole(torch.nn.Module):
         return tuple(torch.as_tensor(it).float() * 1 for it in self.results(*tensors).values())
 
 
-def export(call: Call, feeds: Feeds, file: Path) -> tuple[dict[str, int], list[str]]:
+def export(call: NetworkCall, feeds: Feeds, file: Path) -> tuple[dict[str, int], list[str]]:
     """Write the file. Return each output's size, and the lines that were frozen with no effect."""
     whole = _Whole(call, feeds).requires_grad_(False)
     examples = tuple(torch.from_numpy(it.copy()) for it in feeds.examples)

@@ -1,0 +1,1 @@
+"""Reading configs from YAML files, JSON files and checkpoints. Start at `files`."""

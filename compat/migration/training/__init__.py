@@ -1,0 +1,1 @@
+"""Carrying training progress over: counters, schedules, coefficients and elapsed time."""

@@ -1,0 +1,4 @@
+"""What `inspect` reports about a snapshot.
+
+`summary` builds the JSON, and `blockers` finds what would stop the installed Ray from restoring it.
+"""
