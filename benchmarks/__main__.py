@@ -1,14 +1,14 @@
 """`python -m benchmarks [NAME]...` runs each benchmark in a process of its own.
 
-Each prints a Markdown table, and fails if it misses a goal. `making` runs only when it is named,
-since it installs every stack afresh.
+Each prints a Markdown table, and fails if it misses a goal. `making` and `learning` run only when
+they are named, since one installs every stack afresh and the other trains for a quarter of an hour.
 """
 
 import subprocess
 import sys
 
 USUAL = ("reading", "configs", "scripts", "acting", "envs", "migration", "policies", "pool")
-ALL = (*USUAL, "making")
+ALL = (*USUAL, "making", "learning")
 
 
 def main(names: list[str]) -> int:

@@ -1,0 +1,1 @@
+"""Does a migrated agent still learn? `python -m benchmarks.learning`."""
