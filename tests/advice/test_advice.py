@@ -76,7 +76,8 @@ def test_nothing_is_asked_for_if_nothing_would_help(capsys):
     path = unpacked("0.8.7/ppo-frozenlake-tf", "custom")
     edit_params("custom", env="mine", model={"custom_model": "my_model"})
     advice, text = printed_advice(capsys, path)
-    assert possible(advice) == NOTHING and "--spaces" not in text
+    assert possible(advice) == {"export"} and "--trust" in advice["export"]
+    assert "--spaces" not in text
     assert "Migrate it" not in text and "It cannot be migrated" in text
 
 
