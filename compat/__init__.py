@@ -1,15 +1,23 @@
 """Check, read and migrate Ray RLlib checkpoints across Ray releases.
 
-The names in `__all__` are the whole public interface. Each is imported on first use, so that
-reading a checkpoint never pays for importing Ray or torch.
+The names in `__all__` are the whole public interface:
+
+- `read` returns what a checkpoint holds, without running any of it.
+- `load_policy` and `export` make an old agent act again.
+- `migrate` writes a checkpoint that a recent Ray restores and trains on.
+- `convert_config` turns an old config into a current one.
+- `diagnose`, `adapt` and `with_env` deal with envs in old conventions.
+
+Each is imported on first use, so that reading a checkpoint never pays for importing Ray or torch.
 """
 
 from __future__ import annotations
 
 import os
 import sys
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from compat.lazy_imports import lazy_getattr
 
 if TYPE_CHECKING:
     from compat.agents import export, load_policy
@@ -36,7 +44,7 @@ _GUEST = os.path.join(os.path.dirname(os.path.abspath(__file__)), "guest")
 if _GUEST not in sys.path:
     sys.path.append(_GUEST)
 
-_HOMES = {
+_SUBMODULES = {
     "CompatError": "errors",
     "adapt": "envs",
     "convert_config": "configs",
@@ -47,12 +55,7 @@ _HOMES = {
     "read": "reading",
     "with_env": "envs",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'compat' has no attribute {name!r}")
-    return getattr(import_module(f"compat.{_HOMES[name]}"), name)
+__getattr__ = lazy_getattr(__name__, _SUBMODULES)
 
 
 def __dir__() -> list[str]:

@@ -11,7 +11,14 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class CompatError(Exception):
-    """Base class. The message says what was expected, what was found and what to do."""
+    """The base class of every error that this package raises on purpose.
+
+    The message says what was expected, what was found and what to do.
+
+    Attributes:
+        exit_status: What the command exits with: 2 for wrong usage or unreadable input, and 1
+            for a refusal or a stack that failed.
+    """
 
     exit_status = 2
 
@@ -32,8 +39,17 @@ class StackError(CompatError):
     exit_status = 1
 
 
+def require_known_format(name: object, found: int, newest: int) -> None:
+    """Raise `InputError` for a stored file whose format is newer than this version reads."""
+    if found > newest:
+        raise InputError(
+            f"{name} has format {found}, and this rllib-compat reads up to {newest}. "
+            "Upgrade rllib-compat."
+        )
+
+
 def show_if_verbose(error: BaseException) -> None:
-    """Print an error's traceback, if the user asked for such. Call it wherever one is reported."""
+    """Print an error's traceback under `--verbose`. Call it wherever an error is reported."""
     if is_verbose():
         lines = traceback.format_exception(type(error), error, error.__traceback__)
         print(_CONTROLS.sub("?", "".join(lines)), file=sys.stderr)

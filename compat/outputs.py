@@ -24,7 +24,7 @@ class FullDiskError(InputError):
 
 
 def _beside(path: Path) -> Path:
-    """A hidden name on the same file system, so that the final rename is atomic."""
+    """Return a hidden name on the same file system, so that the final rename is atomic."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -45,7 +45,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def local_folder(path: str | os.PathLike[str]) -> Path:
-    """An output folder as the user named it. A URI would turn into a local folder named `s3:`."""
+    """Return an output path with `~` expanded. Refuse a URI, which would become a folder `s3:`."""
     folder = Path(path).expanduser()
     if folder.parts[1:] and folder.parts[0].endswith(":"):
         raise InputError(f"Outputs go to a local folder, not to a {folder.parts[0]}// URI.")
@@ -53,7 +53,7 @@ def local_folder(path: str | os.PathLike[str]) -> Path:
 
 
 def _is_vacant(path: Path) -> bool:
-    """Whether it holds nothing but empty folders, and what an unfinished run left."""
+    """Whether a folder holds only empty folders and the leftovers of unfinished runs."""
     return path.is_dir() and all(
         is_incidental(it.name) or (not it.is_symlink() and _is_vacant(it)) for it in path.iterdir()
     )
@@ -76,7 +76,7 @@ def is_incidental(name: str) -> bool:
 
 @contextmanager
 def naming_full_disk(folder: Path | str) -> Iterator[None]:
-    """Where a block writes to `folder`: say so if it failed for lack of room, whatever it raised.
+    """Raise `FullDiskError` if the block, which writes to `folder`, fails for lack of space.
 
     Ray, Arrow and shutil each pass on only the words of the system's error.
     """
@@ -117,7 +117,7 @@ def clear_abandoned(path: Path) -> None:
 
 
 def _must_stay(path: Path) -> bool:
-    """Whether it is a folder that cannot be swapped for another, as a Docker volume cannot."""
+    """Whether a folder cannot be replaced by a rename, as with a Docker volume."""
     return path.is_dir() and (
         os.path.ismount(path) or path == Path.cwd() or not os.access(path.parent, os.W_OK)
     )
@@ -130,7 +130,7 @@ def _move_entries(source: Path, target: Path) -> None:
 
 
 def _swap(new: Path, path: Path, previous: Path) -> None:
-    """Put `new` in the place of `path`, and whatever was there at `previous`."""
+    """Move whatever is at `path` to `previous`, and then `new` to `path`."""
     if not _must_stay(path):
         try:
             with suppress(FileNotFoundError):

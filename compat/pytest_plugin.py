@@ -1,8 +1,10 @@
-"""A pytest plugin that turns a folder of fixtures into tests, one for each cell.
+"""A pytest plugin that turns a folder of fixtures into tests.
 
-from compat.pytest_plugin import checkpoint_tests
+Each case grades one checkpoint by one route in one Ray release. In a test file, write:
 
-test_agents = checkpoint_tests("agents", trust=True, expectations="known-failures.toml")
+    from compat.pytest_plugin import checkpoint_tests
+
+    test_agents = checkpoint_tests("agents", trust=True, expectations="known-failures.toml")
 """
 
 from __future__ import annotations
@@ -30,10 +32,20 @@ def checkpoint_tests(
     routes: Sequence[str] = (),
     **given: Any,
 ) -> Callable[..., None]:
-    """A test for the checkpoints and fixtures under `paths`. Assign it to a name like `test_*`.
+    """Return a parametrized test that grades checkpoints. Assign it to a name like `test_*`.
 
-    Paths are relative to the test's file. `trust`, `targets` and `routes` are the options of
-    `rllib-compat check`. Any other keyword goes to `compat.migrate`, and must be a JSON value.
+    Args:
+        *paths: Fixtures, checkpoints, or folders of them, relative to the test's file.
+        trust: Whether Ray may load the checkpoints, which runs any code that they name.
+        expectations: A TOML file of known failures, relative to the test's file. A listed case
+            must fail as listed, and any other must pass.
+        targets: Ray releases to try the stock route in, in place of the installed one.
+        routes: Grade only by these of "stock", "migrated" and "acts".
+        **given: Keyword arguments for `compat.migrate`. Each must be a JSON value.
+
+    Returns:
+        A test function, which has one case for each checkpoint, route and target. Nothing is read
+        until pytest collects it, so a wrong path or option is reported then.
     """
 
     @pytest.mark.rllib_compat(

@@ -24,19 +24,19 @@ _LONGEST_PARENT = 13
 
 
 def scratch_folder() -> AbstractContextManager[Path]:
-    """A temporary folder for files."""
+    """Return a context manager for a temporary folder that holds only files."""
     clear_leftovers()
     return owned_folder("rllib-compat-")
 
 
 def process_folder() -> AbstractContextManager[Path]:
-    """A temporary folder for a process that may start Ray, and has its home folder in there."""
+    """Return a context manager for the temporary home of a process that may start Ray."""
     clear_leftovers()
     return owned_folder("rc", short_parent(_LONGEST_PARENT))
 
 
 def _was_started_in(process: psutil.Process, folder: Path) -> bool:
-    """Whether it has the private home that we made in this folder, or is a part of the Ray there.
+    """Whether a process has its home in this folder, or belongs to the Ray that runs there.
 
     Ray's agents and actors overwrite their variables with their name, so their open logs tell.
     """
@@ -60,7 +60,7 @@ def _end_processes(folder: Path) -> None:
 
 
 def _clear(claim: Path) -> None:
-    """Raises BlockingIOError if the owner lives."""
+    """Remove a claimed folder and end its processes. Raises BlockingIOError if its owner lives."""
     if claim.lstat().st_uid != os.getuid() or claim.is_symlink():
         return
     folder = claim.with_name(claim.name.removesuffix(CLAIM_SUFFIX))
@@ -78,7 +78,7 @@ def _clear(claim: Path) -> None:
 
 @cache
 def clear_leftovers() -> None:
-    """Clear what dead runs left. Only the first call in a process looks."""
+    """Remove the folders and processes of killed runs. This happens once in each process."""
     for parent in {tempfile.gettempdir(), short_parent(_LONGEST_PARENT)}:
         for claim in Path(parent).glob(f"?*{CLAIM_SUFFIX}"):
             with suppress(OSError):  # Its owner lives, or another run has just cleared it.

@@ -1,4 +1,4 @@
-"""Observation and action spaces: making Gymnasium's from any form, looking inside, comparing.
+"""Observation and action spaces: converting to Gymnasium's, walking nested ones, comparing.
 
 A space reaches us in three forms: as Gymnasium's, as the old `gym`'s, or as the inert `Space` that
 `compat.reading` finds in a checkpoint without importing either. All other code uses the first.
@@ -41,14 +41,14 @@ def is_space(value: Any) -> bool:
 
 
 def parts(space: Space[Any] | None) -> dict[Any, Space[Any]]:
-    """A Dict's spaces by key, or a Tuple's by position. Other spaces have none."""
+    """Return a Dict's subspaces by key or a Tuple's by position, and {} for any other space."""
     if isinstance(space, spaces.Dict):
         return dict(space.spaces)
     return dict(enumerate(space.spaces)) if isinstance(space, spaces.Tuple) else {}
 
 
 def leaves(space: Space[Any], *, sort: bool = False) -> dict[Place, Space[Any]]:
-    """The spaces that have no parts, by place: in the space's own order, or with sorted keys."""
+    """Return the innermost spaces by their place, in the space's order or with sorted keys."""
     if not isinstance(space, spaces.Dict | spaces.Tuple):
         return {(): space}
     inner = parts(space)
@@ -59,8 +59,24 @@ def leaves(space: Space[Any], *, sort: bool = False) -> dict[Place, Space[Any]]:
     }
 
 
+def leaf_at(value: Any, place: Place) -> Any:
+    """Return the part of a nested value that is at `place`."""
+    for key in place:
+        value = value[key]
+    return value
+
+
+def nested(space: Space[Any], values: Mapping[Place, Any], place: Place = ()) -> Any:
+    """Put the values of a space's leaves together, in dicts and tuples as the space has them."""
+    if isinstance(space, spaces.Dict):
+        return {key: nested(part, values, (*place, key)) for key, part in space.spaces.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(nested(part, values, (*place, at)) for at, part in enumerate(space.spaces))
+    return values[place]
+
+
 def to_gymnasium(space: Any, *, keeps_own: bool = False) -> Any:
-    """The same space in Gymnasium's classes. A Dict keeps its order.
+    """Convert a space to Gymnasium's classes. A Dict keeps its order.
 
     Args:
         space: In any form. It is known by its attributes, so that no old `gym` need be imported.
@@ -84,7 +100,7 @@ def to_gymnasium(space: Any, *, keeps_own: bool = False) -> Any:
 
 
 def _kind(space: Any) -> str:
-    """The name of its class. One that was read from a file has that in `kind`."""
+    """Return the name of a space's class. A space read from a file has it in `kind`."""
     return str(getattr(space, "kind", type(space).__name__))
 
 
@@ -119,22 +135,25 @@ def _leaf(space: Any) -> Space[Any]:
 
 
 def difference(one: Space[Any], other: Space[Any]) -> str | None:
-    """In what `other` describes another space than `one`, or None if it is the same."""
+    """Say how `other` differs from `one`, as in "its bounds". None if they are the same."""
     return _compare(one, other, _other_values, ordered=True)
 
 
 def misfit(trained: Space[Any], other: Space[Any]) -> str | None:
-    """Why a network for `trained` cannot take `other`. Bounds, dtypes and key order may differ."""
+    """Say why a network for `trained` cannot take `other`, or return None if it can.
+
+    Bounds, dtypes and the order of keys may differ.
+    """
     return _compare(trained, other, _other_layout, ordered=False)
 
 
 def rescaling(trained: Space[Any], other: Space[Any]) -> str | None:
-    """Why the same network output would become another action in `other`."""
+    """Say why a network's output would scale to a different action in `other`, or return None."""
     return _compare(trained, other, _other_values, ordered=False)
 
 
 def shown(space: Space[Any]) -> str:
-    """A space on one line."""
+    """Format a space on one line."""
     return " ".join(str(space).split())
 
 
@@ -157,7 +176,10 @@ def _compare(one: Space[Any], other: Space[Any], test: _LeafTest, *, ordered: bo
 
 
 def is_preprocessed(saved: Space[Any], other: Space[Any]) -> bool:
-    """Of bits, and of Atari's RAM, the old API saved only the Box that its preprocessor made."""
+    """Whether `saved` is the Box that the old API's preprocessor made from `other`.
+
+    For MultiBinary observations and Atari's RAM, that Box is all that Ray saved.
+    """
     is_ram = other.shape == (128,) and other.dtype == np.uint8
     is_made = is_ram or isinstance(other, spaces.MultiBinary)
     return is_made and saved == spaces.Box(-1, 1, other.shape)
@@ -188,7 +210,9 @@ def _same_bound(saved: np.ndarray, given: np.ndarray) -> bool:
     """Whether each given number is the saved one, perhaps rounded or cut to fewer decimals."""
     real, typed = (np.clip(it.astype(float), -_UNBOUNDED, _UNBOUNDED) for it in (saved, given))
     same = np.isclose(typed, real, rtol=1e-6, atol=0)
-    for decimals in () if same.all() else range(8):
+    if same.all():
+        return True
+    for decimals in range(8):
         for shorten in (np.round, np.trunc):
             short = shorten(real * 10**decimals) / 10**decimals
             same |= np.isclose(typed, short, rtol=1e-6, atol=0)

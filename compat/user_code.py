@@ -31,7 +31,7 @@ def import_user_module(name: str) -> ModuleType:
 
 
 def resolve(reference: str) -> Any:
-    """The object that `MODULE:NAME` refers to."""
+    """Import and return the object that `MODULE:NAME` refers to."""
     module_name, _, name = reference.partition(":")
     if not module_name or not name:
         raise InputError(f"Expected MODULE:NAME, but got {reference!r}.")

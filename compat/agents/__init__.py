@@ -1,10 +1,15 @@
-"""What a user does with a checkpoint's agent: `load_policy` and `export`.
+"""Making a checkpoint's agent act: `load_policy`, `export`, and the advice of `inspect`.
 
-Each is imported on first use, so that loading a policy never pays for what exporting needs.
+Start at `loader.load_policy`, which has `compat.model` decode a policy and `compat.policy` run it.
+`exporter` writes the same graph to a file, and `export_checks` tests that file first. `inspection`
+and `advice` work out which of these commands would succeed.
+
+Names are imported on first use, so that loading a policy never pays for what exporting needs.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from compat.lazy_imports import lazy_getattr
 
 if TYPE_CHECKING:
     from compat.agents.exporter import export
@@ -12,10 +17,5 @@ if TYPE_CHECKING:
 
 __all__ = ["export", "load_policy"]
 
-_HOMES = {"export": "exporter", "load_policy": "loader"}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+_SUBMODULES = {"export": "exporter", "load_policy": "loader"}
+__getattr__ = lazy_getattr(__name__, _SUBMODULES)

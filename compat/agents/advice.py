@@ -32,7 +32,7 @@ _FOR_TRACING = (
 
 @dataclass(frozen=True)
 class Prospect:
-    """What would come of one command."""
+    """Whether one command would succeed, and what the user must add for that."""
 
     refusal: str | None = None  #: why no option would make it work
     needs: tuple[Need, ...] = ()
@@ -48,13 +48,13 @@ class Prospect:
 
     @property
     def options(self) -> list[list[str]]:
-        """The surest way to meet each need, as a flag and its value."""
+        """The first option that meets each need, as a flag and its value."""
         return [shlex.split(it) for it in dict.fromkeys(need.options[0] for need in self.needs)]
 
 
 @dataclass(frozen=True)
 class Advice:
-    """The prospects of a checkpoint. Those of acting and exporting are by policy."""
+    """Whether a checkpoint can act, be exported and be migrated. The first two are by policy."""
 
     act: Mapping[str, Prospect]
     export: Mapping[str, Prospect]
@@ -63,7 +63,7 @@ class Advice:
     given: list[list[str]]  #: the user's own options, each as a flag and its value
 
     def as_json(self, path: str, home: str | None = None) -> dict[str, Any]:
-        """The answers, with commands for the checkpoint at `path`, whose own folder is `home`."""
+        """Return each answer with a command for the checkpoint at `path`, in the folder `home`."""
         source = os.path.join(os.curdir, path) if path.startswith("-") else path
         actors, act = _together(self.act)
         exported, export = _together(self.export)
@@ -84,7 +84,7 @@ class Advice:
 
 
 def advise(opened: Opened, hints: Hints) -> Advice:
-    """Try each step as far as it goes without building anything."""
+    """Run the planning step of each command, and report how it ends. Nothing is built."""
     run, snapshot = Run(opened, hints, is_inspected=True), opened.snapshot
     act, export = {}, {}
     for name in snapshot.policies:
@@ -95,13 +95,18 @@ def advise(opened: Opened, hints: Hints) -> Advice:
 
 
 def _as_options(hints: Hints) -> Iterator[list[str]]:
-    for name, value in hints.as_json().items():
-        if isinstance(value, dict):
-            value = [f"{key}={target}" for key, target in value.items()]
-        yield from ([f"--{name}", it] for it in ([value] if isinstance(value, str) else value))
+    """Yield the user's options as pairs of a flag and its value."""
+    for name, values in hints.as_json().items():
+        if isinstance(values, dict):
+            values = [f"{key}={target}" for key, target in values.items()]
+        elif isinstance(values, str):
+            values = [values]
+        for value in values:
+            yield [f"--{name}", value]
 
 
 def _of_policy(run: Run, name: str) -> tuple[Prospect, Prospect]:
+    """Return the prospects of acting with one policy, and of exporting it."""
     try:
         resolve_one(run, name)
     except NeedsCodeError as error:
@@ -119,7 +124,7 @@ def _of_policy(run: Run, name: str) -> tuple[Prospect, Prospect]:
 
 
 def _in_ray(plan: Callable[[], object], subject: str) -> Prospect:
-    """The prospect of something that the installed Ray must build."""
+    """Return the prospect of a plan that the installed Ray would have to build."""
     try:
         plan()
         prospect = Prospect()
@@ -134,7 +139,7 @@ def _in_ray(plan: Callable[[], object], subject: str) -> Prospect:
 
 
 def _prospect(error: Exception) -> Prospect:
-    """Even a fault of ours must not hide the rest of what `inspect` shows."""
+    """Turn any error into a prospect, so that even a bug of ours does not end `inspect`."""
     if isinstance(error, NeedsError):
         return Prospect(None, error.needs, error.evidence)
     if isinstance(error, CompatError):
@@ -143,7 +148,7 @@ def _prospect(error: Exception) -> Prospect:
 
 
 def _together(prospects: Mapping[str, Prospect]) -> tuple[list[str], Prospect]:
-    """The policies for which it is possible, and one prospect for them all."""
+    """Return the policies for which a command is possible, and one prospect for them all."""
     able = {name: it for name, it in prospects.items() if it.refusal is None}
     if not able:
         return [], next(iter(prospects.values()), Prospect("It holds no policy."))
@@ -158,7 +163,7 @@ def _command(verb: str, path: str, out: str, options: Iterable[list[str]]) -> st
 
 
 def _call(path: str, policies: list[str], options: Iterable[list[str]]) -> str:
-    """The same options as a line of Python."""
+    """Format the `load_policy` call that has these command-line options."""
     keywords: dict[str, Any] = {}
     for flag, value in options:
         if flag in _LISTS:
@@ -173,7 +178,7 @@ def _call(path: str, policies: list[str], options: Iterable[list[str]]) -> str:
 
 
 def _free_name(source: str, stem: str, suffix: str) -> str:
-    """A name that is not taken, in the working folder, or beside the source if that is inside."""
+    """Return an unused name in the working folder, or beside the source if we are inside it."""
     here, checkpoint = Path.cwd(), Path(os.path.abspath(source))
     folder = checkpoint.parent if here.is_relative_to(checkpoint) else Path()
     stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
@@ -182,5 +187,5 @@ def _free_name(source: str, stem: str, suffix: str) -> str:
 
 
 def _is_taken(name: Path) -> bool:
-    """An export of several policies puts each one's id before the suffix."""
+    """Whether a name is in use, also as `NAME.POLICY.onnx` from an export of several policies."""
     return os.path.lexists(name) or any(name.parent.glob(f"{name.stem}.*{name.suffix or '.'}"))

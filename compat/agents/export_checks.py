@@ -1,4 +1,4 @@
-"""What a file must pass before `export` publishes it. Each check starts from the file's bytes."""
+"""The checks that a file must pass before `export` writes it. They run on the file's bytes."""
 
 from __future__ import annotations
 
@@ -13,9 +13,10 @@ from gymnasium import Space, spaces
 from compat.errors import RefusedError
 from compat.policy import OnnxPolicy
 from compat.policy.exported_file import ExportedFile
-from compat.policy.nests import leaf_at, leaves, nested, tensor_name
+from compat.policy.onnx_format import tensor_name
 from compat.policy.replay import disagreements
 from compat.policy.sessions import start_session
+from compat.spaces import leaf_at, leaves, nested
 from rllib_compat_guest.probe import Probe
 
 BATCH_SIZES = (1, 2, 7)
@@ -47,12 +48,12 @@ def require_sound(
 
 
 def _in_its_dtypes(recorded: Probe, space: Space[Any]) -> Probe:
-    """The probe with its observations as a user of the file must pass them."""
+    """Return the probe with its observations cast to the dtypes that the file takes."""
 
     def cast(observation: Any) -> Any:
         arrays = {
             place: np.asarray(leaf_at(observation, place)).astype(part.dtype)
-            for place, part in leaves(space)
+            for place, part in leaves(space).items()
         }
         return nested(space, arrays)
 
@@ -60,13 +61,13 @@ def _in_its_dtypes(recorded: Probe, space: Space[Any]) -> Probe:
 
 
 def _problem_on_samples(content: bytes, space: Space[Any]) -> str | None:
-    """Run the whole file as its users will: on onnxruntime, with no `Policy` around it."""
+    """Run the file on random batches with plain onnxruntime, and return the first problem."""
     session, random = start_session(content), np.random.default_rng(0)
     for count in BATCH_SIZES:
         feeds = {
             it.name: np.zeros([count, *it.shape[1:]], np.float32) for it in session.get_inputs()
         }
-        for place, part in leaves(space):
+        for place, part in leaves(space).items():
             feeds[tensor_name("obs", place)] = _samples(part, count, random)
         for output, result in zip(session.get_outputs(), session.run(None, feeds), strict=True):
             if list(result.shape) != [count, *output.shape[1:]]:
@@ -77,7 +78,7 @@ def _problem_on_samples(content: bytes, space: Space[Any]) -> str | None:
 
 
 def _samples(space: Space[Any], count: int, random: np.random.Generator) -> np.ndarray:
-    """A Box's lie near zero, since its own samples can be large enough to overflow any network."""
+    """Draw a batch from a space. A Box's values stay near zero, since huge ones would overflow."""
     shape = (count, *(space.shape or ()))
     numbers: np.ndarray
     if isinstance(space, spaces.Box):

@@ -28,7 +28,7 @@ class ExportReport:
     caveats: tuple[str, ...]  #: what agreeing with the probe does not show
 
     def as_json(self) -> dict[str, object]:
-        """What the command prints with `--json`."""
+        """Return what the command prints with `--json`."""
         return json.loads(json.dumps(asdict(self)))
 
     def __str__(self) -> str:

@@ -35,9 +35,10 @@ def export(
     requirements: Sequence[str] = (),
     **given: Any,
 ) -> ExportReport:
-    """Write one policy of a checkpoint as an ONNX file, and return the report.
+    """Write one policy of a checkpoint as an ONNX file that needs only onnxruntime.
 
-    The file is run first, and held to the probe if there is one. It appears whole or not at all.
+    The file is run first, and compared with the probe if there is one. It appears whole or not at
+    all.
 
     Args:
         path: A checkpoint, a fixture, or a folder whose latest checkpoint is taken.
@@ -45,12 +46,17 @@ def export(
         policy_id: Needed if the checkpoint has several policies.
         trust: Whether a custom network may be traced in the Ray that wrote it. That runs any code
             that the checkpoint names.
-        requirements: Packages that the network's code needs there.
-        **given: The options of `migrate`: `algorithm`, `env`, `spaces`, `config` and the rest.
+        requirements: Packages that the network's code needs there. They need `trust`.
+        **given: What the checkpoint does not tell, as for `migrate`: `algorithm`, `from_ray`,
+            `env`, `spaces`, `config`, `imports`, `replacements`, `drop` and `dict_order`.
+
+    Returns:
+        The report: the file's inputs and outputs, what was assumed, and how it was checked.
 
     Raises:
         InputError: A path or an option is wrong, a fact is missing, or `out` exists.
         RefusedError: A custom network has no trace, or the file would not act as the policy did.
+        StackError: The Ray release that is needed for tracing could not be installed or run.
     """
     policy_ids = [] if policy_id is None else [policy_id]
     requirements = [requirements] if isinstance(requirements, str) else requirements
@@ -92,7 +98,10 @@ def export_each(
 def _needs_its_stack(
     opened: sources.Opened, hints: Hints, requirements: Sequence[str], policy_id: str
 ) -> bool:
-    """The user's modules are for the old Ray, so they are not tried in this one."""
+    """Whether a policy must be traced in the Ray that wrote it.
+
+    The user's modules are written for that Ray, so they are not tried in this one.
+    """
     if policy_id in opened.traces:
         return False
     if hints.imports or requirements:
@@ -105,6 +114,7 @@ def _needs_its_stack(
 
 
 def _targets(out: Path, policy_ids: Sequence[str]) -> dict[str | None, Path]:
+    """Return the file to write for each policy. The key None stands for the only policy."""
     if out.suffix.lower() != SUFFIX:
         raise InputError(f"Expected a file name that ends in {SUFFIX}, but got {out}.")
     targets: dict[str | None, Path] = {next(iter(policy_ids), None): out}
@@ -132,7 +142,10 @@ def _chosen(snapshot: Snapshot, policy_id: str | None) -> str:
 def _checked_file(
     opened: sources.Opened, hints: Hints, given: Hints, policy_id: str, target: Path
 ) -> tuple[bytes, ExportReport]:
-    """`hints` are the options that still apply, of those that were `given`."""
+    """Build and check one policy's file, and return its content and its report.
+
+    `given` is all of the user's options, and `hints` those that still apply after tracing.
+    """
     try:
         resolved = resolve(opened, hints, policy_id)
     except NeedsCodeError as error:
@@ -214,7 +227,7 @@ def _publish(contents: Mapping[Path, bytes]) -> None:
 
 
 def _write_new(target: Path, content: bytes) -> None:
-    """The file appears in one step, and never in place of one that came meanwhile."""
+    """Write a file atomically, and never over one that has appeared meanwhile."""
     partial = target.with_name(f".export.partial-{uuid.uuid4().hex[:8]}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)

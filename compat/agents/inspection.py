@@ -29,7 +29,7 @@ def entries(
     *,
     check_values: bool = False,
 ) -> Iterator[Entry]:
-    """An entry for each checkpoint and each exported file.
+    """Yield an entry for each checkpoint and each exported file.
 
     `given` has the options of `migrate` that the advice is to go by. None leaves the advice out.
     """
@@ -59,7 +59,10 @@ def _without_advice(entry: Entry, snapshot: Snapshot) -> Entry:
 
 
 class _Adviser:
-    """It keeps its last advice, since a trial's checkpoints differ only in their progress."""
+    """Adds advice to entries.
+
+    It reuses the last advice for the next checkpoint of the same trial.
+    """
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         from compat.model.hints import Hints
@@ -99,7 +102,7 @@ class _Adviser:
 
 
 def _migrated_for(snapshot: Snapshot) -> str | None:
-    """The release that `migrate` wrote it for, if `migrate` wrote it."""
+    """Return the release that `migrate` wrote this checkpoint for, or None if it did not."""
     from compat.migration.report import Report
 
     try:
@@ -109,7 +112,7 @@ def _migrated_for(snapshot: Snapshot) -> str | None:
 
 
 def _digest(value: Any) -> bytes | None:
-    """The same only for equal values, stand-ins for objects included. None if there can be none."""
+    """Hash a value by its pickle, or return None if it cannot be pickled."""
     try:
         return hashlib.sha256(pickle.dumps(value)).digest()
     except TypeError:  # It holds a view of a file's bytes.
@@ -117,7 +120,7 @@ def _digest(value: Any) -> bytes | None:
 
 
 def _is_clean(advice: dict[str, Any], path: str) -> bool:
-    """Whether no reason names this very checkpoint, so that it also holds for the next."""
+    """Whether the advice never names this checkpoint's path, and so can be reused."""
     return not any(path in (answer["reason"] or "") for answer in advice.values())
 
 
@@ -128,7 +131,7 @@ def _without_progress(value: Any) -> Any:
 
 
 def _with_remedies(entry: Entry, way_out: str) -> Entry:
-    """Each blocker's own remedy, and then what can be said of migration."""
+    """Append `way_out` to the remedy of each blocker that migration would get around."""
     blockers = []
     for blocker in entry["blockers"]:
         sentences = [blocker["remedy"], way_out if blocker["migration_helps"] else ""]

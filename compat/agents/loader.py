@@ -1,4 +1,4 @@
-"""`compat.load_policy`: a checkpoint or an exported file as something that acts."""
+"""`compat.load_policy`: loading a checkpoint or an exported file as a policy that acts."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def load_policy(path: str | os.PathLike[str], policy_id: str | None = None, **given: Any) -> Policy:
-    """Return one policy of a checkpoint, ready to act. It needs no env and starts no Ray.
+    """Load one policy of a checkpoint, ready to act. It needs no env and starts no Ray.
 
     What had to be assumed is in the policy's `assumed`, and is logged as a warning of the logger
     `compat`. An option that overrides a saved value, so that the policy acts differently, gives a
@@ -27,7 +27,12 @@ def load_policy(path: str | os.PathLike[str], policy_id: str | None = None, **gi
         path: A checkpoint, a fixture, a folder whose latest checkpoint is taken, or an .onnx file
             from `export`.
         policy_id: None means the only policy, else `default_policy`.
-        **given: The options of `migrate`: `algorithm`, `env`, `spaces`, `config` and the rest.
+        **given: What the checkpoint does not tell, as for `migrate`: `algorithm`, `from_ray`,
+            `env`, `spaces`, `config`, `imports`, `replacements`, `drop` and `dict_order`. An
+            exported file takes none.
+
+    Returns:
+        The policy. Call its `act` with each observation, and its `reset` between episodes.
 
     Raises:
         InputError: The path or an option is wrong, or a fact is missing.
@@ -88,7 +93,7 @@ def _from_checkpoint(
 
 
 def _through_ray(opened: Opened, hints: Hints, policy_id: str) -> tuple[Policy, list[str]]:
-    """A network or a connector that is the user's own code runs in the installed Ray."""
+    """Build the policy in the installed Ray, for a network or connector of the user's own."""
     from compat.migration import supported_ray
     from compat.migration.errors import explained
     from compat.migration.plan import make_plan
@@ -105,7 +110,7 @@ def _through_ray(opened: Opened, hints: Hints, policy_id: str) -> tuple[Policy, 
 
 
 def _require_probes_answers(policy: Policy, opened: Opened) -> None:
-    """Which saved tensor went where in a twin may be a guess, which the probe decides."""
+    """Refuse a twin that disagrees with the probe, since its weights may have been mispaired."""
     from compat.policy.replay import disagreements
 
     for recorded in opened.probes.values():

@@ -17,7 +17,7 @@ from compat.recording import RecordRequest, record
 
 
 def recording_request(hints: Hints, requirements: Sequence[str]) -> RecordRequest:
-    """Another process can be given only names and files."""
+    """Turn the options into a request to `record`. It takes only names and files, not objects."""
     by_name = {"env": hints.env, **hints.replacements}
     live = [key for key, it in by_name.items() if not isinstance(it, str | None)]
     files = {"spaces": hints.spaces, "config": hints.config}
@@ -47,7 +47,7 @@ def recording_request(hints: Hints, requirements: Sequence[str]) -> RecordReques
 
 
 def as_recorded(request: RecordRequest, fixture: Fixture) -> RecordRequest:
-    """With what a fixture's manifest says of its stack, which `--trust` lets us act on."""
+    """Complete a request from a fixture's manifest. Call it only under `--trust`."""
     flags = fixture.manifest.get("migrate") or {}
     return replace(
         request,
@@ -68,7 +68,7 @@ def traced(
     requirements: Sequence[str],
     say: Callable[[str], None],
 ) -> Iterator[sources.Opened]:
-    """The source, with a trace of each policy that can have one. This runs its code."""
+    """Yield the source with a trace of each policy that can have one. This runs the user's code."""
     request, path = recording_request(hints, requirements), job.path
     if job.is_fixture:
         request = as_recorded(request, Fixture.open(Path(path)))

@@ -6,7 +6,7 @@ from compat.model.sources import Opened
 
 
 def way_to_a_trace(opened: Opened, policy_id: str) -> str:
-    """Why tracing failed, if it was tried, and else how to try it."""
+    """Say why tracing a policy failed or, if it was not tried, how to try it."""
     if policy_id in opened.untraced:
         return f"It could not be traced: {str(opened.untraced[policy_id]).rstrip('.')}."
     if policy_id in opened.traces:

@@ -196,7 +196,7 @@ def _show(
 
 
 def _judge(results: Sequence[CellResult], expectations: Expectations | None) -> int:
-    """The exit status. With expectations, it also prints the surprises that decide it."""
+    """Return the exit status. With expectations, also print the unexpected results."""
     from compat.matrix.reporting.reports import surprises_text
 
     if expectations is None:

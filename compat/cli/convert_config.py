@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from compat.configs.inputs.experiments import Experiment
     from compat.stacks import Stack
 
+    #: An experiment, with its conversion and the error that stopped it. Either may be missing.
+    _Converted = tuple[Experiment, Conversion | None, CompatError | None]
+
 #: A config with more keys was merged with its defaults, which would bury what was chosen.
 _WRITTEN_BY_HAND = 40
 _ORDER = ("unknown", "unsupported", "translated", "renamed", "no effect", "kept")
@@ -47,7 +50,7 @@ def _key_lines(key: Key) -> Iterator[str]:
 
 
 def _passed_through(experiment: Experiment) -> dict[str, str]:
-    """The values that only running a script would tell, by their keys."""
+    """Return, by key, the script's expressions that were copied without being evaluated."""
     from compat.configs.unknowns import expressions_in
 
     found = expressions_in({**experiment.config, "stop": experiment.stop})
@@ -67,7 +70,8 @@ def _report(conversion: Conversion, experiment: Experiment, everything: bool) ->
     shown = [key for key in conversion.keys if everything or not key.default]
     for fate in _ORDER:
         keys = [key for key in shown if key.fate == fate]
-        yield from [f"\n{fate}"] if keys else []
+        if keys:
+            yield f"\n{fate}"
         for key in keys:
             yield from _key_lines(key)
     pins = [f"{pin.setting} = {pin.value}  (today {pin.today})" for pin in conversion.pinned]
@@ -80,7 +84,8 @@ def _report(conversion: Conversion, experiment: Experiment, everything: bool) ->
         "where it will differ": conversion.differences,
     }
     for title, lines in sections.items():
-        yield from [f"\n{title}"] if lines else []
+        if lines:
+            yield f"\n{title}"
         yield from (_wrapped(line, 2) for line in lines)
     counts = Counter(str(key.fate) for key in shown)
     parts = [f"{counts[fate]} {fate}" for fate in reversed(_ORDER) if counts[fate]]
@@ -90,7 +95,7 @@ def _report(conversion: Conversion, experiment: Experiment, everything: bool) ->
 
 
 def _chosen_for(experiment: Experiment, algorithm: str | None, several: bool) -> str | None:
-    """Among several experiments, --algorithm is for those that lack one that still exists."""
+    """Return the `--algorithm` for one experiment. Of several, those with a current one keep it."""
     from compat.configs.algorithms import CURRENT, known_name
 
     return None if several and known_name(experiment.algorithm) in CURRENT else algorithm
@@ -98,7 +103,7 @@ def _chosen_for(experiment: Experiment, algorithm: str | None, several: bool) ->
 
 def _convert_all(
     experiments: Sequence[Experiment], algorithm: str | None, stack: Stack | None, **given: Any
-) -> Iterator[tuple[Experiment, Conversion | None, CompatError | None]]:
+) -> Iterator[_Converted]:
     from compat.configs.interface import convert_each
 
     several = len(experiments) > 1
@@ -127,7 +132,7 @@ def _require_free(output: Path, source: str, force: bool) -> None:
         raise InputError(f"{output} already exists. Name a new file, or pass --force.")
 
 
-def _print(results: list[Any], everything: bool, written: Path | None) -> None:
+def _print(results: Sequence[_Converted], everything: bool, written: Path | None) -> None:
     for experiment, conversion, error in results:
         if conversion:
             print("\n".join(_report(conversion, experiment, everything)))

@@ -89,7 +89,7 @@ def run(
 
 
 def _line(text: object) -> str:
-    """A line break in a checkpoint's text could pass for a line of the report."""
+    """Escape a text to one printable line, so that it cannot pass for a line of the report."""
     text = plain(text).replace("\n", "\\n").replace("\t", "\\t")
     encoding = sys.stdout.encoding or "ascii"
     return text.encode(encoding, "backslashreplace").decode(encoding)
@@ -108,7 +108,7 @@ def _row(label: str, text: object, indent: int = 2) -> str:
 
 
 def _show(entry: Entry, ray: str | None, previous: list[str]) -> list[str]:
-    """Print one checkpoint. One that differs from the last only in progress gets just that."""
+    """Print one checkpoint, and return its rows. Rows that repeat `previous` are left out."""
     rows = [*_overview(entry), *_policies(entry), *_blockers(entry, ray)]
     counts = entry["progress"]
     progress = ", ".join(
@@ -150,7 +150,7 @@ def _overview(entry: Entry) -> Iterator[str]:
 
 
 def _config_file(entry: Entry) -> str:
-    """Its own file goes by no name, so that the checkpoints of one trial read alike."""
+    """Say where the config came from, in the same words for all of a trial's checkpoints."""
     source = entry["config_source"]
     if source is None:
         return "nowhere"
@@ -177,15 +177,17 @@ def _policies(entry: Entry) -> Iterator[str]:
 
 
 def _network(network: Entry) -> str:
-    held = f"{len(network['tensors'])} tensors"
-    parts = [
-        *([f"{network['inputs']} inputs"] if network["inputs"] else []),
-        *network["kinds"],
-        f"{network['size']:,} weights in "
-        + ("one unnamed vector" if network["layout"] == "flat" else held),
-        *(f"{key}={value}" for key, value in network["settings"].items()),
-        *([network["class"].rpartition(".")[2]] if network["class"] else []),
-    ]
+    parts = []
+    if network["inputs"]:
+        parts.append(f"{network['inputs']} inputs")
+    parts += network["kinds"]
+    if network["layout"] == "flat":
+        parts.append(f"{network['size']:,} weights in one unnamed vector")
+    else:
+        parts.append(f"{network['size']:,} weights in {len(network['tensors'])} tensors")
+    parts += [f"{key}={value}" for key, value in network["settings"].items()]
+    if network["class"]:
+        parts.append(network["class"].rpartition(".")[2])
     return ", ".join(parts)
 
 
@@ -204,7 +206,7 @@ def _blockers(entry: Entry, ray: str | None) -> Iterator[str]:
 
 
 def _advice(entry: Entry, *, is_brief: bool = False) -> Iterator[str]:
-    """Commands stay on one line, so that they can be copied. Nothing is explained twice."""
+    """Yield the rows of advice. Commands are not wrapped, so that they can be copied."""
     said: set[str] = set()
     for verb, answer in entry.get("advice", {}).items():
         if answer["possible"]:

@@ -76,7 +76,7 @@ def _application(arguments: Sequence[str]) -> typer.Typer:
 
 
 def _inspect_at_once(arguments: Sequence[str]) -> None:
-    """Run `inspect PATH...` with its flags, and exit. Typer's parser would add to its time."""
+    """Run a simple `inspect PATH...` and exit, without the start-up time of Typer's parser."""
     paths = [word for word in arguments[1:] if word not in ("--json", "--no-advice")]
     if arguments[:1] == ["inspect"] and paths and not any(it.startswith("-") for it in paths):
         try:

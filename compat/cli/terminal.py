@@ -19,12 +19,12 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 
 
 def plain(text: object) -> str:
-    """Spell out the characters that a terminal would act on."""
+    """Escape the control characters that a terminal would act on."""
     return _CONTROLS.sub(lambda found: ascii(found.group())[1:-1], str(text))
 
 
 def console(*, stderr: bool = False) -> Console:
-    """A rich console that reads no markup. Pass it text that went through `plain`."""
+    """Return a rich console that interprets no markup. Pass it text that went through `plain`."""
     from rich.console import Console
 
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)

@@ -14,7 +14,7 @@ HELP = f"{FLAG} shows tracebacks and Ray's log."
 
 
 def take_flag(arguments: list[str]) -> list[str]:
-    """Put the flag into effect, and return the other arguments. Those after `--` are not ours."""
+    """Apply `--verbose`, and return the other arguments. Those after `--` are left alone."""
     end = arguments.index("--") if "--" in arguments else len(arguments)
     if FLAG in arguments[:end]:
         os.environ[VERBOSE] = "1"
@@ -24,7 +24,7 @@ def take_flag(arguments: list[str]) -> list[str]:
 
 
 def _hide_rays_messages() -> None:
-    """Ray sets its loggers' levels and its warning filters again as it starts, so neither holds."""
+    """Silence Ray's log and warnings at their source, since Ray resets levels and filters."""
     make_record, show_warning = logging.getLogRecordFactory(), warnings.showwarning
 
     def record(*arguments: Any, **keywords: Any) -> logging.LogRecord:

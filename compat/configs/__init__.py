@@ -1,8 +1,10 @@
-"""From an old RLlib config to today's, with every key accounted for.
+"""`compat.convert_config`: from an old RLlib config to today's, with every key accounted for.
 
-`files` reads, `intake` checks each key against `rules.toml` and lays it over its release's
-defaults, and `translate` makes a `ConfigPlan` of that. `building` turns the plan into an
-AlgorithmConfig and `script` into a Python file. Only `building` imports Ray.
+Start at `interface.convert_config`, and then at `converter.convert_one`. `inputs` reads files.
+`intake` checks each key against `rules.toml` and lays it over its release's defaults, which gives a
+`draft`. `translate` works out the new settings, and `plan` the method calls that set them.
+`builder` makes an AlgorithmConfig of the plan, and is the only module that imports Ray; `script`
+makes a Python file of it.
 """
 
 from compat.configs.default_configs import default_dicts, release_defaults

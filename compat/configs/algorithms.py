@@ -79,12 +79,12 @@ _NAMES = {_squeezed(name): name for name in (*CURRENT, *REMOVED, *_NEVER_OLD)} |
 
 
 def known_name(algorithm: Any) -> str | None:
-    """Tune's name for `ppo`, `PPOTrainer`, `contrib/MADDPG`, the class itself and so on."""
+    """Return Tune's name for `ppo`, `PPOTrainer`, the class itself and so on, or None."""
     return _NAMES.get(_squeezed(re.split(r"[./]", name_of(algorithm) or "")[-1]))
 
 
 def canonical_name(algorithm: Any) -> str:
-    """The same, for a name that must be right."""
+    """Like `known_name`, but raise an error for a name that is unknown or has no rules."""
     name = known_name(algorithm)
     if name in _NEVER_OLD:
         raise RefusedError(f"There are no rules for {name}, which has only run on the new API.")
@@ -113,7 +113,10 @@ def _key_misfit(given: Mapping[str, Any], algorithm: str) -> float:
 
 
 def infer_algorithm(given: Mapping[str, Any], hint: str = "") -> tuple[str, str]:
-    """The algorithm that a flat config is for, and the evidence. `hint` is its file's name."""
+    """Infer a flat config's algorithm, and return it with the evidence.
+
+    `hint` is the file's name.
+    """
     if is_rays(given.get("algo_class")) and (name := known_name(given["algo_class"])):
         return name, ""
     dumped = {
@@ -134,7 +137,7 @@ def infer_algorithm(given: Mapping[str, Any], hint: str = "") -> tuple[str, str]
 
 
 def successor(source: str, chosen: str | None) -> str:
-    """The algorithm to convert for. A removed one gives way only to a successor that was named."""
+    """Return the algorithm to convert for. A removed one needs its successor to be `chosen`."""
     if source in CURRENT:
         if chosen not in (None, source):
             raise InputError(f"The config is for {source}, not for {chosen}.")

@@ -8,12 +8,13 @@ from typing import Any
 from compat.configs import default_configs
 from compat.configs.algorithms import OFFLINE
 from compat.configs.default_configs import SourceRelease
-from compat.configs.draft import Draft
+from compat.configs.draft import Draft, SourceApi
 from compat.configs.expressions import same
 from compat.configs.rules import MODEL_DICTS, find_rule, setting_name
 from compat.configs.translate import agents, exploration, network
 from compat.configs.trust import name_of
 from compat.errors import InputError, RefusedError
+from compat.reading.snapshot import ApiName
 
 _MODULES, _RUNNERS = "enable_rl_module_and_learner", "enable_env_runner_and_connector_v2"
 _NO_OLD_DQN = "Today's Ray cannot build DQN on the old API."
@@ -22,7 +23,7 @@ _EMPTY: tuple[object, ...] = ({},)
 
 
 def _evidence(given: Mapping[str, Any]) -> set[str | None]:
-    """The APIs that alone read a key which has a chosen value."""
+    """Return the APIs that the config's non-default keys belong to."""
     rules = (
         find_rule(setting_name(key))
         for key, value in given.items()
@@ -31,8 +32,8 @@ def _evidence(given: Mapping[str, Any]) -> set[str | None]:
     return {rule.api for rule in rules if rule}
 
 
-def source_api(given: Mapping[str, Any], algorithm: str, release: SourceRelease) -> str:
-    """ "old", "new", or "hybrid" for an RLModule under a Policy."""
+def source_api(given: Mapping[str, Any], algorithm: str, release: SourceRelease) -> SourceApi:
+    """Return the API that the old run used."""
     flags: dict[str, bool] = {}
     for key, value in given.items():
         if isinstance(value, bool):
@@ -49,7 +50,9 @@ def source_api(given: Mapping[str, Any], algorithm: str, release: SourceRelease)
     else:
         found = _evidence(given)
         modules = runners = "old" not in found and ("new" in found or defaults.get(_RUNNERS))
-    return "old" if not modules else "new" if runners else "hybrid"
+    if not modules:
+        return "old"
+    return "new" if runners else "hybrid"
 
 
 def _is_read(draft: Draft, name: str) -> bool:
@@ -65,7 +68,7 @@ def _is_read(draft: Draft, name: str) -> bool:
 
 
 def old_only(draft: Draft) -> dict[str, str]:
-    """The settings of a draft that only the old API can honour, with the reason for each."""
+    """Return the settings that only the old API can honour, with the reason for each."""
     if draft.request.source_api == "new":
         return {}
     reasons = {}
@@ -91,8 +94,8 @@ def old_only(draft: Draft) -> dict[str, str]:
     return reasons | exploration.needs_old(draft) | agents.needs_old(draft)
 
 
-def choose_api(main: Draft, needs: Mapping[str, str], wanted: str | None) -> tuple[str, str]:
-    """The result's API, and why. `needs` has the reason for each key that needs the old one."""
+def choose_api(main: Draft, needs: Mapping[str, str], wanted: str | None) -> tuple[ApiName, str]:
+    """Return the result's API, and why. `needs` has a reason for each key that needs the old."""
     request = main.request
     if wanted not in (None, "old", "new"):
         raise InputError(f"Expected the API to be 'new' or 'old', but found {wanted!r}.")
@@ -101,7 +104,7 @@ def choose_api(main: Draft, needs: Mapping[str, str], wanted: str | None) -> tup
     if wanted == "old" and request.source_api == "new":
         raise RefusedError("The config is for the new API already, and cannot go back to the old.")
     if wanted:
-        return wanted, "It was asked for."
+        return "old" if wanted == "old" else "new", "It was asked for."
     if request.source_api == "new":
         return "new", "The old run used it too."
     if request.algorithm in OFFLINE:
@@ -112,7 +115,7 @@ def choose_api(main: Draft, needs: Mapping[str, str], wanted: str | None) -> tup
 
 
 def refuse_old_only(draft: Draft, reasons: Mapping[str, str]) -> None:
-    """On the new API, what needs the old one is unsupported."""
+    """Mark the settings that need the old API as unsupported, in a draft for the new one."""
     remedy = (
         f"{_NO_OLD_DQN} Drop it." if draft.algorithm == "DQN" else "Use the old API, or drop it."
     )

@@ -37,7 +37,7 @@ def portable_parts(names: Iterable[str]) -> list[ast.stmt]:
 
 @cache
 def _helper(name: str) -> Any:
-    """Defined in a module that cannot be imported, so that pickles hold it by value."""
+    """Define a helper in a module that cannot be imported, so that pickles hold it by value."""
     namespace: dict[str, Any] = {"__name__": MODULE}
     module = ast.Module(portable_parts([name]), [])
     exec(compile(module, "<converted config>", "exec", dont_inherit=True), namespace)
@@ -45,7 +45,7 @@ def _helper(name: str) -> Any:
 
 
 def evaluate(value: Any) -> Any:
-    """A fresh live value for an expression."""
+    """Turn an expression from `expressions`, or data that holds some, into a new live value."""
     if isinstance(value, Call):
         return evaluate(value.function)(*evaluate(value.args), **evaluate(value.kwargs))
     if isinstance(value, Helper):
@@ -60,7 +60,7 @@ def evaluate(value: Any) -> Any:
 
 
 def _validate(config: Any) -> None:
-    """Ray's checks, without its advice on which API to use."""
+    """Run Ray's own checks of a config, without its warnings."""
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:

@@ -33,9 +33,11 @@ from compat.configs.scopes import (
 from compat.configs.translate import network, translate
 from compat.configs.trust import Trust
 
-_NEW_API = (
-    "Layers start from torch's initial weights, not from the old API's normalized ones.",
-    "On the new API each episode adds a step to PPO's batch, so an epoch can take a step more.",
+_INITIAL_WEIGHTS = (
+    "Layers start from torch's initial weights, not from the old API's normalized ones."
+)
+_LONGER_BATCH = (
+    "On the new API each episode adds a step to PPO's batch, so an epoch can take a step more."
 )
 _UNLISTED_AGENTS = (
     "It has several agents, and lacks the `possible_agents` or the spaces by agent that the new "
@@ -149,6 +151,7 @@ def _report(draft: Draft, entry: GivenKey) -> Key:
 
 
 def _pins(main: Draft) -> Iterator[Pin]:
+    """Yield the old defaults that the result sets explicitly, because today's differ."""
     for name, value in main.out.items():
         origins = main.origins[name]
         if not origins or main.changed & set(origins) or name not in main.today:
@@ -206,7 +209,9 @@ def _differences(scopes: Scopes) -> Iterator[str]:
     for draft in scopes.drafts():
         yield from draft.differences
     if main.api == "new" and request.source_api == "old":
-        yield from _NEW_API if main.algorithm == "PPO" else _NEW_API[:1]
+        yield _INITIAL_WEIGHTS
+        if main.algorithm == "PPO":
+            yield _LONGER_BATCH
 
 
 def _unique(lines: Iterable[str]) -> tuple[str, ...]:
@@ -214,7 +219,7 @@ def _unique(lines: Iterable[str]) -> tuple[str, ...]:
 
 
 def make_plan(main: Draft, out: Mapping[str, Any]) -> ConfigPlan:
-    """The calls that set whatever of `out` is not today's default."""
+    """Return the method calls that set each value of `out` that is not today's default."""
     request, algorithm = main.request, main.algorithm
     needed = {name: value for name, value in out.items() if is_needed(name, value, main.today)}
     return ConfigPlan(
@@ -228,7 +233,7 @@ def make_plan(main: Draft, out: Mapping[str, Any]) -> ConfigPlan:
 
 
 def convert_one(config: Mapping[Any, Any], options: Options) -> tuple[Conversion, Draft]:
-    """The conversion, blockers and all, and the main draft behind it."""
+    """Convert a config, and return the result, even if keys block it, and its main draft."""
     scopes = _read(config, options)
     reason = _translate(scopes, options.api)
     main, release = scopes.main, scopes.main.request.release

@@ -22,7 +22,7 @@ ONLINE = ("PPO", "DQN", "SAC", "IMPALA", "APPO")
 
 @cache
 def installed() -> str:
-    """The Ray to convert for. If it is not listed, its defaults are asked of it."""
+    """Return the installed Ray's version, which is the one to convert for."""
     return metadata.version("ray")
 
 
@@ -53,7 +53,7 @@ def flat_defaults(ray: str, algorithm: str) -> dict[str, Any]:
 
 @cache
 def settings_of(ray: str, algorithm: str) -> dict[str, Any]:
-    """The same by setting, without the keys that the release had retired."""
+    """Return a release's defaults by setting name, without the keys that it had retired."""
     settings: dict[str, Any] = {}
     for key, value in flat_defaults(ray, algorithm).items():
         if not is_unset(value) and settings.get(setting_name(key)) is None:
@@ -98,13 +98,13 @@ def every_default(key: str) -> list[Any]:
 
 @cache
 def every_default_of(name: str) -> list[Any]:
-    """The same for a setting, in all of its spellings."""
+    """Like `every_default`, for a setting in all of its spellings."""
     spellings = [key for key in _all_defaults() if setting_name(key) == name]
     return [value for key in spellings for value in every_default(key)]
 
 
 def parse_release(text: str) -> Version:
-    """A Ray version as people write it."""
+    """Parse a Ray version as people write it, such as "2.9" or "ray-2.9.3"."""
     try:
         version = Version(str(text).strip().lower().removeprefix("ray").lstrip("-= "))
     except InvalidVersion:
@@ -113,9 +113,10 @@ def parse_release(text: str) -> Version:
 
 
 def _listed_for(version: Version, algorithm: str) -> str:
-    """The listed patch of a minor release. For one that has none, the last before it, or the first.
+    """Return the listed release whose defaults stand for a version.
 
-    Such a one is older than 0.8, newer than the current stack, or lacks the algorithm.
+    That is the listed patch of its minor release. For a version before 0.8, after the current
+    stack, or without the algorithm, it is the nearest earlier release, or else the first.
     """
     having = [ray for ray in listed() if algorithm in algorithms_of(ray)]
     if not having:
@@ -151,7 +152,7 @@ class SourceRelease:
 
 
 def misfit(given: Mapping[str, Any], ray: str, algorithm: str) -> float:
-    """How badly a flat config fits a release: 1 for a key that it lacks, 1/2 for a retired one."""
+    """Score how badly a flat config fits a release: 1 for a key it lacks, 1/2 for a retired one."""
     defaults = flat_defaults(ray, algorithm)
     attributes = set(defaults_of(ray).get("attributes", ()))
     score = 0.0
@@ -172,7 +173,7 @@ def is_whole(given: Mapping[str, Any]) -> bool:
 
 
 def choose_release(given: Mapping[str, Any], algorithm: str, stated: str | None) -> SourceRelease:
-    """The stated release, else the newest that fits the keys, preferring those of the old API."""
+    """Return the stated release, else the newest that fits the keys, preferring the old API."""
     version = parse_release(stated) if stated else None
     if version and version.major < 3:  # every nightly build calls itself 3.0.0.dev0
         own = _listed_for(version, algorithm)

@@ -31,7 +31,7 @@ def is_unset(value: Any) -> bool:
 
 
 def as_dict(value: Any) -> dict[Any, Any] | None:
-    """The keys of a dict, or the attributes of a config object, live or read from a pickle."""
+    """Return a dict's items, or a live or pickled config object's attributes. Otherwise None."""
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, Instance):
@@ -58,7 +58,7 @@ def _simplified(key: str, value: Any) -> Any:
 
 
 def flatten(config: Mapping[Any, Any]) -> dict[str, Any]:
-    """The config by dotted key. What RLlib filled in with its own classes becomes None."""
+    """Flatten a config to dotted keys. Classes that RLlib filled in by default become None."""
     flat: dict[str, Any] = {}
     for key, value in config.items():
         section = as_dict(value) if setting_name(str(key)) in SECTIONS else None
@@ -72,7 +72,7 @@ def flatten(config: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 def leaves(key: str, value: Any) -> list[tuple[str, Any]]:
-    """Everything inside a dict under its dotted key, or any other value under its own."""
+    """List the values inside nested dicts by dotted key. Any other value is its own leaf."""
     if not isinstance(value, dict) or not value:
         return [(key, value)]
     return [leaf for name, item in value.items() for leaf in leaves(f"{key}.{name}", item)]

@@ -5,12 +5,16 @@ from __future__ import annotations
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from compat.configs import default_configs
 from compat.configs.default_configs import SourceRelease
 from compat.configs.rules import Fate
 from compat.configs.trust import Trust
+from compat.reading.snapshot import ApiName
+
+#: The API that an old run used. "hybrid" is an RLModule under a Policy.
+SourceApi = Literal["old", "hybrid", "new"]
 
 
 @dataclass(frozen=True)
@@ -34,12 +38,12 @@ class EnvAgents(enum.Enum):
 
 @dataclass(frozen=True)
 class ConversionRequest:
-    """What holds for the whole of one conversion."""
+    """The inputs that are the same for every draft of one conversion."""
 
     algorithm: str
     source_algorithm: str  #: the same, unless it was removed
     release: SourceRelease
-    source_api: str  #: "old", "hybrid" (an RLModule under a Policy) or "new"
+    source_api: SourceApi
     trust: Trust
     replacements: Mapping[str, Any]  #: by setting, and already allowed
     drop: frozenset[str]
@@ -51,7 +55,7 @@ class ConversionRequest:
 
 @dataclass(frozen=True)
 class Verdict:
-    """A fate, with what the report says about it."""
+    """What became of a key, with the report's note on it."""
 
     fate: Fate
     to: str | None = None
@@ -61,7 +65,7 @@ class Verdict:
 
 @dataclass(eq=False)
 class GivenKey:
-    """One key as it was given. Without a verdict of its own, it shares that of its setting."""
+    """One key as the input spelled it. Without a verdict of its own, it has its setting's."""
 
     key: str
     name: str
@@ -73,13 +77,13 @@ class GivenKey:
 
 @dataclass
 class Draft:
-    """One config: the main one, or the main one under evaluation's or a policy's overrides."""
+    """One config being converted: the main one, or that under evaluation or policy overrides."""
 
     request: ConversionRequest
     settings: dict[str, Any]  #: what the old run used
     changed: set[str] = field(default_factory=set)  #: the settings that are not at their default
     entries: list[GivenKey] = field(default_factory=list)
-    api: str = "new"
+    api: ApiName = "new"
     out: dict[str, Any] = field(default_factory=dict)  #: what the result sets
     origins: dict[str, tuple[str, ...]] = field(default_factory=dict)
     verdicts: dict[str, Verdict] = field(default_factory=dict)
@@ -105,7 +109,7 @@ class Draft:
         return self.settings.get(name, fallback)
 
     def under(self, section: str) -> dict[str, Any]:
-        """The settings inside a dict, by their own keys."""
+        """Return the settings in a section such as `model`, by their keys within it."""
         prefix = f"{section}."
         return {
             name.removeprefix(prefix): value
@@ -114,19 +118,19 @@ class Draft:
         }
 
     def put(self, name: str, value: Any, *origins: str) -> None:
-        """Set something in the result, on account of the old settings `origins`."""
+        """Set a value in the result, and record the old settings that it came from."""
         self.out[name], self.origins[name] = value, origins
 
     def keep(self, name: str) -> None:
-        """Say that a setting is in the result as it was."""
+        """Record that a setting is in the result unchanged."""
         self.verdicts[name] = Verdict(Fate.KEPT)
 
     def translate(self, name: str, to: str, note: str = "") -> None:
-        """Say that a setting became something else."""
+        """Record that a setting became the setting `to`."""
         self.verdicts[name] = Verdict(Fate.TRANSLATED, to, note)
 
     def ignore(self, names: str, why: str) -> None:
-        """Leave out settings, given as words, that change nothing."""
+        """Leave out settings that have no effect. `names` is separated by spaces."""
         for name in names.split():
             self.out.pop(name, None)
             self.verdicts[name] = Verdict(Fate.NO_EFFECT, note=why)

@@ -18,7 +18,7 @@ _DEFAULTS = {True: None, False: Parameter.empty}
 
 @dataclass(frozen=True)
 class Named:
-    """Something importable that may be imported: Ray's, Gymnasium's, or named by the user."""
+    """A reference to an importable object that is allowed: Ray's, Gymnasium's or the user's."""
 
     module: str
     name: str
@@ -52,7 +52,7 @@ class Expression:
     needs_old: str = ""  #: why it works on the old API only
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """It may stand for a class or a function, and so must pass for one."""
+        """Refuse. An expression is callable only so that it passes for a class or function."""
         raise RefusedError(f"`{brief(self)}` is not run. Write the config to a file with -o.")
 
     @property
@@ -83,14 +83,14 @@ def same(left: Any, right: Any) -> bool:
 
 
 def merged(base: Any, overrides: Any) -> Any:
-    """`overrides` laid over `base`, dict by dict."""
+    """Merge `overrides` into `base`, recursing into dicts."""
     if not (isinstance(base, dict) and isinstance(overrides, dict)):
         return overrides
     return base | {key: merged(base.get(key), value) for key, value in overrides.items()}
 
 
 def brief(value: Any, width: int = 60) -> str:
-    """A value as a report shows it."""
+    """Format a value on one short line, for a report."""
     if isinstance(value, Call):
         text = f"{value.function.name}(...)"
     elif isinstance(value, Named | Helper):

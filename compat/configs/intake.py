@@ -1,4 +1,4 @@
-"""From a dict to a draft: each key finds its rule, is checked, and is laid over the defaults."""
+"""The first step of a conversion: checking each key by its rule, over its release's defaults."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def _name(source: str, key: str) -> str:
 
 
 def defaults_owner(source: str, algorithm: str) -> str:
-    """Whose defaults a config had: its own algorithm's if those are known, else the successor's."""
+    """Return the algorithm whose defaults apply: the config's own if known, else its successor."""
     known = any(source in default_configs.algorithms_of(ray) for ray in default_configs.listed())
     return source if known else algorithm
 
@@ -82,14 +82,14 @@ def is_dropped(request: ConversionRequest, key: str, name: str = "") -> bool:
 
 
 def unknown(key: str, prefix: str = "", note: str = "", extra: tuple[str, ...] = ()) -> Verdict:
-    """The verdict on a key that means nothing here."""
+    """Return the verdict on an unknown key, which names the nearest real one."""
     nearest = prefix + nearest_key(key, extra)
     note = note or "No release of RLlib has this key."
     return Verdict(Fate.UNKNOWN, nearest, f"{note} The nearest real key is `{nearest}`.", True)
 
 
 def _is_idle(key: str, value: Any) -> bool:
-    """Whether an unsupported key asks for nothing."""
+    """Whether an unsupported key has a value that turns its feature off, or is a default."""
     if isinstance(value, dict) and all(map(is_rays, value.values())):
         return True
     if (name_of(value) or "").startswith(("ray.rllib.agents.", "ray.rllib.algorithms.")):
@@ -129,7 +129,7 @@ class _Intake:
             entry.verdict = self._unused(entry, key, rule) or self._accept(entry, rule)
 
     def _is_negative_bonus(self, entry: GivenKey) -> bool:
-        """Ray 0.5 added the entropy to these algorithms' loss. Later releases subtract it."""
+        """Whether this is an entropy bonus with the negative sign that Ray 0.5 used."""
         request = self.request
         is_early = not request.release.stated or request.release.version < _ENTROPY_SUBTRACTED
         is_negative = isinstance(entry.value, float) and entry.value < 0
@@ -150,7 +150,7 @@ class _Intake:
         return Verdict(Fate.UNSUPPORTED, note=note, blocks=True)
 
     def _unused(self, entry: GivenKey, key: str, rule: Rule) -> Verdict | None:
-        """The verdict on a key whose value is not needed, else None."""
+        """Return the verdict on a key whose value is not needed, or None if it is needed."""
         request, known = self.request, default_configs.every_default(key)
         retired = rule.fate is not Fate.KEPT or key != entry.name or any(map(is_unset, known))
         if is_unset(entry.value) and retired and "signed" not in rule.kinds:
@@ -181,7 +181,7 @@ class _Intake:
         return Verdict(Fate.NO_EFFECT, note="With this value it asks for nothing.")
 
     def _foreign(self, entry: GivenKey, key: str, usual: bool) -> Verdict:
-        """A real key, but not one of this algorithm's."""
+        """Return the verdict on a real key that this algorithm does not have."""
         algorithm = self.request.algorithm
         note = f"{algorithm} has no such setting."
         forerunners = [name for name, it in REMOVED.items() if algorithm in it.successors]
@@ -219,7 +219,10 @@ class _Intake:
         return None
 
     def _beats(self, entry: GivenKey, rival: GivenKey) -> bool:
-        """Of two spellings a chosen value wins, and then the older, for as long as it was read."""
+        """Whether a key wins over another spelling of it.
+
+        A non-default value does, then the older.
+        """
         is_current = entry.key == self.prefix + entry.name
         epochs = entry.name in ("num_epochs", "minibatch_size")
         if epochs and self.request.release.has(Quirk.NUM_SGD_ITER_IGNORED):
@@ -250,7 +253,7 @@ class _Intake:
         )
 
     def _free_form(self, entry: GivenKey, values: dict[Any, Any]) -> dict[Any, Any]:
-        """A dict of the user's own, such as `env_config`. Each key inside has a fate of its own."""
+        """Read a dict with the user's own keys, such as `env_config`, and report on each key."""
         if values:
             self.draft.entries.remove(entry)
         return self._inner(entry.key, entry.name, values)
@@ -278,7 +281,7 @@ class _Intake:
 def _with_replacements(
     given: dict[str, Any], request: ConversionRequest, prefix: str
 ) -> dict[str, Any]:
-    """The user's values in place of the config's own. Those for the main config may be new keys."""
+    """Apply the `--set` values to a flat config. They may also add keys."""
     wanted = {
         key.removeprefix(prefix): value
         for key, value in request.replacements.items()
@@ -296,7 +299,7 @@ def read_config(
     parent: Draft | None = None,
     prefix: str = "",
 ) -> Draft:
-    """The draft for a config, or for overrides of `parent` whose keys start with `prefix`."""
+    """Read a config into a draft. With `parent`, it is overrides whose keys start with `prefix`."""
     if parent:
         draft = Draft(request, dict(parent.settings), set(parent.changed))
     else:
@@ -311,7 +314,7 @@ def read_config(
 
 
 def _forget_other_types(draft: Draft, given: Mapping[str, Any]) -> None:
-    """As in RLlib, another type of exploration starts without the default type's arguments."""
+    """Drop the default exploration's arguments if another type is given, as RLlib does."""
     kind = given.get("exploration_config.type")
     if kind is not None and not same(kind, draft.get("exploration_config.type")):
         for name in draft.under("exploration_config"):
@@ -319,7 +322,7 @@ def _forget_other_types(draft: Draft, given: Mapping[str, Any]) -> None:
 
 
 def _split(entry: GivenKey) -> list[GivenKey]:
-    """A dict that shares one fate is reported key by key."""
+    """Split an entry whose value is a dict into one for each key, all with the same verdict."""
     if entry.verdict is None and entry.name in _READ_LATER:
         return [entry]
     return [

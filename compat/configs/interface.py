@@ -1,4 +1,7 @@
-"""`convert_config`: what the user says is resolved here, and nothing else is ever imported."""
+"""`compat.convert_config`: resolving the user's options, and converting each experiment.
+
+Only the modules that the options name are ever imported.
+"""
 
 from __future__ import annotations
 
@@ -37,7 +40,7 @@ _CONTAINERS = ("env_config.", "evaluation_config.", "policies.", "multiagent.pol
 
 
 def _supplied(value: Any) -> Any:
-    """What `MODULE:NAME` names. Code stays a name, so that the generated file can import it."""
+    """Resolve `MODULE:NAME`. Code stays a name, so that the generated file can import it."""
     if not isinstance(value, str) or ":" not in value:
         return value
     found = resolve(value)
@@ -45,7 +48,7 @@ def _supplied(value: Any) -> Any:
 
 
 def replaced_settings(replacements: Mapping[str, Any]) -> dict[str, Any]:
-    """The values of `--set`, by each setting's one name."""
+    """Resolve the values of `--set`, and key them by each setting's canonical name."""
     resolved = {}
     for key, value in replacements.items():
         name = setting_name(_SHORT_KEYS.get(key, key))
@@ -98,7 +101,10 @@ def _experiments(old: Any) -> list[Experiment]:
 
 
 def _for_its_env(config: Mapping[Any, Any], options: Options) -> Conversion:
-    """The old API gave all agents the default policy, so only the env tells how many it has."""
+    """Convert a config, and again as multi-agent if its env turns out to have several agents.
+
+    The old API gave all agents the default policy, so the config alone does not tell.
+    """
     conversion = convert_searching(config, options)
     changes_api = conversion.api == "new" and conversion.source_api != "new"
     if options.trained or options.env_factory or not changes_api or _has_policies(conversion):
@@ -121,12 +127,12 @@ def _has_policies(conversion: Conversion) -> bool:
 
 
 def convert_config(
-    old: Any,
+    old: Mapping[Any, Any] | str | os.PathLike[str] | Experiment,
     *,
-    algorithm: Any = None,
+    algorithm: str | type | None = None,
     from_ray: str | None = None,
     api: str | None = None,
-    env: Any = None,
+    env: str | Callable[..., Any] | None = None,
     imports: Iterable[str] | None = (),
     replacements: Mapping[str, Any] | None = None,
     drop: Iterable[str] | None = (),
@@ -159,16 +165,30 @@ def convert_config(
         trained: Whether a trained agent is to go on under the result. Its policies then keep
             their names, and its observations the order of their keys.
 
+    Returns:
+        The conversion. Its `config` is the AlgorithmConfig, `keys` says what became of each key,
+        and `as_python()` gives a file that builds the same config with plain Ray.
+
     Raises:
-        CompatError: If the input cannot be read, or with a list of every key without which
-            training would change.
+        InputError: The input cannot be read, or an option is wrong.
+        BlockedError: With `strict`, training would change without some keys. It lists them all.
+        RefusedError: The algorithm was removed and no successor is named, or `api` is impossible.
+        StackError: The target's stack could not be built.
     """
     chosen = _only(_experiments(old), experiment)
     if stack := target_stack(target, requirements):
-        given = {"algorithm": algorithm, "from_ray": from_ray, "api": api, "env": env}
-        given |= {"imports": _names(imports), "replacements": replacements, "drop": _names(drop)}
-        given |= {"source_algorithm": source_algorithm, "observations": observations}
-        given["trained"] = trained
+        given = {
+            "algorithm": algorithm,
+            "from_ray": from_ray,
+            "api": api,
+            "env": env,
+            "imports": _names(imports),
+            "replacements": replacements,
+            "drop": _names(drop),
+            "source_algorithm": source_algorithm,
+            "observations": observations,
+            "trained": trained,
+        }
         ((conversion, refusal),) = convert_each([(chosen, given)], stack)
         if refusal:
             raise refusal
@@ -236,7 +256,7 @@ def convert_each(
 
 
 def _attempts(orders: Sequence[Order], tell: Callable[[str], None]) -> Iterator[Attempt]:
-    """Carry on past an experiment that is refused, so that one run reports everything."""
+    """Convert each experiment, going on past refusals so that one run reports everything."""
     for experiment, given in orders:
         conversion = None
         try:

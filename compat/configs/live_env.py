@@ -20,7 +20,7 @@ from compat.errors import CompatError
 
 
 def make_env(conversion: Conversion, *, trusts_gymnasium: bool) -> Any:
-    """Any id in Gymnasium's registry may import code, so it takes `trusts_gymnasium`."""
+    """Make the env. Third-party Gymnasium ids may import code, so they need `trusts_gymnasium`."""
     arguments = conversion.plan.calls.get("environment", {})
     env = evaluate(arguments.get("env"))
     context = driver_context(evaluate(arguments.get("env_config")) or {})

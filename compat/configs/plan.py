@@ -8,6 +8,7 @@ from typing import Any
 
 from compat.configs.expressions import Named, same
 from compat.configs.rules import MODEL_DICTS, find_rule
+from compat.reading.snapshot import ApiName
 from compat.releases.targets import Trait, target_has
 
 _ORDER = (
@@ -48,7 +49,7 @@ _WHOLE = ("replay_buffer_config", "exploration_config", "optimization")
 
 @dataclass(frozen=True)
 class ConfigPlan:
-    """How to make one config."""
+    """The config class and the method calls that make one config."""
 
     config_class: Named
     calls: dict[str, dict[str, Any]]  #: each method's arguments, in the order of calling
@@ -56,12 +57,12 @@ class ConfigPlan:
     searches: dict[str, Any] = field(default_factory=dict)
     imports: tuple[str, ...] = ()  #: the user's modules, which may register things
     env_factory: Any = None  #: for `compat.envs.bind_env`
-    horizon: int | None = None  #: for the same
-    keeps_key_order: bool = False  #: for the same
+    horizon: int | None = None  #: its `max_episode_steps`
+    keeps_key_order: bool = False  #: its `keeps_key_order`
 
 
 def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
-    """Dotted settings gathered into their dicts."""
+    """Gather dotted settings into their dicts."""
     result: dict[str, Any] = {}
     for name, value in flat.items():
         section, dot, key = name.partition(".")
@@ -83,7 +84,7 @@ def as_overrides(flat: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def is_needed(name: str, value: Any, today: Mapping[str, Any]) -> bool:
-    """Whether Ray would do otherwise if this were left out."""
+    """Whether a setting must be written out, because today's default differs."""
     if name.partition(".")[0] in _WHOLE or name == "model_config.vf_share_layers":
         return True  # the default of the latter depends on the algorithm
     return not same(value, today.get(name)) and not (name not in today and same(value, {}))
@@ -95,7 +96,7 @@ def _earlier_method(name: str) -> str | None:
     return "training" if is_early else None
 
 
-def method_calls(settings: Mapping[str, Any], api: str) -> dict[str, dict[str, Any]]:
+def method_calls(settings: Mapping[str, Any], api: ApiName) -> dict[str, dict[str, Any]]:
     """Sort settings into the methods that take them."""
     switches = ("enable_rl_module_and_learner", "enable_env_runner_and_connector_v2")
     calls: dict[str, dict[str, Any]] = {name: {} for name in _ORDER}

@@ -27,7 +27,7 @@ def _modules() -> dict[str, str]:
 
 
 def todays_example(named: Named) -> Named | None:
-    """The example class of this name: in the same module, one of the same name, or the only one."""
+    """Find an example class: in the same module, in a namesake, or else wherever it is unique."""
     if not named.module.startswith(_EXAMPLES):
         return None
     homes = [module for module, text in _modules().items() if f"\nclass {named.name}(" in text]

@@ -5,14 +5,19 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from compat.configs import default_configs
 from compat.configs.builder import build_config
+from compat.configs.draft import SourceApi
 from compat.configs.plan import ConfigPlan
 from compat.configs.report import Key, Pin
 from compat.configs.script import python_file
 from compat.errors import InputError, RefusedError
+from compat.reading.snapshot import ApiName
+
+if TYPE_CHECKING:
+    from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 
 @dataclass(frozen=True)
@@ -22,8 +27,8 @@ class Conversion:
     algorithm: str
     source_algorithm: str  #: the same, unless it was removed
     from_ray: str  #: as stated, or the range that the keys allow
-    source_api: str  #: "old", "hybrid" or "new"
-    api: str
+    source_api: SourceApi
+    api: ApiName
     api_reason: str
     keys: tuple[Key, ...]
     pinned: tuple[Pin, ...]
@@ -39,17 +44,17 @@ class Conversion:
     ray: str | None = None  #: the release that it is for
 
     @cached_property
-    def config(self) -> Any:
+    def config(self) -> AlgorithmConfig:
         """The AlgorithmConfig, ready to build. With a search in it, it is Tune's `param_space`."""
         self._require_its_ray()
         return build_config(self.plan)
 
     def as_python(self) -> str:
-        """The text of a Python file that defines `config` with plain Ray."""
+        """Return the text of a Python file that defines `config` with plain Ray."""
         return python_file([self])
 
     def _require_its_ray(self) -> None:
-        """It leaves out whatever is that release's default, so another would train otherwise."""
+        """Refuse any Ray but the one converted for, whose defaults the plan leaves out."""
         if self.ray not in (None, default_configs.installed()):
             raise InputError(
                 f"This conversion is for Ray {self.ray}, and Ray {default_configs.installed()} is "
@@ -62,7 +67,7 @@ class Conversion:
         return tuple(key for key in self.keys if key.blocks)
 
     def for_policy(self, policy_id: str) -> Mapping[str, Any]:
-        """`settings` under one policy's overrides."""
+        """Return `settings` with one policy's overrides applied."""
         return self.policy_settings.get(policy_id, self.settings)
 
     def validate(self) -> None:
@@ -71,7 +76,7 @@ class Conversion:
         build_config(self.first_trial or self.plan, validate=True)
 
     def as_json(self) -> dict[str, Any]:
-        """The report as plain data."""
+        """Return the report as plain data."""
         plain = ("name", "algorithm", "source_algorithm", "from_ray", "source_api", "ray", "api")
         return {
             **{name: getattr(self, name) for name in (*plain, "api_reason")},

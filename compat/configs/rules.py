@@ -16,6 +16,8 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
+from compat.reading.snapshot import ApiName
+
 #: SAC's two model dicts take the keys of `model`.
 MODEL_DICTS = ("model", "policy_model_config", "q_model_config")
 
@@ -37,9 +39,9 @@ class Rule:
 
     name: str
     fate: Fate
-    kinds: str = "any"  #: the values that it takes; see `kinds.py`
+    kinds: str = "any"  #: the values that it takes; see `value_kinds.py`
     call: str | None = None  #: the AlgorithmConfig method that takes it
-    api: str | None = None  #: "old" or "new", if only that API reads it
+    api: ApiName | None = None  #: if only one API reads it
     only: str = ""  #: the algorithms that have it, where today's defaults do not tell
     to: str | None = None  #: what a translated key becomes
     note: str = ""
@@ -84,7 +86,7 @@ def is_from_before_0_8(key: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def setting_name(key: str) -> str:
-    """The one name for all the spellings of a dotted key."""
+    """Return the canonical name of a dotted key, which is the same for all its spellings."""
     head, dot, rest = key.partition(".")
     key = _table()["renamed_dicts"].get(head, head) + dot + rest
     return _renamed().get(key, key)

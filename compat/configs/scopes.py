@@ -58,7 +58,8 @@ class Scopes:
     def drafts(self) -> Iterator[Draft]:
         """All of them, the main one first."""
         yield self.main
-        yield from [self.evaluation] if self.evaluation else []
+        if self.evaluation:
+            yield self.evaluation
         yield from self.overrides.values()
 
 
@@ -85,7 +86,7 @@ def _read_evaluation(main: Draft, defaults: Any) -> Draft | None:
 
 
 def _repeated_code(main: Draft, given: dict[str, Any]) -> list[GivenKey]:
-    """Ray 2.1 copied the whole config for evaluation. What stands in for code must do so there."""
+    """Find the replaced or dropped keys that Ray 2.1 copied into the evaluation config."""
     replaced = {"env", *main.request.replacements}
     return [
         it
@@ -172,7 +173,7 @@ def share_default_policy(scopes: Scopes) -> None:
 
 
 def old_only_per_policy(scopes: Scopes, draft: Draft) -> dict[str, str]:
-    """What one policy has for itself, and all modules share on the new API."""
+    """Return one policy's overrides of settings that all modules share on the new API."""
     main = scopes.main
     if main.request.source_api == "new" or all(draft is not it for it in scopes.overrides.values()):
         return {}
@@ -189,7 +190,7 @@ def _difference(draft: Draft, main: Draft) -> dict[str, Any]:
 
 
 def _whole_dicts(changes: dict[str, Any], draft: Draft) -> dict[str, Any]:
-    """Ray merges some dicts into the main ones, and replaces these."""
+    """Complete the changed dicts that Ray replaces whole, and does not merge."""
     replaced = ("model_config", "optimization", "exploration_config", *MODEL_DICTS[1:])
     touched = {name.partition(".")[0] for name in changes} & set(replaced)
     return changes | {k: v for k, v in draft.out.items() if k.partition(".")[0] in touched}
@@ -218,7 +219,7 @@ def _for_evaluation(main: Draft, draft: Draft) -> dict[str, Any]:
 
 
 def _spaces(main: Draft, policy: PolicyEntry) -> dict[str, Any]:
-    """The new API wants the space that the connectors give, so only a ready one is passed on."""
+    """Return a policy's spaces for its spec. On the new API, omit one that connectors change."""
     spaces = {name: getattr(policy, name) for name in ("observation_space", "action_space")}
     seen = spaces["observation_space"]
     ready = str(getattr(seen, "dtype", "")) == "float32" and len(seen.shape or ()) in (1, 3)
@@ -228,7 +229,7 @@ def _spaces(main: Draft, policy: PolicyEntry) -> dict[str, Any]:
 
 
 def _write_modules(scopes: Scopes) -> None:
-    """On the new API a policy's overrides go to the Learner, and to its own module spec."""
+    """Write each policy's overrides for the new API: to the Learner, and to its module spec."""
     main, learner, specs = scopes.main, {}, {}
     for name, draft in scopes.overrides.items():
         changes = _difference(draft, main)

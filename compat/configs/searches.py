@@ -69,7 +69,7 @@ def _with_all(container: Any, values: Mapping[Place, Any]) -> Any:
 
 
 def _thinned(value: Any, place: Place, name: str = "", *, is_users: bool = False) -> Any:
-    """A config with only a few entries in each dict whose keys are the user's own.
+    """Shrink a config to a few entries in each dict whose keys are the user's own.
 
     Those are such as `env_config` and `policies`. The way to `place` is kept.
     """
@@ -92,7 +92,7 @@ def _thinned(value: Any, place: Place, name: str = "", *, is_users: bool = False
 
 
 def _varying(values: list[Any], place: Place = ()) -> Iterator[tuple[Place, list[Any]]]:
-    """The innermost places at which some results differ."""
+    """Yield the innermost places at which the results differ, with the values there."""
     if all(same(value, values[0]) for value in values):
         return
     if all(isinstance(value, dict) for value in values):
@@ -201,7 +201,7 @@ class _Searches:
 
 
 def _as_search(key: Key, values: list[Any], problem: str) -> Key:
-    """A key's report, with what is to say of its search."""
+    """Return a key's report with a note on its search."""
     key = replace(key, value=f"grid_search({brief(values, 47)})", default=False)
     if key.blocks or key.dropped:
         return key

@@ -1,4 +1,4 @@
-"""Which code a config may bring with it.
+"""Deciding which classes and functions that a config names may be imported.
 
 A live function or class came from the caller. A name, be it in a pickle, in a repr string or in a
 dotted string, is imported only if the user passed its module, or it is one of Ray's example
@@ -40,7 +40,7 @@ class NotAllowed(ValueError):
 
 
 class CodeNotAtHand(NotAllowed):
-    """A class or a function would do, if the user gave it."""
+    """A value names code that we may not import, and that the user could supply."""
 
     def __init__(self, cause: str, remedy: str, options: list[list[str]]) -> None:
         super().__init__(f"{cause} {remedy}")
@@ -49,7 +49,7 @@ class CodeNotAtHand(NotAllowed):
 
 
 def name_of(value: Any) -> str | None:
-    """The dotted name of a class or function in any of its guises, or None for other values."""
+    """Return the dotted name of a class or function: live, pickled, or as text. Else None."""
     if isinstance(value, Ref | Code):
         return str(value)
     if isinstance(value, Named):
@@ -91,7 +91,7 @@ def reference(value: Any) -> Named | None:
 
 
 def load(value: Any) -> Any:
-    """The live object behind an allowed value."""
+    """Import what a `Named` refers to. Any other value is returned as it is."""
     if isinstance(value, Named):
         return reduce(getattr, value.name.split("."), import_user_module(value.module))
     return value
@@ -104,7 +104,7 @@ class Trust:
     modules: tuple[str, ...] = ()
 
     def code(self, value: Any, key: str) -> Any:
-        """A callable that the config may use, or a list of them."""
+        """Return an allowed callable, or a list of them. Raises NotAllowed for any other value."""
         if isinstance(value, list | tuple) and value:
             return [self.code(item, key) for item in value]
         if callable(value) or isinstance(value, Named):
@@ -130,7 +130,7 @@ class Trust:
         )
 
     def _defined_there(self, named: Named) -> Named:
-        """A module's own imports, such as its `os`, are not the user's code."""
+        """Refuse a name that the user's module only imports, such as its `os`."""
         try:
             found = load(named)
         except AttributeError:
@@ -142,7 +142,7 @@ class Trust:
         return named
 
     def data(self, value: Any, key: str) -> Any:
-        """A copy of free-form data, such as `env_config`, with no inert stand-in left in it."""
+        """Copy free-form data such as `env_config`, and check any code inside it with `code`."""
         if isinstance(value, dict):
             if len(value) == 1 and isinstance(value.get("eval"), str):
                 raise NotAllowed("Tune would run this text as Python. Put the value in its place.")

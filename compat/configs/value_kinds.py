@@ -127,7 +127,7 @@ _KINDS: dict[str, tuple[Callable[[Any], Any], str]] = {
 
 
 def coerce(value: Any, kinds: str) -> Any:
-    """The value in its proper type. Raises ValueError with what was expected."""
+    """Convert a value to the first of `kinds` that fits. Raises ValueError if none does."""
     names = [name for name in kinds.split("|") if name not in ("code", "space")]
     if isinstance(value, float) and "number" in names:  # 1.0 is a limit, and True is not
         names = [name for name in names if name != "bool"]

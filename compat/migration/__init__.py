@@ -1,12 +1,14 @@
-"""From policy models and their training state to a plain checkpoint of the target Ray.
+"""`compat.migrate`: writing a plain checkpoint that a recent Ray restores and trains on.
 
-`batch` is the way in. `plan` decides what to build, with `networks`, `observations` and
-`converter`. `writer` has `targets` fill a live Algorithm from the plan, saves it, and has
-`verification` reload it. Ray and torch are imported only once there is something to build.
+Start at `batch.migrate`, which finds the checkpoints, and then at `writer.write`, which migrates
+one. `plan` decides what to build, with `networks`, `observations` and `run_config`. `targets` fills
+a live Algorithm from the plan and saves it, `verification` reloads it, and `output` puts it in
+place. Ray and torch are imported only once there is something to build.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from compat.lazy_imports import lazy_getattr
 
 if TYPE_CHECKING:
     from compat.migration.batch import migrate
@@ -15,11 +17,5 @@ if TYPE_CHECKING:
 
 __all__ = ["Batch", "Report", "migrate"]
 
-_HOMES = {"Batch": "outcomes", "Report": "report", "migrate": "batch"}
-
-
-def __getattr__(name: str) -> Any:
-    """Each is imported on first use, since `inspect` needs only the plan."""
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+_SUBMODULES = {"Batch": "outcomes", "Report": "report", "migrate": "batch"}
+__getattr__ = lazy_getattr(__name__, _SUBMODULES)

@@ -1,4 +1,4 @@
-"""The `normalize_actions` and `clip_actions` under which the installed Ray scales as was saved."""
+"""Choosing `normalize_actions` and `clip_actions` so that actions scale as they did."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from compat.spaces import leaves
 
 
 def scaling_flags(policies: Sequence[Resolved], api: Api) -> dict[str, bool]:
-    """One pair for all these policies: the saved one, unless another is needed to act alike."""
+    """Return both flags for these policies: as saved, unless acting alike takes others."""
     facts = policies[0].facts
     if any(as_sent(facts, it.facts.action_space) != it.facts.action_space for it in policies):
         raise NotExactError("its Ray gave the env fractions for a Box of integers")

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -56,7 +56,7 @@ def migrate_one(job: Job, out: Path, hints: Hints, tell: Tell = _silent) -> Repo
 
 
 def attempt(job: Job, out: Path, hints: Hints, tell: Tell = _silent) -> Outcome:
-    """Migrate one of several checkpoints into its own folder below `out`."""
+    """Migrate one checkpoint into its own folder below `out`. An error becomes its outcome."""
     try:
         return Outcome(job, migrate_one(job, out / job.name, hints, tell))
     except CompatError as error:
@@ -67,13 +67,13 @@ def attempt(job: Job, out: Path, hints: Hints, tell: Tell = _silent) -> Outcome:
 def attempt_each(
     jobs: Sequence[Job], out: Path, hints: Hints, tell: Tell = _silent
 ) -> Iterator[Outcome]:
-    """One after another in this process, with one Ray for them all."""
+    """Migrate checkpoints one after another in this process, with one Ray for them all."""
     with _shared_ray(hints) if len(jobs) > 1 else nullcontext():
         for job in jobs:
             yield attempt(job, out, hints, tell)
 
 
-def _shared_ray(hints: Hints) -> Any:
+def _shared_ray(hints: Hints) -> AbstractContextManager[None]:
     supported_ray.require_supported_ray()
     from compat.migration.targets.sandbox import session
 
@@ -82,7 +82,7 @@ def _shared_ray(hints: Hints) -> Any:
 
 
 def runner_in(stack: Stack | None, tell: Tell = _silent) -> Runner:
-    """What migrates in a target's stack, or with None in this process. It can `tell` each step."""
+    """Return a runner that migrates in a target's stack, or in this process if that is None."""
 
     def run(jobs: Sequence[Job], out: Path, hints: Hints) -> Iterable[Outcome]:
         if stack is None:
@@ -94,7 +94,7 @@ def runner_in(stack: Stack | None, tell: Tell = _silent) -> Runner:
 
 
 def _without_results(jobs: Sequence[Job], out: Path) -> list[Job]:
-    """Where `out` lies in the folder that was searched, earlier results were found as well."""
+    """Leave out the jobs that are earlier results, found because `out` is inside the source."""
     results = set()
     for job in jobs:
         folder = (out / job.name).resolve()
@@ -106,7 +106,7 @@ def _without_results(jobs: Sequence[Job], out: Path) -> list[Job]:
 def _outcomes(
     jobs: Sequence[Job], destination: Destination, hints: Hints, runner: Runner
 ) -> Iterator[Outcome]:
-    """Those that an earlier run settled, and then the rest as they end."""
+    """Yield the outcomes that an earlier run settled, and then the rest as they finish."""
     pending = []
     for job in jobs:
         if outcome := destination.settled(job):
@@ -127,7 +127,10 @@ def _outcomes(
 def migrate_alone(
     job: Job, out: Path, hints: Hints, runner: Runner | None = None, stack: Stack | None = None
 ) -> Outcome:
-    """Make `out` itself the result, unless it is already. `stack` is the target's."""
+    """Migrate one checkpoint into `out` itself, unless that is up to date.
+
+    `stack` is the target's.
+    """
     destination = Destination(out, hints, stack)
     (outcome,) = _outcomes([replace(job, name=".")], destination, hints, runner or runner_in(stack))
     return outcome
@@ -175,20 +178,43 @@ def migrate(
     requirements: Iterable[str] = (),
     python: str | None = None,
     **code: Any,
-) -> Any:
+) -> Report | Batch:
     """Write a checkpoint that the installed Ray restores, running nothing from the old one.
 
-    If `path` holds one checkpoint, `out` becomes the new one, and the result is its `Report`. If it
-    holds several, `out` gets a folder for each, and the result is a `Batch`, which lists failures
-    and does not raise them. Called again with the same `out`, it keeps the results whose inputs
-    are unchanged and replaces the rest. `path` may be a fixture, whose probe the result must then
-    match.
+    Called again with the same `out`, it keeps the results whose inputs are unchanged, and replaces
+    the rest.
 
-    With `target`, such as "2.49", the result is for that Ray, and is built in its stack.
-    `requirements` adds packages to the stack, and `python` picks its Python.
+    Args:
+        path: A checkpoint, a fixture, or a folder of them. A fixture's result must match its probe.
+        out: A new or empty folder, or that of an earlier call. It becomes the new checkpoint. With
+            several checkpoints, it gets a folder for each.
+        algorithm: The algorithm, if the files do not tell, or the successor of a removed one.
+        from_ray: The Ray release that wrote it, if the files do not tell.
+        api: "new" or "old" insists on that API. By default it is the new one, if that is exact.
+        env: A Gymnasium id, "MODULE:FACTORY", or the factory itself.
+        spaces: The observation and action spaces, if the checkpoint holds none: a JSON or YAML
+            file, a dict like its content, or a pair of Gymnasium spaces.
+        config: The run's config, as a file or a dict. It is laid over the saved one.
+        imports: Modules of yours that may be imported.
+        replacements: By config key, your function or class, or its "MODULE:NAME".
+        drop: Config keys to leave out.
+        dict_order: How the old Ray flattened a Dict observation: "space", "sorted", or its keys
+            in order, as in "b,a".
+        local: Whether the result asks for no remote runners and no GPU.
+        target: The Ray to write for, such as "2.49". The result is then built in its stack.
+        requirements: Packages to add to the target's stack.
+        python: The Python of the target's stack, such as "3.11".
+        **code: More replacements, as in `policy_mapping_fn=my_function`. `weight_map` is a file or
+            a dict that says which saved layer fills which layer of a rewritten network.
 
-    The other keyword arguments are the command's options. Any that is none replaces that config
-    key's function or class, as in `policy_mapping_fn=my_function`.
+    Returns:
+        For one checkpoint, its `Report`. For several, a `Batch`, which lists the failures and does
+        not raise them.
+
+    Raises:
+        InputError: A path or an option is wrong, a fact is missing, or `out` holds something else.
+        RefusedError: The agent cannot be carried over exactly, or not without further options.
+        StackError: The target's stack could not be built, or Ray did not start.
     """
     hints = Hints.of(
         algorithm=algorithm,

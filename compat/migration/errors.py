@@ -1,4 +1,4 @@
-"""The ways in which a network can fail to move."""
+"""Errors for a network that cannot be migrated, and context managers that explain failures."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,12 +14,12 @@ STILL_ACTS = (
 
 
 class NotExactError(RefusedError):
-    """One API has no exact counterpart of a network. The other API may have."""
+    """One API has no exact counterpart of a network. The other API may have one."""
 
 
 @contextmanager
 def naming_config(source: str | None) -> Iterator[None]:
-    """Where networks are filled: a failure says which files the config came from."""
+    """Add the config's source to any error that the block raises while it fills a network."""
     try:
         yield
     except MisfitError as error:
@@ -34,7 +34,7 @@ def naming_config(source: str | None) -> Iterator[None]:
 
 @contextmanager
 def explained(path: str, advice: str = STILL_ACTS) -> Iterator[None]:
-    """Where a migration ends: whatever Ray or the user's own code raised becomes a refusal."""
+    """Turn any exception from Ray or the user's code in the block into a `RefusedError`."""
     try:
         yield
     except CompatError:

@@ -1,4 +1,4 @@
-"""All that a migration needs from the user, as far as the config shows it, found in one go."""
+"""Finding everything that a migration needs from the user, so that one error can list it all."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ _REGISTERED = {"model.custom_model": "rllib_model", "model.custom_action_dist": 
 
 
 def with_successor(run: Run) -> Run:
-    """The run as if the user had named the nearest successor of its removed algorithm."""
+    """Return the run as if `--algorithm` named the nearest successor of its removed algorithm."""
     if run.algorithm not in REMOVED or run.hints.algorithm in REMOVED[run.algorithm].successors:
         return run
     given = run.hints.algorithm
@@ -47,7 +47,7 @@ def with_successor(run: Run) -> Run:
 def all_needs(
     run: Run, converter: Converter, resolved: Sequence[Resolved], missing: NeedsError | None
 ) -> NeedsError | None:
-    """One error for all that `run` lacks, the facts of `missing` included. None if it lacks none.
+    """Return one error for all that `run` lacks, including what `missing` lists, or None.
 
     `converter` is of the same run `with_successor`. Raises BlockedError for a setting of the
     network that no option can bring back.
@@ -75,7 +75,7 @@ def _algorithm(run: Run, converter: Converter) -> Iterator[Need]:
 
 
 def _not_at_hand(run: Run, key: str, value: Any) -> Iterator[CodeNotAtHand]:
-    """Why a value cannot be used as code, and as data with code inside."""
+    """Yield the reasons why the code that a config value names cannot be imported."""
     trust = Trust(run.hints.imports)
     for check in (trust.code, trust.data):
         try:
@@ -95,7 +95,7 @@ def _is_registered(run: Run, key: str, name: str) -> bool:
 
 
 def _code(converter: Converter) -> Iterator[Need]:
-    """The user's own network, where the config's conversion does not ask for it."""
+    """Yield a need for each custom network class that the config's conversion does not ask for."""
     run = converter.run
     for policy in converter.policies:
         for key, kind in own_classes(policy).items():
@@ -131,7 +131,7 @@ def _keys(converter: Converter) -> Iterator[Need]:
 
 
 def _connectors(converter: Converter, resolved: Sequence[Resolved]) -> Iterator[Need]:
-    """A connector of the user's own comes back only by the function that makes it."""
+    """Yield a need for the function that made each custom connector."""
     run = converter.run
     for obstacle in (it for policy in resolved for it in policy.obstacles):
         key = obstacle.key if isinstance(obstacle, NeedsCodeError) else None
@@ -142,7 +142,7 @@ def _connectors(converter: Converter, resolved: Sequence[Resolved]) -> Iterator[
 
 
 def _agents(converter: Converter, so_far: list[Need]) -> Iterator[Need]:
-    """What it takes to tell which agent uses which policy."""
+    """Yield what is needed to tell which agent uses which policy."""
     run, snapshot = converter.run, converter.run.snapshot
     if list(snapshot.policies) == ["default_policy"]:
         return

@@ -1,4 +1,4 @@
-"""A policy model's input steps, as the installed Ray is to take them."""
+"""Reproducing a policy's observation preprocessing in the installed Ray."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _NEGLIGIBLE = 0.05
 
 @dataclass(frozen=True, eq=False)
 class Connectors:
-    """The steps before one policy's network."""
+    """The flattening and filtering that come before one policy's new network."""
 
     space: gym.Space[Any]  #: what the network receives
     flatten: bool = False
@@ -38,7 +38,7 @@ class Connectors:
 
 
 def for_old_api(resolved: Resolved) -> Connectors:
-    """The old API still preprocesses as it did, but for these."""
+    """Plan the steps on the old API. Raises NotExactError where its preprocessing has changed."""
     for leaf in resolved.leaves:
         _require_one_hot(leaf)
         if leaf.coding is Coding.WRAPPED_ATARI_RAM:
@@ -63,9 +63,12 @@ def _stays_raw(resolved: Resolved) -> bool:
 
 
 def for_new_api(resolved: Resolved, *, has_factory: bool, is_own: bool) -> Connectors:
-    """With `has_factory`, the user's function makes the steps, and the network gets what it did.
+    """Plan the steps on the new API. Raises NotExactError if they cannot be reproduced.
 
-    `is_own` tells that the new network is the user's code, which is given what its run gave it.
+    Args:
+        resolved: The policy.
+        has_factory: Whether a function of the user's makes the connectors.
+        is_own: Whether the network is the user's code, which must get what it got in its run.
     """
     facts, statistics = resolved.facts, _todays_filter(resolved)
     space, seen = facts.observation_space, facts.policy.network_observation_space
@@ -138,7 +141,7 @@ def _require_plain_observations(resolved: Resolved) -> None:
 
 
 def _todays_filter(resolved: Resolved) -> Filter | None:
-    """The statistics that make today's filter divide by what the saved one did."""
+    """Return the filter's statistics, adjusted for the larger epsilon that Ray adds today."""
     statistics = resolved.facts.policy.filter if resolved.is_filtered else None
     if statistics is None or not resolved.facts.has(Quirk.SMALL_FILTER_EPSILON):
         return statistics
@@ -153,7 +156,7 @@ def _todays_filter(resolved: Resolved) -> Filter | None:
 
 
 def _columns(saved: tuple[Leaf, ...], space: gym.Space[Any]) -> np.ndarray:
-    """The new API sorts the keys."""
+    """Return the saved column for each of the new API's input columns, whose keys are sorted."""
     ends = np.cumsum([leaf.width for leaf in saved])
     spans = {it.place: range(end - it.width, end) for it, end in zip(saved, ends, strict=True)}
     return np.array([column for place in leaves(space, sort=True) for column in spans[place]])

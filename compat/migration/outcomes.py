@@ -1,4 +1,4 @@
-"""How the migration of one checkpoint ended, and that of a folder of them."""
+"""The outcome of migrating one checkpoint, and of migrating a folder of them."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from compat.model.sources import Job
 
 @dataclass(frozen=True)
 class Outcome:
-    """How one checkpoint ended."""
+    """The result for one checkpoint: a report, or an error."""
 
     job: Job
     report: Report | None = None
@@ -28,7 +28,7 @@ class Outcome:
         return cls(job, error=str(error), exit_status=error.exit_status, cause=error)
 
     def require_report(self) -> Report:
-        """The report, or else the error raised."""
+        """Return the report, or raise the error."""
         if self.report is not None:
             return self.report
         if self.cause is not None and str(self.cause) == self.error:
@@ -47,7 +47,7 @@ class Outcome:
         return "migrated"
 
     def as_json(self) -> dict[str, Any]:
-        """Its entry in the output of `migrate --json`."""
+        """Return its entry in the output of `migrate --json`."""
         report = self.report and self.report.as_json()
         return {
             "path": self.job.path,
@@ -76,17 +76,19 @@ class Batch:
 
     @property
     def failures(self) -> list[Outcome]:
-        """Those that have an error in place of a report."""
+        """The outcomes that have an error in place of a report."""
         return [outcome for outcome in self.outcomes if outcome.report is None]
 
     @property
     def exit_status(self) -> int:
         """1 if any failed, or 2 if none could even be read or planned."""
         statuses = {outcome.exit_status for outcome in self.outcomes}
-        return 2 if statuses == {2} else int(statuses != {0})
+        if statuses == {0}:
+            return 0
+        return 2 if statuses == {2} else 1
 
     def as_json(self) -> dict[str, Any]:
-        """The output of `migrate --json`."""
+        """Return the output of `migrate --json`."""
         return {"checkpoints": [outcome.as_json() for outcome in self.outcomes]}
 
     def __str__(self) -> str:

@@ -44,7 +44,7 @@ SAME_NETWORK = ("A2C", "A3C", "PG", "DDPPO", "APEX", "SimpleQ")
 
 @dataclass(frozen=True, eq=False)
 class PolicyPlan:
-    """One policy: what it was, and what it becomes."""
+    """One policy: its decoded model, and how to build it in the installed Ray."""
 
     resolved: Resolved
     connectors: Connectors
@@ -87,7 +87,7 @@ class MigrationPlan:
 
     @property
     def algorithm(self) -> str:
-        """The one that it migrates to."""
+        """The algorithm of the result."""
         return self.conversion.algorithm
 
     @property
@@ -97,7 +97,7 @@ class MigrationPlan:
 
     @property
     def env_spaces(self) -> dict[Any, Pair]:
-        """By agent, or under the key None."""
+        """The env's spaces by agent. A single-agent env has the one key None."""
         owners = self.agents or {None: DEFAULT_POLICY}
         facts = {agent: self.policies[name].facts for agent, name in owners.items()}
         return {agent: (it.observation_space, it.action_space) for agent, it in facts.items()}
@@ -109,7 +109,7 @@ def make_plan(opened: Opened, hints: Hints, *, only: str | None = None) -> Migra
 
 
 def plan_run(run: Run, only: str | None = None) -> MigrationPlan:
-    """Like `make_plan`. It first refuses what no option mends, and then asks for all at once."""
+    """Like `make_plan`, for a `Run`. A refusal that no option can fix comes before any request."""
     snapshot = run.snapshot
     names = [only] if only else list(snapshot.policies)
     if not names:
@@ -146,7 +146,7 @@ def _require_same_network(run: Run) -> None:
 
 
 def _require_portable(converter: Converter) -> None:
-    """Refuse what the config alone shows to be out of reach."""
+    """Refuse a custom TensorFlow network without a twin, and policies without weights."""
     run = converter.run
     for policy in converter.policies:
         is_custom = run.settings_of(policy).get("model.custom_model") or own_classes(policy)
@@ -161,6 +161,8 @@ def _require_portable(converter: Converter) -> None:
 
 
 class _Planner:
+    """Chooses the API, and plans each policy, its agents and its filters for that API."""
+
     def __init__(self, resolved: list[Resolved], converter: Converter) -> None:
         self.resolved, self.run, self.env = resolved, resolved[0].facts.run, resolved[0].env
         self.snapshot, self.hints = self.run.snapshot, self.run.hints
@@ -169,7 +171,7 @@ class _Planner:
         self.multi_agent = not converter.alone and list(self.snapshot.policies) != [DEFAULT_POLICY]
 
     def rehearse(self) -> None:
-        """Refuse now if it would be refused once the user has given all that is asked for."""
+        """Raise now any refusal that would follow once the user has given all that is asked for."""
         for resolved in self.resolved:
             for obstacle in resolved.obstacles:
                 if isinstance(obstacle, UnsavedWeightsError):
@@ -218,7 +220,7 @@ class _Planner:
         return self.env.factory is not None and not self.converter.acting
 
     def _choose(self) -> tuple[Api, str, list[PolicyPlan]]:
-        """The new API wherever it is exact, else the old."""
+        """Return the API, the reason for it, and each policy's plan. It is the new API if exact."""
         wanted, has_modules = self.hints.api, self.run.api is not Api.OLD
         if wanted == Api.OLD and has_modules:
             raise RefusedError("The checkpoint holds RLModules, which only the new API runs.")
@@ -247,7 +249,7 @@ class _Planner:
         return PolicyPlan(resolved, connectors, blueprint, scaling)
 
     def _twin(self, resolved: Resolved, api: Api) -> Blueprint | None:
-        """The blueprint of the class that the user named for this policy, if they named one."""
+        """Return the blueprint of the class that the user named for this policy, or None."""
         facts = resolved.facts
         if (twin := self.converter.twins.get(facts.policy.id)) is None:
             return None
@@ -298,7 +300,10 @@ class _Planner:
             raise NotExactError("only the old API gives several agents the default policy")
 
     def _agents(self, policies: dict[str, PolicyPlan], api: Api) -> dict[Any, str]:
-        """Real agents where a filter is kept for each. Otherwise any names will do."""
+        """Map agents to policies.
+
+        The agents' real ids are needed only if each has its own filter.
+        """
         if api is Api.OLD or not any(policy.connectors.normalise for policy in policies.values()):
             probes = [it for it in self.probes.values() if it.policy in policies]
             known = {it.agent: it.policy for it in probes if it.agent is not None}
@@ -357,12 +362,18 @@ class _Planner:
             )
         needs_cast = _needs_cast(planned) and not is_raw
         clips = [it.clip for it in filters.values() if it.clip]
-        unsaved_clip = inputs[0].normalise and not filters and planned[0].facts.api is Api.NEW
+        if clips:
+            clip = clips[0]
+        elif inputs[0].normalise and not filters and planned[0].facts.api is Api.NEW:
+            clip = 10.0  # The filter was not saved, and this is its default.
+        else:
+            clip = float("inf")
+        flatten = (any(it.flatten for it in inputs) or None) if needs_cast else False
         return Observations(
             shape=None if is_raw else inputs[0].space.shape,
-            flatten=any(it.flatten for it in inputs) or None if needs_cast else False,
+            flatten=flatten,
             filter=inputs[0].normalise,
-            clip=clips[0] if clips else 10.0 if unsaved_clip else float("inf"),
+            clip=clip,
         )
 
     def _require_saved_policies(self) -> None:
@@ -374,7 +385,7 @@ class _Planner:
                 )
 
     def _mapped(self) -> dict[Any, str]:
-        """What the mapping function answers, for the agents that are known."""
+        """Return the policy that the mapping function gives each known agent."""
         if not self.multi_agent:
             return {}
         agents = [it.agent for it in self.probes.values()] or list(self.env.seen.spaces)
@@ -398,7 +409,7 @@ class _Planner:
 
 
 def _needs_cast(planned: list[PolicyPlan]) -> bool:
-    """Whether any observation is not yet what a network takes: 32-bit floats, in its shape."""
+    """Whether any observation must be flattened or cast to float32 for its network."""
     return any(
         it.connectors.flatten or str(it.facts.observation_space.dtype) != "float32"
         for it in planned

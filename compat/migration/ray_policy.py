@@ -1,11 +1,12 @@
-"""A policy that needs its user's own code: Ray's network and connectors, with no env or runner."""
+"""Running a policy with custom code through Ray's network and connectors, with no env runner."""
 
 from __future__ import annotations
 
 import copy
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -27,12 +28,14 @@ from compat.model.tensors import unused
 from compat.policy import Outputs, Policy
 from rllib_compat_guest import user_lines
 
+T = TypeVar("T")
+
 #: How many past steps the connectors can look back on. Older ones are let go.
 _HISTORY = 256
 
 
 def ray_policy(plan: MigrationPlan) -> Policy:
-    """The plan's one policy, built in the installed Ray."""
+    """Build the plan's one policy in the installed Ray."""
     (policy,) = plan.policies.values()
     kind = _ModulePolicy if plan.api is Api.NEW else _ModelPolicy
     with sandbox.quiet(), torch.random.fork_rng(devices=[]), naming_config(plan.run.config_source):
@@ -50,7 +53,7 @@ class _RayPolicy(Policy):
     def _outputs(self, observation: Any, reward: float) -> Outputs:
         return self._guarded(self._peek, observation, reward)
 
-    def _guarded(self, call: Any, observation: Any, reward: float) -> Any:
+    def _guarded(self, call: Callable[[Any, float], T], observation: Any, reward: float) -> T:
         try:
             with torch.no_grad():
                 return call(observation, reward)
@@ -64,14 +67,16 @@ class _RayPolicy(Policy):
 
     @abstractmethod
     def _step(self, observation: Any, reward: float) -> Any:
-        """The greedy action. The episode advances."""
+        """Return the greedy action, and advance the episode."""
 
     @abstractmethod
     def _peek(self, observation: Any, reward: float) -> Outputs:
-        """The network's outputs. The episode stays where it is."""
+        """Return the network's outputs, without advancing the episode."""
 
 
 class _ModulePolicy(_RayPolicy):
+    """An RLModule between its two connector pipelines."""
+
     def __init__(self, plan: MigrationPlan, policy: PolicyPlan) -> None:
         super().__init__(plan, policy)
         config = plan.conversion.config.copy(copy_frozen=False)
@@ -139,20 +144,25 @@ class _ModulePolicy(_RayPolicy):
 
 
 def _without_curiosity(policy: PolicyPlan) -> PolicyPlan:
-    """That exploration module hangs its networks on the model, and only training reads them."""
+    """Drop the networks that Curiosity attaches to the model, which only training uses."""
     idle = [it for name, it in policy.facts.tensors.items() if name.startswith("_curiosity_")]
     dropped = policy.blueprint.dropped | unused(idle, "only exploration reads it")
     return replace(policy, blueprint=replace(policy.blueprint, dropped=dropped))
 
 
 def _first_row(column: Any) -> Any:
-    """The one env's part of a pipeline's output. Dict and Tuple actions are batched by leaf."""
+    """Return the only env's row of a pipeline's output.
+
+    Dict and Tuple actions are batched by leaf.
+    """
     if isinstance(column, list):
         return column[0]
     return tree.map_structure(lambda leaf: leaf[0], column)
 
 
 class _ModelPolicy(_RayPolicy):
+    """A Policy of the old API, with its connectors."""
+
     def __init__(self, plan: MigrationPlan, policy: PolicyPlan) -> None:
         super().__init__(plan, policy)
         config = plan.conversion.config.copy(copy_frozen=False)

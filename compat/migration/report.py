@@ -9,10 +9,11 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from compat.errors import InputError
+from compat.errors import InputError, require_known_format
 from compat.migration.tune_script import tune_script
+from compat.reading.snapshot import ApiName
 
 FORMAT = 3
 #: The first format of each field that the very first lacked.
@@ -27,7 +28,7 @@ class Placement:
     policy: str
     source: str | None
     target: str | None
-    how: str  #: "copied", "transposed", "derived" or "dropped"
+    how: Literal["copied", "transposed", "derived", "dropped"]
     why: str = ""
 
 
@@ -42,7 +43,7 @@ class Loss:
 
 @dataclass
 class Ledger:
-    """The findings of a migration that is under way."""
+    """What a running migration has carried, lost and noted so far. It becomes the report."""
 
     carried: list[str] = field(default_factory=list)
     lost: list[Loss] = field(default_factory=list)
@@ -60,7 +61,7 @@ class Report:
     framework: str | None
     ray: str  #: the release that wrote the result
     algorithm: str
-    api: str
+    api: ApiName
     api_reason: str
     given: dict[str, Any]
     #: Whether the reloaded result gave a probe's recorded answers. It is never written otherwise.
@@ -81,7 +82,7 @@ class Report:
     format: int = FORMAT  #: a report that was loaded keeps its own
 
     def as_json(self) -> dict[str, Any]:
-        """The content of `migration.json`."""
+        """Return the content of `migration.json`."""
         fields = {"format": self.format, **json.loads(json.dumps(asdict(self)))}
         return {name: it for name, it in fields.items() if _SINCE.get(name, 1) <= self.format}
 
@@ -92,15 +93,11 @@ class Report:
 
     @classmethod
     def load(cls, folder: Path) -> Report:
-        """The report that was saved with a migrated checkpoint."""
+        """Read the report in a migrated checkpoint's folder. Raises `InputError` if it cannot."""
         path = folder / FILE_NAME
         try:
             fields = json.loads(path.read_text(encoding="utf-8"))
-            if (found := fields["format"]) > FORMAT:
-                raise InputError(
-                    f"{path} has format {found}, and this rllib-compat reads up to {FORMAT}. "
-                    "Upgrade rllib-compat."
-                )
+            require_known_format(path, fields["format"], FORMAT)
             fields |= {name: tuple(fields[name]) for name in ("carried", "assumed", "notes")}
             fields["overridden"] = tuple(fields.get("overridden", ()))
             fields["lost"] = tuple(Loss(**entry) for entry in fields["lost"])
@@ -159,8 +156,13 @@ def _loss(loss: Loss) -> str:
 
 
 def _options(given: dict[str, Any]) -> Iterator[str]:
-    for name, value in given.items():
-        if isinstance(value, dict):
-            value = [f"{key}={target}" for key, target in value.items()]
-        for item in value if isinstance(value, list) else [value]:
-            yield from [f"--{name}"] if item is True else [f"--{name}", item]
+    """Yield the given options as the words of a command line."""
+    for name, values in given.items():
+        if isinstance(values, dict):
+            values = [f"{key}={target}" for key, target in values.items()]
+        elif not isinstance(values, list):
+            values = [values]
+        for value in values:
+            yield f"--{name}"
+            if value is not True:
+                yield value

@@ -1,4 +1,4 @@
-"""A run's config, through `compat.configs`, completed from what else the checkpoint holds."""
+"""Converting a run's config with `compat.configs`, completed from the rest of the checkpoint."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from compat.configs import BlockedError, Conversion, Observations, convert_config
 from compat.configs.algorithms import REMOVED
@@ -27,7 +27,6 @@ from compat.user_code import resolve
 _CUSTOM_MODEL = "model.custom_model"
 _SPECS = ("_rl_module_spec", "rl_module_spec")
 _MODEL_CONFIGS = ("_model_config", "_model_config_dict")
-_NEW_API = ("enable_rl_module_and_learner", "enable_env_runner_and_connector_v2")
 _AGENT_KEYS = (
     *("multiagent", "policies", "policy_mapping_fn", "policies_to_train", "evaluation_config"),
     "algorithm_config_overrides_per_module",
@@ -44,7 +43,7 @@ def bears_on_acting(key: Key) -> bool:
 
 
 def _own_callbacks(saved: Any) -> Any:
-    """Without the subclass that an earlier migration added, which this one adds again."""
+    """Strip the callbacks subclass that an earlier migration added, as this one adds it too."""
     is_ours = isinstance(saved, Code) and saved.name.endswith("CopiedTargets")
     return saved.bases[0] if is_ours and saved.module == "converted_config" else saved
 
@@ -69,7 +68,9 @@ class Converter:
         if config.get("policy_mapping_fn") == _UNSAVED and len(snapshot.policies) == 1:
             del config["policy_mapping_fn"]
         if run.config is None and run.api is not Api.OLD:
-            config |= dict.fromkeys(_NEW_API[: 1 if run.api is Api.HYBRID else 2], True)
+            config["enable_rl_module_and_learner"] = True
+            if run.api is Api.NEW:
+                config["enable_env_runner_and_connector_v2"] = True
         for key in config.keys() & {"callbacks", "callbacks_class"}:
             config[key] = _own_callbacks(config[key])
         filters = [it.filter for it in self.policies if it.filter]
@@ -80,11 +81,15 @@ class Converter:
         is_given = any(name in run.hints.replacements for name in CLASSES) or any(
             twin.api is Api.NEW for twin in self.twins.values()
         )
-        custom = is_given or any(map(own_classes, self.policies))
-        return _without(config, _SPECS + _MODEL_CONFIGS * custom)
+        if is_given or any(map(own_classes, self.policies)):
+            config = _without(config, _MODEL_CONFIGS)
+        return _without(config, _SPECS)
 
     def _config_of(self, policy: SavedPolicy) -> dict[str, Any]:
-        """As in Ray, what is set for the policy outranks what is set for all, whoever set it."""
+        """Return the config of one policy alone.
+
+        As in Ray, its overrides outrank the shared settings.
+        """
         saved, own = self.run.snapshot.config or {}, self.run.own
         config = merged(laid_over(saved, policy_overrides(saved, policy.id)), policy.config)
         if own is None:
@@ -93,7 +98,7 @@ class Converter:
 
     @property
     def policies(self) -> list[SavedPolicy]:
-        """Those that are being migrated."""
+        """The policies that are being migrated."""
         return [self.alone] if self.alone else list(self.run.snapshot.policies.values())
 
     def _has_custom_model(self, policy: SavedPolicy) -> bool:
@@ -111,7 +116,7 @@ class Converter:
         return {name: twin_from(kind) for name, kind in chosen.items()}
 
     def _replaced_models(self) -> tuple[str, ...]:
-        """The keys that name a model which a twin replaces. The blueprint puts the twin there."""
+        """Return the config keys that name a custom model which a twin replaces."""
         keys = [
             f"{at}policies.{it}.{_CUSTOM_MODEL}" for at in ("", "multiagent.") for it in self.twins
         ]
@@ -121,23 +126,26 @@ class Converter:
 
     @cached_property
     def survey(self) -> Conversion:
-        """A first conversion, for the algorithm that it becomes and the API that its keys allow."""
+        """A first conversion, which tells the new algorithm and the API that the keys allow."""
         return self._convert()
 
     def final(self, api: str, observations: Observations | None) -> Conversion:
-        """The conversion to build from."""
+        """Return the conversion to build from.
+
+        Raises BlockedError if a key that matters blocks it.
+        """
         conversion = self._convert(api=api, observations=observations)
         if blockers := self.blockers(conversion):
             raise BlockedError(replace(conversion, keys=blockers))
         return conversion
 
     def blockers(self, conversion: Conversion) -> tuple[Key, ...]:
-        """The keys that matter here and cannot be carried over. The env need not be at hand."""
+        """Return the blocking keys that matter here. A missing env is not among them."""
         keys = (key for key in conversion.blockers if key.key != "env")
         return tuple(key for key in keys if bears_on_acting(key) or not self.acting)
 
     def classes(self, policy: SavedPolicy) -> dict[str, Any]:
-        """The module's classes that are the user's own, if they said that those may be imported."""
+        """Import a policy's custom module class and catalog, as far as the options allow it."""
         found, own = {}, own_classes(policy)
         for name in CLASSES:
             if name == "module_class" and policy.id in self.twins:
@@ -151,7 +159,7 @@ class Converter:
         return found
 
     def model_config(self, facts: Facts) -> dict[str, Any]:
-        """What the user's own module was built with, under the user's changes."""
+        """Return the config that a custom module was built with, with the user's changes."""
         changed = {
             fact.name.removeprefix("model_config."): fact.value
             for fact in facts.settings.changed_by_user()
@@ -162,7 +170,7 @@ class Converter:
             saved = as_dict(facts.settings.get("model.custom_model_config")) or {}
         return dict(self._trusted("data", saved | changed, "model_config"))
 
-    def _trusted(self, kind: str, value: Any, key: str) -> Any:
+    def _trusted(self, kind: Literal["code", "data"], value: Any, key: str) -> Any:
         try:
             return getattr(Trust(self.run.hints.imports), kind)(value, key)
         except NotAllowed as error:
@@ -173,7 +181,9 @@ class Converter:
         target = hints.algorithm
         if self.acting and source in REMOVED:  # Any successor builds the same network.
             target = REMOVED[source].successors[0]
-        classes = (*CLASSES, *filter(names_twin, hints.replacements))
+        left_out = (*CLASSES, *filter(names_twin, hints.replacements))
+        if self.alone:
+            left_out += _AGENT_KEYS
         return convert_config(
             self.old,
             algorithm=target or source or "PPO",
@@ -181,7 +191,7 @@ class Converter:
             from_ray=str(self.run.ray),
             env=hints.env,
             imports=hints.imports,
-            replacements=_without(hints.replacements, classes + _AGENT_KEYS * bool(self.alone)),
+            replacements=_without(hints.replacements, left_out),
             drop=(*hints.drop, *self._replaced_models()),
             strict=False,
             trained=True,

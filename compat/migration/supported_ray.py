@@ -1,4 +1,4 @@
-"""Which installed Ray migration can build in."""
+"""Checking that the installed Ray is recent enough for migration to build in."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ OWN_CODE = "A policy with code of your own"
 
 
 def require_supported_ray(subject: str = "Migration") -> None:
-    """Say so plainly if the installed Ray is not one that migration can build in."""
+    """Raise `RefusedError` if Ray is not installed, or is too old to build in."""
     found = installed_ray()
     if found is None or found.release < Version(OLDEST_RAY).release:
         way = "Run" if subject == OWN_CODE else "Name one with --target V, or run"

@@ -19,7 +19,7 @@ _MORE_ITERATIONS = 10
 
 
 def tune_script(report: Report) -> str:
-    """A whole Python program. Text from the input reaches it only through `repr`."""
+    """Return the Python program. Text from the input reaches it only through `repr`."""
     return "\n".join(_lines(report))
 
 

@@ -1,6 +1,7 @@
-"""Reloading a migrated checkpoint with Ray's own loader, and comparing it with what was meant.
+"""Reloading a migrated checkpoint with Ray's own loader, and checking its state and actions.
 
-This is the one place where migration calls on the judge. It takes no logic from it.
+Only this module of the package may use the guest's grading code, so that a mistake in a migration
+cannot also be in the check of it.
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ _FEW_STEPS = 4
 
 
 def reload(folder: Path, plan: MigrationPlan, changes: Mapping[str, Any]) -> Any:
-    """`Algorithm.from_checkpoint`, with the stored config cut down to this process."""
+    """Restore as `Algorithm.from_checkpoint` does, with `changes` that keep it in this process."""
     if plan.api is Api.NEW:
         with (folder / Algorithm.CLASS_AND_CTOR_ARGS_FILE_NAME).open("rb") as file:
             saved = pickle.load(file)
@@ -43,7 +44,7 @@ def reload(folder: Path, plan: MigrationPlan, changes: Mapping[str, Any]) -> Any
 
 
 def state_of(algorithm: Any) -> dict[str, Any]:
-    """Fingerprints of all that it holds, as a fixture's manifest has them."""
+    """Return fingerprints of an algorithm's state, as a fixture's manifest has them."""
     return manifest_state.state_of(live.view(algorithm))
 
 
@@ -78,7 +79,7 @@ def _differences(
 
 
 def _few_questions(view: live.View, policy_id: str) -> probe.Probe:
-    """With no answers to compare, these only show that the policy acts."""
+    """Return a short probe without answers, which only shows that the policy acts."""
     drawn, few = questions.from_space(view, policy_id), slice(_FEW_STEPS)
     return replace(
         drawn,
@@ -89,7 +90,10 @@ def _few_questions(view: live.View, policy_id: str) -> probe.Probe:
 
 
 def require_same_answers(algorithm: Any, probes: Mapping[str, probe.Probe]) -> str:
-    """Refuse unless each agent gets the answers that it got. Without a probe, it must get some."""
+    """Refuse unless the algorithm gives the probes' answers, and return a sentence for the report.
+
+    Without a probe, each policy must merely act.
+    """
     view = live.view(algorithm)
     if not probes:
         replay.answer(view, {it: _few_questions(view, it) for it in view.policy_ids()})

@@ -55,7 +55,7 @@ def write(source: Opened, out: Path, hints: Hints, tell: Callable[[str], None]) 
 
 
 def _config(plan: MigrationPlan, hints: Hints, ledger: Ledger) -> tuple[Any, Samples | None]:
-    """The config that the result will hold, and the samples for its replay buffer."""
+    """Return the config that the result will hold, and the samples for its replay buffer."""
     for name in plan.policies:
         if safe_name(name) != name:
             raise RefusedError(f"Ray saves each policy in a folder, and {name!r} cannot name one.")
@@ -100,6 +100,7 @@ def _save_and_check(
     folder: Path,
     ledger: Ledger,
 ) -> str:
+    """Build, fill and save the algorithm, reload and verify it, and say how it was verified."""
     api = new_api if plan.api is Api.NEW else old_api
     changes = sandbox.overrides(config, plan.env_spaces)
     with sandbox.running(adapters.build_algorithm(sandbox.changed(config, changes))) as algorithm:
@@ -125,7 +126,7 @@ def _save_and_check(
 
 
 def _account_for_restoring(written: dict[str, Any], ledger: Ledger) -> None:
-    """The result holds the moments, and the target's loader will not put them to use."""
+    """Record the optimizer as lost, for a target Ray whose loader discards the saved moments."""
     if any(it["optimizer"] and it["optimizer"]["moments"] for it in written["policies"].values()):
         why = (
             f"Ray {ray.__version__} starts the optimizer afresh whenever it restores a checkpoint "
@@ -166,7 +167,7 @@ def _report(
         framework=snapshot.framework,
         ray=ray.__version__,
         algorithm=plan.algorithm,
-        api=plan.api.value,
+        api="new" if plan.api is Api.NEW else "old",
         api_reason=plan.api_reason,
         given=hints.as_json(),
         verified=verified,

@@ -1,4 +1,4 @@
-"""Which settings decide a policy's actions. The rest bear only on training."""
+"""Which config settings affect a policy's actions, as opposed to only its training."""
 
 from __future__ import annotations
 
@@ -28,5 +28,5 @@ def changes_actions(name: str) -> bool:
 
 
 def shapes_network(name: str) -> bool:
-    """Whether another value of this setting makes a network with other tensors."""
+    """Whether this setting decides which tensors a network has, or their shapes."""
     return bool(_SHAPING.fullmatch(name))

@@ -1,4 +1,4 @@
-"""What had to be taken for granted, and which saved values the user replaced."""
+"""The report's sentences on what was assumed, and on which saved values the user overrode."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from compat.model.settings import Fact, Origin, Override
 
 
 def of_run(run: Run) -> Iterator[str]:
+    """Yield what was assumed about the whole run, such as its algorithm and its release."""
     snapshot, chosen = run.snapshot, run.hints.algorithm
     yield from run.opened.assumed
     if chosen and not snapshot.algorithm:
@@ -34,6 +35,7 @@ def of_run(run: Run) -> Iterator[str]:
 
 
 def of_policy(facts: Facts) -> Iterator[str]:
+    """Yield what was assumed about one policy, such as defaults that no config confirms."""
     snapshot = facts.run.snapshot
     defaults = [it for it in facts.settings.decisive.values() if it.origin is Origin.DEFAULT]
     lines = [*facts.doubts, *(_default(fact, facts.run) for fact in defaults)]
@@ -47,7 +49,7 @@ def of_policy(facts: Facts) -> Iterator[str]:
 
 
 def of_others(by_release: Mapping[str, Sequence[Facts]], chosen: str) -> Iterator[str]:
-    """What only the releases that were not chosen would have had to take for granted."""
+    """Yield what would also be assumed if another possible release had written the checkpoint."""
     said: set[str] = set()
     for ray in (chosen, *reversed(list(by_release))):
         for line in (line for facts in by_release[ray] for line in of_policy(facts)):
@@ -68,7 +70,10 @@ def _default(fact: Fact, run: Run) -> str:
 
 
 def _decides(facts: Facts, fact: Fact, is_opaque: bool) -> bool:
-    """A network that is the user's own code may read any of its model's settings."""
+    """Whether a setting affects the actions.
+
+    An opaque (custom) network may read any model setting.
+    """
     if fact.name in facts.settings.decisive:
         return True
     if not is_opaque or fact.name in SCALING or fact.name.endswith("custom_model"):
@@ -79,7 +84,10 @@ def _decides(facts: Facts, fact: Fact, is_opaque: bool) -> bool:
 
 
 def overrides(facts: Facts, *, is_opaque: bool) -> Iterator[Override]:
-    """A default counts as saved only where there is a config, which then left it in force."""
+    """Yield the saved acting settings that the user replaced.
+
+    A default counts as saved only if the checkpoint has a config, which left it in force.
+    """
     is_complete = facts.run.snapshot.config is not None or facts.api is not Api.OLD
     for fact in facts.settings.changed_by_user():
         was_saved = is_complete or (fact.replaced and fact.replaced.origin is Origin.SAVED)
@@ -89,7 +97,7 @@ def overrides(facts: Facts, *, is_opaque: bool) -> Iterator[Override]:
 
 
 def without_effect(facts: Facts, *, is_opaque: bool) -> Iterator[str]:
-    """A sentence for each acting setting that the user changed, and this policy does not read."""
+    """Yield a sentence for each acting setting that the user changed but this policy ignores."""
     changed = facts.settings.changed_by_user() if facts.run.snapshot.config is not None else []
     read = {fact.name.rpartition(".")[2] for fact in changed if _decides(facts, fact, is_opaque)}
     for fact in changed:

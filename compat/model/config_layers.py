@@ -1,4 +1,4 @@
-"""The user's config over the saved one, although each may spell a setting in its own way."""
+"""Merging the user's config over the saved one, where each may spell a setting differently."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from compat.configs.translate.agents import PolicyEntry, read_policies
 
 
 def laid_over(saved: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
-    """`saved`, with each setting that `own` has in place of the same one in any spelling."""
+    """Merge `own` over `saved`. A setting in `own` replaces every spelling of it in `saved`."""
     spelled = {setting_name(key): key for key in flatten(own)}
 
     def is_kept(key: str) -> bool:
@@ -32,12 +32,12 @@ def laid_over(saved: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any
 
 
 def stated(config: Mapping[str, Any] | None) -> dict[str, Any]:
-    """What a config states itself, under each setting's one name."""
+    """Return the settings that a config sets, flat and under their canonical dotted names."""
     return {setting_name(key): value for key, value in flatten(config or {}).items()}
 
 
 def policies_in(config: Mapping[str, Any] | None) -> dict[str, PolicyEntry]:
-    """The policies that a config lists. None if it lists none in a form that can be read."""
+    """Return the policies that a config lists, or {} if they are absent or unreadable."""
     try:
         return read_policies(stated(config).get("policies"))
     except ValueError:
@@ -45,7 +45,7 @@ def policies_in(config: Mapping[str, Any] | None) -> dict[str, PolicyEntry]:
 
 
 def policy_overrides(config: Mapping[str, Any] | None, policy_id: str) -> dict[str, Any]:
-    """What a config sets for one policy alone."""
+    """Return the settings that a config overrides for one policy."""
     return policies_in(config).get(policy_id, PolicyEntry()).config
 
 
@@ -54,7 +54,10 @@ def _section(key: Any, value: Any) -> dict[Any, Any] | None:
 
 
 def _joint_policies(saved: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
-    """A dict of policies changes those that it names. A list of ids says which there are."""
+    """Merge two configs' policies.
+
+    A dict updates those that it names, and a list picks which remain.
+    """
     before, changes = policies_in(saved), policies_in(own)
     if not before or not changes:
         return {}

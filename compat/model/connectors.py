@@ -1,4 +1,4 @@
-"""The connectors that a run had, and whether a policy model can stand for each."""
+"""The connectors that a run used, and whether a policy model can reproduce them."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _CAST = f"{saved_helpers.MODULE}.ImagesToFloats"
 
 
 def observation_steps(facts: Facts) -> list[str]:
-    """Those that the run chose to put before an RLModule. See `chosen_steps`."""
+    """Return the env-to-module connectors that the run added to Ray's default ones."""
     policy = facts.policy
     if facts.api is not Api.NEW:
         return []
@@ -27,7 +27,7 @@ def observation_steps(facts: Facts) -> list[str]:
 
 
 def action_steps(facts: Facts) -> list[str]:
-    """Those that the run chose to put after an RLModule, unless the user dropped them."""
+    """Return the module-to-env connectors that the run added, unless the user dropped them."""
     given = facts.settings.fact(OUTWARD)
     if facts.api is not Api.NEW or (given.origin is Origin.USER and given.value is None):
         return []
@@ -47,7 +47,7 @@ def is_filtered(facts: Facts) -> bool:
 
 
 def require_known_steps(facts: Facts) -> None:
-    """Ray's flattening and then its filter are known. Any other step is someone's code."""
+    """Raise NeedsCodeError for any connectors but Ray's flattening followed by its filter."""
     if facts.api is not Api.NEW:
         _require_plain_policy(facts)
         return
@@ -72,7 +72,7 @@ def _made_by_a_function(side: str, steps: list[str], key: str) -> NeedsCodeError
 
 
 def _require_plain_policy(facts: Facts) -> None:
-    """Refuse a Policy with a step that its config alone would not bring back."""
+    """Refuse an old-API Policy with a connector, filter or preprocessor that we cannot rebuild."""
     policy = facts.policy
     sides = {"Observations": policy.observation_connectors, "Actions": policy.action_connectors}
     for side, names in sides.items():

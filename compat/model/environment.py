@@ -1,4 +1,4 @@
-"""Asking the env for what the checkpoint does not hold. It is made only if there is a question."""
+"""Making the env, only when needed, to learn what the checkpoint does not hold."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from compat.configs import Conversion
 from compat.configs.expressions import brief
 from compat.configs.interface import convert_config
 from compat.configs.live_env import make_env
@@ -24,7 +25,7 @@ from compat.user_code import resolve
 
 @dataclass(frozen=True)
 class Seen:
-    """What an env showed. `spaces` is by agent, or has the one key None."""
+    """The spaces of an env, by agent. A single-agent env has the one key None."""
 
     spaces: dict[Any, Pair]
     notes: tuple[str, ...] = ()
@@ -40,7 +41,7 @@ class Environment:
 
     @property
     def is_named_by_user(self) -> bool:
-        """Whether an option names the env or sets its arguments, in any of the ways."""
+        """Whether any option names the env or sets its config."""
         keys = (*self.run.hints.replacements, *(self.run.own or ()))
         return bool(self.run.hints.env) or any(
             str(key).partition(".")[0] in ("env", "env_config") for key in keys
@@ -48,7 +49,7 @@ class Environment:
 
     @property
     def is_gymnasiums(self) -> bool:
-        """Whether it is one of Gymnasium's own, whose spaces are as they always were."""
+        """Whether this is one of Gymnasium's own envs, whose spaces have never changed."""
         env = self._gymnasium_id
         return env is not None and "mujoco" not in str(gym.registry[env].entry_point)
 
@@ -58,7 +59,7 @@ class Environment:
 
     @property
     def name(self) -> str:
-        """What the user or the config calls it."""
+        """The env's name, for messages."""
         return name_of(self._named) or brief(self._named)
 
     @property
@@ -69,7 +70,7 @@ class Environment:
 
     @property
     def factory(self) -> Any:
-        """What `--env MODULE:FACTORY` names, if it was given."""
+        """The factory from `--env MODULE:FACTORY`, or None."""
         env = self.run.hints.env
         if isinstance(env, str):
             return resolve(env) if ":" in env else None
@@ -77,7 +78,10 @@ class Environment:
 
     @cached_property
     def seen(self) -> Seen:
-        """Its spaces. An env that the user named must work; one that the config names need not."""
+        """The env's spaces.
+
+        A factory from the user must work, but an env from the config may fail.
+        """
         if self.factory is not None:
             return self._bound()
         try:
@@ -87,7 +91,7 @@ class Environment:
             return Seen({}, why_not=str(error).strip().splitlines()[0] if str(error) else "")
 
     def make(self) -> Any:
-        """A new instance, in whichever convention it follows."""
+        """Make a new instance of the env, without adapting its convention."""
         if self.factory is None:
             return self._make()
         from compat.envs.factories import call_factory
@@ -96,7 +100,7 @@ class Environment:
         return call_factory(self.factory, driver_context(env_config))
 
     def example(self, agent: Any) -> Any:
-        """One observation as the env gives it, or None."""
+        """Return one observation from a reset, or None if the env cannot be run."""
         try:
             with closing(self._make()) as env:
                 observation = env.reset()[0]
@@ -105,7 +109,7 @@ class Environment:
             return None
 
     def policy_of(self, agent: Any) -> str | None:
-        """The policy that acts for an agent, by the mapping function or else by the probe."""
+        """Return an agent's policy id, from the mapping function or else from the probe."""
         with suppress(Exception):  # It may be absent, not ours to import, or need an episode.
             given = self.run.settings["policy_mapping_fn"]
             mapping = load(Trust(self.run.hints.imports).code(given, "policy_mapping_fn"))
@@ -117,15 +121,15 @@ class Environment:
         return next((it.policy for it in probes if it.is_mapped and it.agent == agent), None)
 
     def agents_of(self, policy_id: str) -> list[Any]:
-        """The env's agents that may use a policy."""
+        """Return the env's agents that may use a policy."""
         agents = list(self.seen.spaces)
         mapped = [it for it in agents if it is not None and self.policy_of(it) == policy_id]
         pairs = list(self.seen.spaces.values())
         return mapped or (agents if all(pair == pairs[0] for pair in pairs) else [])
 
     @cached_property
-    def _conversion(self) -> Any:
-        """Of the env's own keys alone, so that no other key can stand in the way."""
+    def _conversion(self) -> Conversion:
+        """The conversion of the env's own config keys only, so that no other key can block it."""
         settings, hints = self.run.settings, self.run.hints
         config = {key: settings.get(key) for key in ("env", "env_config", "preprocessor_pref")}
         config["model"] = {key: settings.get(f"model.{key}") for key in ("dim", "framestack")}
@@ -155,7 +159,10 @@ class Environment:
         return Seen(dict(bound.agent_spaces or alone), tuple(notes), "", bound.needs_package)
 
     def _make(self) -> Any:
-        """Gymnasium's own envs need no Ray. Any other is the user's to offer, by some option."""
+        """Make the env by its name.
+
+        Beyond Gymnasium's and Ray's own, the user must have supplied it.
+        """
         settings, hints = self.run.settings, self.run.hints
         if self._named is None:
             raise CompatError("no env is named")

@@ -1,4 +1,4 @@
-"""Whether two decodings of one checkpoint act alike."""
+"""Comparing the policy models that different releases would make of one checkpoint."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def alike(one: Any, other: Any, *, wholly: bool = False) -> bool:
 
 
 def series_alike(decodings: Mapping[str, Any]) -> list[list[str]]:
-    """The releases in their order, cut wherever the next one acts differently."""
+    """Group consecutive releases whose decodings give the same greedy actions."""
     series: list[list[str]] = []
     for ray, decoding in decodings.items():
         if not series or not alike(decodings[series[-1][0]], decoding):
@@ -52,7 +52,7 @@ def _is_beside_acting(part: Any, name: str) -> bool:
 
 
 def _part(whole: Any, name: str) -> Any:
-    """A field. From -1 to 1, unsquashing is no more than clipping."""
+    """Return a field to compare. For a Box from -1 to 1, unsquashing counts as clipping."""
     part = getattr(whole, name)
     if name == "steps" and part and _is_unit(whole.space):
         return (OutputStep.CLIP,)

@@ -1,4 +1,4 @@
-"""The ways in which a checkpoint can fail to give a policy model."""
+"""The errors for a checkpoint that does not yield a policy model."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from compat.errors import CompatError, InputError, RefusedError
 
 
 class NeedsCodeError(RefusedError):
-    """Some step between the env's observation and its action is code that only Ray can run."""
+    """A step between observation and action is custom code, which only Ray can run."""
 
     def __init__(self, message: str, key: str | None = None) -> None:
         super().__init__(message)
@@ -31,7 +31,7 @@ class MisfitError(RefusedError):
 
 @dataclass(frozen=True)
 class Need:
-    """Something that only the user can give."""
+    """One thing that the user must supply, with the options that supply it."""
 
     what: str
     #: Any one of these gives it, the surest first. Each is as typed in a shell: "--spaces FILE".
@@ -42,7 +42,7 @@ class Need:
 
 
 class NeedsError(CompatError):
-    """All that the user must add, at once."""
+    """An error that lists everything that the user must supply."""
 
     def __init__(
         self,

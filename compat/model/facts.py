@@ -19,7 +19,7 @@ from compat.releases.quirks import Quirk
 
 @dataclass(frozen=True, eq=False)
 class Facts:
-    """One saved policy, with all that a decoder may ask about it."""
+    """One saved policy with its spaces and settings: the input of every decoder."""
 
     run: Run
     policy: SavedPolicy
@@ -46,7 +46,7 @@ class Facts:
 
     @property
     def flat_vector_framework(self) -> str:
-        """Only a config tells which framework saved the one vector of ES or ARS."""
+        """The framework that saved the flat vector of ES or ARS. Only the config tells."""
         if self.policy.framework and self.settings.fact("framework").origin is Origin.DEFAULT:
             return self.policy.framework  # The first releases had `use_pytorch` instead.
         return str(self.settings.decide("framework"))
@@ -62,9 +62,9 @@ class Facts:
         return named_tensors(self)
 
     def layers(self, prefix: str) -> list[Tensor]:
-        """The weights and biases of a submodule, in order."""
+        """Return the weights and biases of a submodule, in order."""
         return layers(self.tensors, prefix)
 
     def has(self, quirk: Quirk) -> bool:
-        """Whether the writing release had it."""
+        """Whether the release that wrote the checkpoint had this quirk."""
         return self.run.release.has(quirk)

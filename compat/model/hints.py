@@ -1,4 +1,4 @@
-"""What a checkpoint cannot tell, and its owner adds."""
+"""The user's options: what a checkpoint cannot tell about itself."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from compat.errors import InputError
+from compat.reading.snapshot import ApiName
 from compat.user_code import import_user_module
 
 _CHOICES = {"api": ("new", "old")}
@@ -19,7 +20,7 @@ class Hints:
 
     algorithm: str | None = None
     from_ray: str | None = None  #: the release that wrote it, where the files do not say
-    api: str | None = None
+    api: ApiName | None = None
     env: Any = None  #: a Gymnasium id, "MODULE:FACTORY", or the factory itself
     spaces: Any = None  #: a file, a dict like its content, or an (observation, action) pair
     config: Any = None  #: a file or a dict
@@ -42,7 +43,7 @@ class Hints:
 
     @classmethod
     def of(cls, **given: Any) -> Hints:
-        """From keyword arguments. One that is no option is a replacement for that config key."""
+        """Build from keyword arguments. An unknown keyword is a replacement for that config key."""
         options = {name: given.pop(name, None) for name in cls.__dataclass_fields__}
         options["replacements"] = {**(options["replacements"] or {}), **given}
         for name in ("imports", "drop"):
@@ -57,7 +58,7 @@ class Hints:
             import_user_module(name)
 
     def as_json(self) -> dict[str, Any]:
-        """What was given, under the names of the command's options."""
+        """Return the options that were given, under their command-line names."""
         options = {
             "algorithm": self.algorithm,
             "from-ray": self.from_ray,

@@ -1,4 +1,4 @@
-"""One message for all that a checkpoint does not tell, with what its weights do show."""
+"""The errors that ask for missing spaces or a missing release, with what the weights show."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from compat.releases.algorithms import Family
 
 
 def _template(run: Run, policy: SavedPolicy, *, is_filled: bool = False) -> dict[str, Any]:
-    """A spaces file that the weights would fit. What they do not show is a word, or a guess."""
+    """Return a spaces file that fits the weights, with placeholders, or guesses if `is_filled`."""
     height, width, count = (84, 84, 2) if is_filled else ("HEIGHT", "WIDTH", "N")
     sizes = networks.layer_sizes(policy, with_critics=False)
     shape = [networks.input_count(policy) or count]
@@ -45,7 +45,7 @@ def _shown(policy: SavedPolicy) -> str:
 
 
 def missing_spaces(run: Run, spaceless: list[SavedPolicy], why_no_env: str) -> MissingFactsError:
-    """The error for policies whose spaces neither the files nor an env gave."""
+    """Return the error for policies whose spaces neither the files nor an env gave."""
     names = ", ".join(repr(policy.id) for policy in spaceless)
     what = f"the spaces of {names} ({why_no_env})"
     need = Need(what, ("--spaces FILE", "--env ID", "--env MODULE:FACTORY"))
@@ -71,7 +71,7 @@ def missing_spaces(run: Run, spaceless: list[SavedPolicy], why_no_env: str) -> M
 
 
 def missing_release(run: Run, series: list[list[str]]) -> MissingFactsError:
-    """The error for a checkpoint that would act in another way in each series of releases."""
+    """Return the error for a checkpoint that acts differently in each group of releases."""
     spans = [it[0] if len(it) == 1 else f"{it[0]} to {it[-1]}" for it in series]
     need = Need("the Ray that wrote it, which decides how it acts", ("--from-ray VERSION",))
     evidence = (

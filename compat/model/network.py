@@ -34,6 +34,8 @@ class Activation(enum.StrEnum):
 
 @dataclass(frozen=True, eq=False)
 class Dense:
+    """A fully connected layer and its activation."""
+
     weight: Tensor
     bias: Tensor | None
     activation: Activation = Activation.LINEAR
@@ -43,6 +45,8 @@ class Dense:
 
 @dataclass(frozen=True, eq=False)
 class Convolution:
+    """A 2D convolution and its activation."""
+
     weight: Tensor
     bias: Tensor | None
     stride: tuple[int, int]
@@ -54,7 +58,7 @@ class Convolution:
 
 @dataclass(frozen=True, eq=False)
 class LayerNorm:
-    """Over all the axes of its weight: a vector's features, or (channels, height, width)."""
+    """Layer normalization over all axes of its weight: features, or (channels, height, width)."""
 
     weight: Tensor
     bias: Tensor
@@ -69,12 +73,14 @@ Stack = tuple[Layer, ...]
 
 @dataclass(frozen=True, eq=False)
 class VectorEncoder:
+    """Dense layers on the flat observation."""
+
     layers: Stack
 
 
 @dataclass(frozen=True, eq=False)
 class ImageEncoder:
-    """Takes its input as (height, width, channels), convolves, flattens, and goes on densely."""
+    """Convolutions on a (height, width, channels) input, then flattening and dense layers."""
 
     shape: tuple[int, int, int]
     convolutions: Stack
@@ -94,7 +100,7 @@ class Branch:
 
 @dataclass(frozen=True, eq=False)
 class BranchedEncoder:
-    """Joins the outputs of its branches, in their order, and goes on densely."""
+    """Several encoders whose outputs are concatenated and passed through dense layers."""
 
     branches: tuple[Branch, ...]
     layers: Stack
@@ -106,7 +112,7 @@ Encoder = VectorEncoder | ImageEncoder | BranchedEncoder
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """Earlier actions and then earlier rewards, which follow the encoder's output into a memory.
+    """The previous actions, then rewards, that are appended to the encoder's output for a memory.
 
     Each runs from the oldest to the latest. An action is as the distribution gave it, before any
     output step, with its parts in their order. Before an episode's start both are zeros, so a
@@ -121,7 +127,7 @@ class History:
     ring: int = 0
 
     def shifts(self, count: int) -> list[int]:
-        """The steps that `count` actions or rewards come from. -1 is the one before the present."""
+        """Return the steps that `count` past values come from, where -1 is the previous step."""
         meant = range(-count, 0)
         if not self.ring:
             return list(meant)
@@ -130,7 +136,10 @@ class History:
 
 @dataclass(frozen=True, eq=False)
 class Lstm:
-    """The gates are stacked as input, forget, cell and output. Both biases are added."""
+    """An LSTM cell.
+
+    The gates are stacked as input, forget, cell and output. Both biases are added.
+    """
 
     input_weight: Tensor
     hidden_weight: Tensor
@@ -193,7 +202,7 @@ Memory = Lstm | Attention
 
 @dataclass(frozen=True, eq=False)
 class Trunk:
-    """From the observation to the features that a head reads."""
+    """An encoder and an optional memory, which turn the observation into features for a head."""
 
     encoder: Encoder
     memory: Memory | None = None
@@ -201,7 +210,7 @@ class Trunk:
 
 @dataclass(frozen=True, eq=False)
 class DirectHead:
-    """Its layers give the distribution's inputs."""
+    """A head whose layers give the distribution's inputs directly."""
 
     layers: Stack
     #: Log standard deviations that depend on no observation. They follow the layers' outputs.
@@ -212,7 +221,7 @@ class DirectHead:
 
 @dataclass(frozen=True, eq=False)
 class BoundedHead:
-    """Gives `low + span * sigmoid(2 x)`, where x is what its layers give."""
+    """DDPG's head: `low + span * sigmoid(2 x)`, where x is the output of its layers."""
 
     layers: Stack
     low: np.ndarray
@@ -221,7 +230,10 @@ class BoundedHead:
 
 @dataclass(frozen=True)
 class Atoms:
-    """Evenly spaced returns. An action's Q-value is their mean under the softmax of its logits."""
+    """The support of distributional DQN: evenly spaced returns.
+
+    An action's Q-value is their mean under the softmax of its logits.
+    """
 
     count: int
     lowest: float
@@ -249,7 +261,7 @@ Head = DirectHead | BoundedHead | QHead
 
 @dataclass(frozen=True, eq=False)
 class ValueFunction:
-    """`layers` end in one output. Without a trunk of its own, it reads the policy's."""
+    """Layers that end in one output. Without a trunk of its own, it reads the policy's features."""
 
     layers: Stack
     trunk: Trunk | None = None
@@ -257,6 +269,8 @@ class ValueFunction:
 
 @dataclass(frozen=True, eq=False)
 class Network:
+    """A policy's network, and its value function if it has one."""
+
     trunk: Trunk
     head: Head
     value: ValueFunction | None = None

@@ -26,13 +26,15 @@ class Coding(enum.Enum):
 
 @dataclass(frozen=True, eq=False)
 class Leaf:
+    """One innermost space of the observation, and how it is coded for the network."""
+
     place: Place
     space: gym.Space[Any]
     coding: Coding
 
     @property
     def width(self) -> int:
-        """How many columns it becomes."""
+        """The number of input columns that it takes up."""
         if self.coding in (Coding.ONE_HOT, Coding.WRAPPED_ONE_HOT):
             return gym.spaces.flatdim(self.space)
         return int(np.prod(self.space.shape or ()))
@@ -52,7 +54,7 @@ class Normalization:
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """The leaves side by side, in this order, then normalized, make one row of float32."""
+    """How an observation becomes one float32 row: the leaves are concatenated, then normalized."""
 
     leaves: tuple[Leaf, ...]
     normalization: Normalization | None = None
@@ -101,14 +103,14 @@ class Beta:
 
 @dataclass(frozen=True)
 class Deterministic:
-    """Its inputs are the action."""
+    """No distribution: the network's outputs are the action."""
 
     size: int
 
 
 @dataclass(frozen=True)
 class Traced:
-    """The user's own. The trace gives its greedy choice, and nothing can be drawn from it."""
+    """A custom distribution. The trace gives its greedy action, and it cannot be sampled."""
 
     size: int
 
@@ -117,14 +119,14 @@ Distribution = Categorical | Gaussian | SquashedGaussian | Beta | Deterministic 
 
 
 def input_width(distribution: Distribution) -> int:
-    """How many of the network's outputs a distribution takes."""
+    """Return how many of the network's outputs a distribution takes."""
     if isinstance(distribution, Categorical):
         return sum(distribution.sizes)
     return distribution.size * (1 if isinstance(distribution, Deterministic) else 2)
 
 
 class OutputStep(enum.Enum):
-    """What happens to an action on its way to the env. Each goes by the bounds of its Box."""
+    """A step that scales or clips an action to the bounds of its Box."""
 
     UNSQUASH = enum.auto()  #: low + (a + 1) * (high - low) / 2, then clipped to the bounds
     CLIP = enum.auto()
@@ -133,7 +135,7 @@ class OutputStep(enum.Enum):
 
 @dataclass(frozen=True, eq=False)
 class ActionPart:
-    """One leaf of the action. What the distribution gives takes the shape of `space`."""
+    """One leaf of the action: its distribution, and the steps that follow it."""
 
     place: Place
     space: gym.Space[Any]
@@ -143,6 +145,8 @@ class ActionPart:
 
 @dataclass(frozen=True, eq=False)
 class PolicyModel:
+    """All that a policy computes: input steps, a network, and the parts of its action."""
+
     #: As the env has them.
     observation_space: gym.Space[Any]
     action_space: gym.Space[Any]

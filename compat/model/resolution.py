@@ -1,4 +1,4 @@
-"""Settling each policy's facts once, and decoding its policy model from them."""
+"""From a checkpoint and the user's options to each policy's model. Start at `resolve`."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ T = TypeVar("T")
 
 @dataclass(eq=False)
 class Resolved:
-    """One policy's facts, and the parts of its model. A part that only code can give is None."""
+    """One policy's facts and decoded parts. A part that is custom code is None."""
 
     facts: Facts
     env: Environment
@@ -65,7 +65,7 @@ class Resolved:
 
     @property
     def model(self) -> PolicyModel:
-        """Raises the first obstacle, if there is any."""
+        """The whole policy model. Raises the first obstacle, if there is one."""
         if self.obstacles:
             raise self.obstacles[0]
         network = self.trace or self.network
@@ -77,7 +77,7 @@ class Resolved:
 
     @property
     def acting_parts(self) -> tuple[Any, ...]:
-        """All that was decoded on the way from an observation to an action."""
+        """The decoded parts that the actions depend on."""
         return self.leaves, self.normalization, self.network, self.actions
 
     @cached_property
@@ -88,15 +88,11 @@ class Resolved:
 
     @property
     def input_shape(self) -> tuple[int, ...]:
-        """Of what the network receives."""
+        """The shape of the network's input."""
         facts = self.facts
         seen, space = facts.policy.network_observation_space, facts.observation_space
-        if (
-            seen
-            and seen.kind == "Box"
-            and seen.shape
-            and (facts.api is not Api.OLD or self.obstacles)
-        ):
+        prefers_saved = facts.api is not Api.OLD or self.obstacles
+        if prefers_saved and seen and seen.kind == "Box" and seen.shape:
             return seen.shape
         if len(space.shape or ()) == 3 and FLATTEN not in connectors.observation_steps(facts):
             return tuple(space.shape or ())
@@ -139,12 +135,12 @@ class Resolved:
 
 
 def resolve(opened: Opened, hints: Hints, policy_id: str) -> Resolved:
-    """One policy that is to act. Raises NeedsCodeError if it takes the user's code."""
+    """Decode one policy for acting. Raises NeedsCodeError if part of it is custom code."""
     return resolve_one(Run(opened, hints), policy_id)
 
 
 def resolve_one(run: Run, policy_id: str) -> Resolved:
-    """Like `resolve`. Nothing is asked for while something else would still stand in the way."""
+    """Like `resolve`, for a `Run`. A refusal that no option can fix comes before any request."""
     if by_trace := _resolve_traced(run, policy_id):
         return by_trace
     try:
@@ -160,7 +156,7 @@ def resolve_one(run: Run, policy_id: str) -> Resolved:
 
 
 def _resolve_traced(run: Run, policy_id: str) -> Resolved | None:
-    """The policy by its trace, if it has one that the options leave in force.
+    """Resolve a policy from its trace. None if it has none, or the options replace its network.
 
     Its own Ray ran it as it was saved, so nothing of the user's is imported or made here.
     """
@@ -183,9 +179,9 @@ def _resolve_traced(run: Run, policy_id: str) -> Resolved | None:
 
 
 def rehearse(run: Run, policy_ids: Sequence[str], error: NeedsError) -> list[Resolved]:
-    """The policies as if the missing spaces were those that the weights suggest.
+    """Resolve the policies with spaces guessed from their weights, to find obstacles early.
 
-    This only shows obstacles early, and nothing may act by it. Empty if the guess does not fit.
+    The result must never be used to act. It is empty if the guess does not fit.
     """
     if error.likely_spaces and run.hints.spaces is None:
         run = replace(run, hints=replace(run.hints, spaces={"policies": error.likely_spaces}))
@@ -198,7 +194,7 @@ def rehearse(run: Run, policy_ids: Sequence[str], error: NeedsError) -> list[Res
 
 
 def resolve_all(run: Run, policy_ids: Sequence[str]) -> list[Resolved]:
-    """These policies. If facts are absent, one error lists them all."""
+    """Resolve several policies. If facts are missing, one error lists them all."""
     require_usable(run, policy_ids)
     run.hints.import_modules()
     snapshot = run.snapshot
@@ -248,7 +244,10 @@ def _resolve_all(run: Run, policy_ids: Sequence[str]) -> list[Resolved]:
 def _with_release_told(
     run: Run, policies: Sequence[tuple[SavedPolicy, Pair]], env: Environment
 ) -> Run:
-    """The run, as from a release whose networks fit the weights. All such must act alike."""
+    """Choose a release, where several can have written the checkpoint.
+
+    Each is tried against the weights. Raises MissingFactsError unless all that fit act alike.
+    """
     if len(run.possible_releases) == 1:
         return run
     decoded: dict[str, list[Resolved]] = {}
@@ -271,12 +270,10 @@ def _with_release_told(
     if not kinds:
         return run
     chosen = kinds[0][-1]
-    doubts = list(
-        assumptions.of_others({r: [it.facts for it in decoded[r]] for r in decoded}, chosen)
-    )
-    if others := [
-        ray for ray in parts if not equivalence.alike(parts[ray], parts[chosen], wholly=True)
-    ]:
+    facts_by_release = {ray: [it.facts for it in each] for ray, each in decoded.items()}
+    doubts = list(assumptions.of_others(facts_by_release, chosen))
+    others = [ray for ray in parts if not equivalence.alike(parts[ray], parts[chosen], wholly=True)]
+    if others:
         doubts.append(
             f"If Ray {others[-1]} wrote it, its value or its sampled actions were not these. To "
             "settle that, give --from-ray."
@@ -285,7 +282,7 @@ def _with_release_told(
 
 
 def require_usable(run: Run, policy_ids: Sequence[str]) -> None:
-    """Refuse what no option could mend, before asking the user for any."""
+    """Refuse policies that no option could rescue, such as those with NaN weights or none."""
     policies = [run.snapshot.policies[name] for name in policy_ids]
     require_finite(run.snapshot, policies)
     for policy in policies:
@@ -311,8 +308,8 @@ def _require_weights(run: Run, policy: SavedPolicy) -> None:
         )
 
 
-def _saved_spaces(run: Run, policy: SavedPolicy) -> Iterator[Any]:
-    """Each of the two, from the policy's state, its entry under `policies`, or the config."""
+def _saved_spaces(run: Run, policy: SavedPolicy) -> Iterator[gym.Space[Any] | None]:
+    """Yield the observation and the action space, from the state, the spec or the config."""
     spec = policies_in(run.config).get(policy.id)
     for side in SIDES:
         found = (getattr(policy, side), getattr(spec, side, None), run.settings.get(side))
@@ -322,13 +319,14 @@ def _saved_spaces(run: Run, policy: SavedPolicy) -> Iterator[Any]:
 
 
 def _before_rescaling(run: Run, policy: SavedPolicy, space: gym.Space[Any]) -> gym.Space[Any]:
-    """Of Atari RAM, some releases saved only the rescaled space. The env's bounds are unknown."""
+    """Undo the rescaled space that some releases saved for Atari RAM, with unknown bounds."""
     seen = policy.network_observation_space if run.api is Api.OLD else None
     is_rescaled = seen and not seen.original and space == Box(-1, 1, inputs.ATARI_RAM)
     return Box(-np.inf, np.inf, inputs.ATARI_RAM) if is_rescaled else space
 
 
 def _spaces(run: Run, policy: SavedPolicy, env: Environment) -> Pair | None:
+    """Return a policy's spaces from the fixture, the checkpoint or the env, in that order."""
     if recorded := GivenSpaces.read(run.opened.spaces, strict=False).pair(policy.id):
         return recorded
     if trace := run.opened.traces.get(policy.id):
@@ -353,6 +351,7 @@ def _require_no_contradiction(facts: Facts, env: Environment) -> None:
 
 
 def _decode(facts: Facts, env: Environment) -> Resolved:
+    """Decode each part of a policy. A part that needs custom code is noted as an obstacle."""
     resolved = Resolved(facts, env)
 
     def attempt(step: Callable[[], T]) -> T | None:
@@ -402,7 +401,7 @@ def _require_fitting(resolved: Resolved, network: Network, parts: tuple[ActionPa
 
 
 def _example(facts: Facts, env: Environment) -> Any:
-    """An observation as the env gave it, where that decides the order of a Dict's keys."""
+    """Return a real observation, if one is needed to tell the order of a Dict's keys."""
     if probe := facts.run.opened.probes.get(facts.policy.id):
         return probe.observations[0]
     is_open = inputs.preprocesses(facts) and inputs.order_is_open(facts.observation_space)
@@ -411,7 +410,10 @@ def _example(facts: Facts, env: Environment) -> Any:
 
 
 def _filter(resolved: Resolved) -> Filter | None:
-    """The policy's statistics. The new API keeps them by agent."""
+    """Return the policy's filter statistics, or note why it has none.
+
+    The new API keeps them by agent.
+    """
     facts = resolved.facts
     policy, by_agent = facts.policy, facts.run.snapshot.agent_filters
     if policy.filter:

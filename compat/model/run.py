@@ -53,6 +53,8 @@ _STANDS_FOR = {
 
 
 class Api(enum.StrEnum):
+    """Which of RLlib's API stacks a run used."""
+
     OLD = "old"
     HYBRID = "hybrid"  #: an RLModule under a Policy
     NEW = "new"
@@ -60,7 +62,7 @@ class Api(enum.StrEnum):
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """A checkpoint that was read, under the user's options."""
+    """A snapshot together with the user's options, and all that follows from the two."""
 
     opened: Opened
     hints: Hints
@@ -87,7 +89,7 @@ class Run:
 
     @cached_property
     def own(self) -> Mapping[str, Any] | None:
-        """The user's config."""
+        """The config that the user gave, or None."""
         config = self.hints.config
         if config is None:
             return None
@@ -99,7 +101,7 @@ class Run:
 
     @property
     def own_source(self) -> str | None:
-        """The file that the user's config came from, or words for one that came from none."""
+        """Where the user's config came from, for messages."""
         if isinstance(self.hints.config, str | os.PathLike):
             return str(self.hints.config)
         return None if self.hints.config is None else "the given config"
@@ -126,12 +128,12 @@ class Run:
 
     @cached_property
     def _flat(self) -> dict[str, Any]:
-        """The config that tells of the writing release: the saved one, if there is one."""
+        """The flat config from which the release is inferred: the saved one, else the user's."""
         return flatten(self.snapshot.config or self.own or {})
 
     @cached_property
     def algorithm(self) -> str | None:
-        """The one that trained it. A removed one stays itself when the user names its successor."""
+        """The algorithm that trained it, even if the user names that one's successor."""
         snapshot = self.snapshot
         given = self.hints.algorithm and algorithms.canonical_name(self.hints.algorithm)
         saved = snapshot.algorithm and (
@@ -184,7 +186,7 @@ class Run:
 
     @cached_property
     def _named_release(self) -> str | None:
-        """The one that the files state, or else the user."""
+        """The release that the files state or, failing that, the user."""
         allowed, named = self.snapshot.ray, self.hints.from_ray
         if named:
             named = str(default_configs.parse_release(named))
@@ -197,7 +199,7 @@ class Run:
 
     @cached_property
     def possible_releases(self) -> tuple[str, ...]:
-        """Those that can have written it, by its files and its config. The likeliest is last."""
+        """The releases that fit the files and the config. The likeliest is last."""
         if self._named_release:
             return (self._named_release,)
         allowed, owner = self.snapshot.ray, self._defaults_owner
@@ -239,7 +241,7 @@ class Run:
         return self._folded(default_configs.settings_of(self.release.listed, self._defaults_owner))
 
     def _folded(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """With each old key's value under the names that it stood for."""
+        """Move the value of each obsolete key to the keys that replaced it."""
         folded = dict(values)
         for old, names in _STANDS_FOR.items():
             value = folded.pop(old, None)
@@ -262,7 +264,7 @@ class Run:
 
     @cached_property
     def _users(self) -> dict[str, Any]:
-        """What the user sets for all policies, less what only repeats the saved config."""
+        """The user's settings for all policies, except those that only repeat the saved config."""
         given = _typed(self._stated(self.own)) | replaced_settings(self.hints.replacements)
         before = self.as_saved._saved
         changed = {name: it for name, it in given.items() if not _has(before, name, it)}
@@ -271,11 +273,14 @@ class Run:
 
     @cached_property
     def settings(self) -> Settings:
-        """Those of the run as a whole."""
+        """The settings that all policies share."""
         return self.settings_of(None)
 
     def settings_of(self, policy: SavedPolicy | None) -> Settings:
-        """As in Ray, what is set for a policy outranks what is set for all, whoever set it."""
+        """Layer the defaults, the saved config and the user's config for one policy.
+
+        As in Ray, what is set for a policy outranks what is set for all, whoever set it.
+        """
         saved, users = self.as_saved._saved, self._users
         own_saved, own_users = self._of_policy(policy) if policy else ({}, {})
         users = {name: value for name, value in users.items() if name not in own_saved} | own_users
@@ -294,7 +299,7 @@ class Run:
         return settings
 
     def _of_policy(self, policy: SavedPolicy) -> tuple[dict[str, Any], dict[str, Any]]:
-        """What the checkpoint, and what the user, sets for one policy alone."""
+        """Return one policy's own overrides: those that were saved, and those of the user."""
         if self.api is Api.NEW:
             return {}, _module_overrides(self.own, policy.id)
         saved = self.as_saved
@@ -304,7 +309,7 @@ class Run:
         return listed | own, _typed(self._stated(policy_overrides(self.own, policy.id)))
 
     def _for_module(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """The algorithm's settings that an RLModule of this run was built with."""
+        """Return the algorithm's settings that Ray copied into an RLModule's model config."""
         built = {name: values[name] for name in _MIRRORED if name in values}
         if self.api is Api.HYBRID:
             model = (name for name in values if name.startswith("model."))
@@ -312,7 +317,7 @@ class Run:
         return stated({"model_config": built}) if built else {}
 
     def _sac_model_defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """A model dict of SAC's that was given in part got the rest from `model`, tanh included."""
+        """Return defaults for SAC's partly given model dicts. Some releases took `model`'s."""
         if not self.release.has(Quirk.SAC_MODELS_REPLACE_DEFAULTS):
             return {}
         base = dict(self._defaults)
@@ -324,7 +329,7 @@ class Run:
 
 
 def _typed(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The user's settings, with those that touch actions in proper types: "false" is False."""
+    """Coerce the user's acting settings to their proper types, so that "false" becomes False."""
     typed = dict(given)
     for name in filter(changes_actions, given):
         rule = find_rule(name)
@@ -341,7 +346,7 @@ def _has(values: Mapping[str, Any], name: str, value: Any) -> bool:
 
 
 def _module_overrides(config: Mapping[str, Any] | None, policy_id: str) -> dict[str, Any]:
-    """What a config of the new API sets for one module, in either of its two places."""
+    """Return what a new-API config sets for one module, in its overrides or in its module spec."""
     values = stated(config)
     per_module = as_dict(values.get("algorithm_config_overrides_per_module")) or {}
     spec = as_dict(values.get("rl_module_spec")) or {}

@@ -16,6 +16,8 @@ from compat.configs.expressions import brief, same
 
 
 class Origin(enum.Enum):
+    """Where a setting's value came from."""
+
     DEFAULT = enum.auto()  #: the writing release's
     SAVED = enum.auto()  #: the checkpoint, or a file beside it
     USER = enum.auto()
@@ -23,6 +25,8 @@ class Origin(enum.Enum):
 
 @dataclass(frozen=True)
 class Fact:
+    """A setting's value and its origin."""
+
     name: str
     value: Any
     origin: Origin
@@ -47,7 +51,7 @@ class Override:
 
 
 class Settings(Mapping[str, Any]):
-    """By each setting's one dotted name. `decide` reads one that the actions depend on."""
+    """A policy's settings by dotted name. Use `decide` to read one that the actions depend on."""
 
     def __init__(self) -> None:
         self._facts: dict[str, Fact] = {}
@@ -55,7 +59,7 @@ class Settings(Mapping[str, Any]):
         self.decisive: dict[str, Fact] = {}
 
     def lay(self, values: Mapping[str, Any], origin: Origin) -> None:
-        """Put these over what is there. Ray's -1 for a retired key is no value."""
+        """Add a layer of values over the present ones. Ray's -1 for a retired key is skipped."""
         for name, value in values.items():
             if is_unset(value):
                 continue
@@ -68,7 +72,7 @@ class Settings(Mapping[str, Any]):
         return self._facts.get(name) or Fact(name, fallback, Origin.DEFAULT)
 
     def decide(self, name: str, fallback: Any = None) -> Any:
-        """The value, noted as one that the policy's actions depend on."""
+        """Return a value, and record that the policy's actions depend on it."""
         fact = self.fact(name, fallback)
         if fact.origin is Origin.USER and fact.replaced is None:
             fact = self._facts[name] = replace(fact, replaced=Fact(name, fallback, Origin.DEFAULT))
@@ -76,7 +80,7 @@ class Settings(Mapping[str, Any]):
         return fact.value
 
     def changed_by_user(self) -> list[Fact]:
-        """The user's values, less those that were in force anyway."""
+        """Return the user's settings that differ from the values that they replaced."""
         given = [it for it in self._facts.values() if it.origin is Origin.USER]
         return [it for it in given if not (it.replaced and same(it.value, it.replaced.value))]
 

@@ -1,4 +1,4 @@
-"""Following a row through a network, to see that each layer fits the one before."""
+"""Checking that each layer's input width matches the output of the layer before it."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _REMEDY = (
 
 
 def tensors_in(part: object) -> Iterator[Tensor]:
-    """Every tensor of a network, or of any part of one."""
+    """Yield every tensor of a network, or of any part of one."""
     if isinstance(part, Tensor):
         yield part
     elif isinstance(part, tuple):
@@ -46,7 +46,7 @@ def tensors_in(part: object) -> Iterator[Tensor]:
 
 
 def require_fitting(network: Network, width: int, actions: tuple[ActionPart, ...]) -> None:
-    """Refuse unless rows of `width` numbers pass, and give what the distributions take."""
+    """Raise MisfitError unless the network takes `width` inputs and feeds these distributions."""
     features = _through_trunk(network.trunk, width, actions)
     head = network.head
     if isinstance(head, QHead):
@@ -83,7 +83,7 @@ def _through(stack: Stack, width: int) -> int:
 
 
 def image_output(encoder: ImageEncoder) -> tuple[int, int, int]:
-    """The height, width and channels that its convolutions give."""
+    """Return the height, width and channels after an encoder's convolutions."""
     size, channels = encoder.shape[:2], encoder.shape[2]
     for layer in encoder.convolutions:
         if isinstance(layer, Convolution):
@@ -95,7 +95,7 @@ def image_output(encoder: ImageEncoder) -> tuple[int, int, int]:
 
 
 def encoder_width(encoder: Encoder, width: int) -> int:
-    """How many features it gives."""
+    """Return the number of features that an encoder makes of `width` inputs."""
     if isinstance(encoder, ImageEncoder):
         width = math.prod(image_output(encoder))
     elif isinstance(encoder, BranchedEncoder):
@@ -104,7 +104,7 @@ def encoder_width(encoder: Encoder, width: int) -> int:
 
 
 def history_width(history: History, actions: tuple[ActionPart, ...]) -> int:
-    """How many columns follow the encoder's into a memory."""
+    """Return the number of columns that previous actions and rewards add to a memory's input."""
     each = 0
     for part in actions:
         is_coded = history.one_hot and not isinstance(part.space, spaces.Box)

@@ -1,4 +1,4 @@
-"""What to work on: checkpoints, or fixtures, which are checkpoints that come with a probe."""
+"""Finding and opening the checkpoints and fixtures that a command works on."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from typing import Any
 from compat import reading
 from compat.errors import InputError, RefusedError
 from compat.fixtures.store import ARCHIVE, MANIFEST, PROBE, Fixture, fixture_folders
+from compat.model.tensors import listing
 from compat.model.trace import Trace, traces_in
 from compat.reading import Ref, SavedPolicy, Snapshot, Versions
 from compat.reading.formats.old_api import SPEC_FIELDS
@@ -21,7 +22,7 @@ from rllib_compat_guest import probe
 
 @dataclass(frozen=True)
 class Job:
-    """One checkpoint, as plain values that can go to another process."""
+    """Where one checkpoint or fixture is, as plain values that can go to another process."""
 
     path: str
     name: str = "."  #: the way to it from what the user named, safe as a relative folder name
@@ -31,7 +32,7 @@ class Job:
 
 @dataclass(frozen=True, eq=False)
 class Opened:
-    """A checkpoint that was read, and what was recorded of its answers."""
+    """A snapshot, with the probes and traces of its fixture if it has one."""
 
     snapshot: Snapshot
     probes: dict[str, probe.Probe] = field(default_factory=dict)
@@ -42,7 +43,7 @@ class Opened:
 
 
 def find_jobs(path: str | os.PathLike[str]) -> list[Job]:
-    """Every checkpoint and fixture at or below `path`."""
+    """Find every checkpoint and fixture at or below `path`."""
     root = Path(path).expanduser()
     folders = fixture_folders(root) if os.path.isdir(root) else []
     jobs = [Job(str(it), it.relative_to(root).as_posix(), is_fixture=True) for it in folders]
@@ -65,7 +66,7 @@ def _as_folder(path: str | Path) -> str:
 
 
 def latest_job(path: str | os.PathLike[str]) -> Job:
-    """`path` itself if it is a checkpoint or a fixture, else the latest checkpoint inside it."""
+    """Return the job for a checkpoint or fixture, or for the latest checkpoint in a folder."""
     folder = Path(path).expanduser()
     is_fixture = all(os.path.isfile(folder / name) for name in (MANIFEST, PROBE))
     return Job(str(folder), is_fixture=True) if is_fixture else Job(os.fspath(path))
@@ -73,7 +74,7 @@ def latest_job(path: str | os.PathLike[str]) -> Job:
 
 @contextmanager
 def opened(job: Job) -> Iterator[Opened]:
-    """Read a job's checkpoint. A manifest adds facts, and authorises no import."""
+    """Read a job's checkpoint. A fixture's manifest adds facts, but never causes an import."""
     if not job.is_fixture:
         yield Opened(reading.read(job.address or job.path))
         return
@@ -106,14 +107,14 @@ def opened(job: Job) -> Iterator[Opened]:
 
 
 def _relabelled(snapshot: Snapshot, scratch: str, archive: str) -> Snapshot:
-    """Name the config's files by their place in the archive, which outlasts the unpacked copy."""
+    """Rewrite the config files' paths from the temporary folder to the fixture's archive."""
     source = snapshot.config_source and snapshot.config_source.replace(scratch, archive)
     others = {name.replace(scratch, archive): it for name, it in snapshot.other_configs.items()}
     return replace(snapshot, config_source=source, other_configs=others)
 
 
 def _inert(value: Any) -> Any:
-    """A manifest's tagged value as a snapshot has it. A `$call` is a space, and is left out."""
+    """Convert a manifest's tagged JSON to a snapshot's values. A `$call` (a space) becomes None."""
     match value:
         case {"$ref": str(name)}:
             return Ref(*name.partition(":")[::2])
@@ -133,7 +134,7 @@ def _inert(value: Any) -> Any:
 
 
 def choose_policy(snapshot: Snapshot, policy_id: str | None) -> str:
-    """The policy that was asked for. None means the only one, else `default_policy`."""
+    """Return the id of the policy to use. None means the only one, else `default_policy`."""
     known, missing = list(snapshot.policies), snapshot.missing_policies
     if not known:
         raise RefusedError(f"{snapshot.path} holds no policy.")
@@ -155,9 +156,8 @@ def require_finite(snapshot: Snapshot, policies: Iterable[SavedPolicy]) -> None:
     """Refuse if one of these policies computes with NaN or an infinity."""
     for policy in policies:
         if names := non_finite(snapshot, policy):
-            more = f" and {len(names) - 6} more" if names[6:] else ""
             raise RefusedError(
                 f"The policy {policy.id!r} of {snapshot.path} has NaN or infinite values in "
-                f"{', '.join(names[:6])}{more}. Training had diverged, or the file is damaged. "
+                f"{listing(names)}. Training had diverged, or the file is damaged. "
                 "Use an earlier checkpoint: `rllib-compat inspect` shows which ones are sound."
             )

@@ -38,14 +38,14 @@ _MAX_ELEMENTS = 10**8
 
 @dataclass(frozen=True)
 class GivenSpaces:
-    """What the user wrote, by policy id. The key None stands for every policy that is not named."""
+    """The spaces that the user gave, by policy id. The key None stands for all other policies."""
 
     where: str
     entries: dict[str | None, tuple[Any, Any]]
 
     @classmethod
     def read(cls, given: Any, *, strict: bool = True) -> GivenSpaces:
-        """From a file, a dict like its content, or a pair. Unknown keys are errors if `strict`."""
+        """Read a file, a dict like its content, or a pair. Unknown keys are errors if `strict`."""
         is_file = isinstance(given, str | os.PathLike)
         where = str(given) if is_file else "spaces"
         if given is None:
@@ -57,7 +57,10 @@ class GivenSpaces:
             return cls(where, _entries(content))
 
     def pair(self, policy_id: str | None, saved: gym.Space[Any] | None = None) -> Pair | None:
-        """A policy's spaces. `saved` gives the bounds and dtype that its observations leave out."""
+        """Build a policy's spaces.
+
+        Bounds and dtypes that the observations omit come from `saved`.
+        """
         entry = self.entries.get(policy_id, self.entries.get(None))
         if entry is None:
             return None
@@ -66,7 +69,7 @@ class GivenSpaces:
 
 
 def agreed_spaces(snapshot: Snapshot, given: Any, only: str | None = None) -> dict[str, Pair]:
-    """The spaces of each policy that `given` covers: the saved ones, completed by the given ones.
+    """Return the spaces of each policy that `given` covers, checked against the saved ones.
 
     `given` is what `--spaces` takes, or None. Raises `InputError` if it is malformed or names an
     unknown policy, and `RefusedError` if it differs from what the checkpoint saved. With `only`,
@@ -94,7 +97,7 @@ def agreed_spaces(snapshot: Snapshot, given: Any, only: str | None = None) -> di
 
 
 def _saved(space: Space | None) -> gym.Space[Any] | None:
-    """None also for a space of the user's own class, of which only the name was read."""
+    """Convert a saved space. None if there is none, or only the name of a custom class is known."""
     with suppress(RefusedError):
         return None if space is None else to_gymnasium(space)
     return None
@@ -116,7 +119,7 @@ def _agreed(
 
 
 def load(path: Path) -> Any:
-    """The content of a spaces file."""
+    """Parse a spaces file."""
     path = path.expanduser()
     if path.stat().st_size > _MAX_BYTES:
         raise ValueError(f"it is larger than {_MAX_BYTES // 2**20} MiB")
@@ -233,7 +236,7 @@ def _box(entry: Mapping[str, Any], saved: gym.Space[Any] | None) -> spaces.Box:
 
 
 def _bound(value: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
-    """What lies beyond the dtype's range becomes infinity, or the last integer."""
+    """Cast a bound to a dtype. A value out of range becomes infinity, or the extreme integer."""
     numbers = np.broadcast_to(np.array(value, float), shape)
     with np.errstate(over="ignore", invalid="ignore"):
         bound = numbers.astype(dtype)

@@ -22,7 +22,7 @@ _LAYER = re.compile(r"\.(weight|bias)(_[ih]h_l\d+)?$")
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
-    """An array on its way from a checkpoint to a network."""
+    """An array, with the saved names that it came from and how it was changed."""
 
     value: np.ndarray
     sources: tuple[str, ...]  #: the saved names
@@ -32,13 +32,13 @@ class Tensor:
     moves: tuple[Move, ...] = ()
 
     def moved(self, move: Move, why: str) -> Tensor:
-        """The same values in other places."""
+        """Return the tensor rearranged by `move`, such as a transpose, and record why."""
         why = f"{self.why}; {why}" if self.why else why
         result = replace(self, value=move(self.value), why=why, moves=(*self.moves, move))
         return result if self.how == "derived" else replace(result, how="transposed")
 
     def follow(self, moment: np.ndarray) -> np.ndarray:
-        """Lay out an array that has the saved tensor's shape as this tensor is laid out."""
+        """Apply this tensor's rearrangements to an optimizer moment of the saved shape."""
         for move in self.moves:
             moment = move(moment)
         return moment
@@ -48,12 +48,12 @@ Tensors = dict[str, Tensor]
 
 
 def saved(weights: Mapping[str, np.ndarray]) -> Tensors:
-    """A checkpoint's arrays, as they are."""
+    """Wrap a checkpoint's arrays as tensors, unchanged."""
     return {name: Tensor(np.asarray(value), (name,)) for name, value in weights.items()}
 
 
 def derived(value: np.ndarray, parts: Iterable[Tensor], why: str) -> Tensor:
-    """A tensor that was computed from saved ones, or from none."""
+    """Wrap an array that was computed from the tensors `parts`, or from none."""
     sources = tuple(dict.fromkeys(name for part in parts for name in part.sources))
     return Tensor(np.asarray(value, np.float32), sources, "derived", why)
 
@@ -69,22 +69,22 @@ def is_constant(name: str) -> bool:
 
 
 def layers(tensors: Tensors, prefix: str) -> list[Tensor]:
-    """The weights and biases of a submodule, in order."""
+    """Return the weights and biases of a submodule, in order."""
     return [t for name, t in tensors.items() if is_under(name, prefix) and _LAYER.search(name)]
 
 
 def widths(stack: list[Tensor]) -> list[int]:
-    """The number of outputs of each layer."""
+    """Return the number of outputs of each layer."""
     return [tensor.value.shape[0] for tensor in stack if tensor.value.ndim > 1]
 
 
 def unused(stack: Iterable[Tensor], why: str) -> dict[str, str]:
-    """The saved names behind these tensors, each with the reason why nothing needs it."""
+    """Map the saved names behind these tensors to the reason why they are dropped."""
     return {name: why for tensor in stack for name in tensor.sources}
 
 
 def listing(names: Iterable[str], most: int = 6) -> str:
-    """Names for a message."""
+    """Join names for a message, as in "a, b and 3 more"."""
     found = list(names)
     rest = f" and {len(found) - most} more" if len(found) > most else ""
     return ", ".join(found[:most]) + rest

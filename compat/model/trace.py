@@ -23,7 +23,7 @@ PREFIX = "trace/"
 
 @dataclass(frozen=True)
 class Feed:
-    """One input of the graph. It holds a stream's values at some steps."""
+    """One input of a trace's graph: an observation, action, reward or state at certain steps."""
 
     name: str
     stream: Literal["observation", "action", "reward", "state"]
@@ -46,6 +46,8 @@ class Preprocessing:
 
 @dataclass(frozen=True, eq=False)
 class Trace:
+    """A custom network as an ONNX graph, with a description of its inputs and outputs."""
+
     onnx: bytes  #: the content of an .onnx file
     spaces: tuple[Space[Any], Space[Any]]  #: as the env has them
     feeds: tuple[Feed, ...]
@@ -56,7 +58,7 @@ class Trace:
 
     @classmethod
     def of(cls, description: Mapping[str, Any], onnx: bytes) -> Trace:
-        """From the stored description, and the graph that it describes."""
+        """Build a trace from its stored description and its graph."""
         observations, actions = (build_space(it, spaces) for it in description["spaces"])
         feeds = [Feed(**_with_tuples(feed)) for feed in description["feeds"]]
         preprocessing = None
@@ -76,7 +78,7 @@ def _with_tuples(entry: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def traces_in(fixture: Fixture) -> dict[str, Trace]:
-    """By policy. Call `fixture.verify` first: only files with a checksum are opened."""
+    """Load a fixture's traces, by policy. Call `fixture.verify` first, to check their checksums."""
     traces = {}
     try:
         for policy_id, stem in fixture.manifest.get("traces", {}).items():

@@ -10,7 +10,7 @@ from compat.model.tensors import Tensors
 
 @dataclass(frozen=True, eq=False)
 class TrainingState:
-    """Moments and counters stay in the snapshot, and find their parameters by a tensor's origin."""
+    """A policy's target network and critics. Moments and counters stay in the snapshot."""
 
     #: The network that trails the policy's, where it was saved.
     target: Network | None = None

@@ -1,12 +1,13 @@
-"""From a policy model to an ONNX graph, and the `Policy` that runs it. No Ray, no torch.
+"""Running a policy model: it becomes an ONNX graph, which a `Policy` runs. No Ray, no torch.
 
-`OnnxPolicy.of(model, policy_id)` is the way in. `graph` builds the graph, `onnx_policy` runs it,
-and `exported_file` stores it. Each name is imported on first use, so that describing a file loads
-neither onnxruntime nor Gymnasium.
+`base.Policy` is the interface that users call. Start at `OnnxPolicy.of`, which has `graph` build
+the graph. `exported_file` stores one, and `replay` compares a policy with a probe. Names are
+imported on first use, so that describing a file loads neither onnxruntime nor Gymnasium.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from compat.lazy_imports import lazy_getattr
 
 if TYPE_CHECKING:
     from compat.policy.base import Outputs, Policy
@@ -15,16 +16,11 @@ if TYPE_CHECKING:
 
 __all__ = ["OnnxPolicy", "Outputs", "Policy", "describe_file", "is_exported"]
 
-_HOMES = {
+_SUBMODULES = {
     "OnnxPolicy": "onnx_policy",
     "Outputs": "base",
     "Policy": "base",
     "describe_file": "exported_file",
     "is_exported": "exported_file",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = lazy_getattr(__name__, _SUBMODULES)

@@ -1,4 +1,4 @@
-"""What every policy offers its user, whatever runs its network."""
+"""`Policy`, the interface that `load_policy` returns, whatever runs the network."""
 
 from __future__ import annotations
 
@@ -18,17 +18,18 @@ from compat.policy.observation_check import checked, checked_batch
 
 @dataclass(frozen=True, eq=False)
 class Outputs:
-    """What a network gives for one observation. `outputs["values"]` is `outputs.values`."""
+    """A network's outputs for one observation. `outputs["values"]` is `outputs.values`."""
 
     #: Logits, Q-values, or means and then log standard deviations.
     dist_inputs: np.ndarray
     #: None if the policy has no value function.
     values: np.float32 | None = None
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> np.ndarray | np.float32 | None:
         return vars(self)[name]
 
     def keys(self) -> list[str]:
+        """Return the names of the outputs that this policy has."""
         return [name for name, output in vars(self).items() if output is not None]
 
     def __iter__(self) -> Iterator[str]:
@@ -38,8 +39,14 @@ class Outputs:
 class Policy(ABC):
     """A trained policy: the env's observation in, an action out that is ready for `env.step`.
 
-    The public methods check their arguments, so a subclass gets only sound ones. It must define
+    The public methods check their arguments, so a subclass gets only valid ones. It must define
     `_act` and `_reset`. Each other method with an underscore refuses until it is overridden.
+
+    Attributes:
+        policy_id: Its id in the checkpoint.
+        observation_space: The env's observation space, before any flattening.
+        action_space: The env's action space.
+        assumed: A sentence for each thing that the checkpoint did not tell, or an option overrode.
     """
 
     def __init__(
@@ -58,16 +65,22 @@ class Policy(ABC):
         self._random = np.random.default_rng()
 
     def act(self, observation: Any, reward: float = 0.0, *, explore: bool = False) -> Any:
-        """Return the action for the episode's next observation. The filter is not updated.
+        """Return the action for the episode's next observation.
+
+        The recurrent state advances, if there is one. The observation filter is not updated.
 
         Args:
             observation: As the env gives it. Lists may stand for arrays.
             reward: What the previous action earned. Only a network that reads it needs it.
             explore: Whether to sample from the policy's distribution, or take the greedy action.
 
+        Returns:
+            An action in the form of `action_space`, after any unsquashing and clipping.
+
         Raises:
             InputError: The observation is not of the space, or the reward is not finite. The
                 recurrent state stays as it was.
+            RefusedError: `explore` is set, and the policy chooses its actions by custom code.
         """
         observation = checked(observation, self.observation_space)
         if explore:
@@ -77,7 +90,7 @@ class Policy(ABC):
     def act_batch(
         self, observations: Any, rewards: ArrayLike | None = None, *, explore: bool = False
     ) -> Any:
-        """Return an action for each of many envs, batched as a vector env takes them.
+        """Return an action for each of many envs.
 
         Args:
             observations: A sequence of observations, or a batch as a vector env gives it. Each row
@@ -85,17 +98,30 @@ class Policy(ABC):
             rewards: What each row's previous action earned. None stands for zeros.
             explore: As for `act`.
 
+        Returns:
+            The actions as a vector env takes them: each array has a leading batch axis.
+
         Raises:
             InputError: As for `act`, or a recurrent policy got another number of rows than it has
                 had since `reset()`.
+            RefusedError: As for `act`, or the policy runs custom code through Ray.
         """
         batch, count = checked_batch(observations, self.observation_space)
         return self._act_batch(batch, _finite_rewards(rewards, count), explore)
 
     def outputs(self, observation: Any, reward: float = 0.0) -> Outputs:
-        """Return what the network gives if this is the episode's next observation.
+        """Return the network's outputs for an observation, without advancing the recurrent state.
 
-        The arguments and errors are those of `act`. The recurrent state does not advance.
+        Args:
+            observation: The episode's next observation, as for `act`.
+            reward: What the previous action earned.
+
+        Returns:
+            The action distribution's inputs, and the value if the policy has a value function.
+
+        Raises:
+            InputError: The observation is not of the space, or the reward is not finite.
+            RefusedError: A custom RLModule gives neither distribution inputs nor Q-values.
         """
         return self._outputs(checked(observation, self.observation_space), _finite(reward))
 
@@ -108,6 +134,7 @@ class Policy(ABC):
 
         Raises:
             InputError: `rows` does not fit the batch.
+            RefusedError: `rows` is given, and the policy runs custom code through Ray.
         """
         if rows is None:
             self._reset()
@@ -115,7 +142,14 @@ class Policy(ABC):
             self._reset_rows(_indices_or_mask(rows))
 
     def seed(self, seed: int | None = None) -> None:
-        """Fix the samples that `explore=True` draws from now on. None makes them unpredictable."""
+        """Seed the generator that `explore=True` samples from.
+
+        Args:
+            seed: A whole number from 0 up. None makes the samples unpredictable.
+
+        Raises:
+            InputError: The seed is anything else.
+        """
         try:
             self._random = np.random.default_rng(seed)
         except (TypeError, ValueError):
@@ -125,7 +159,7 @@ class Policy(ABC):
 
     @abstractmethod
     def _act(self, observation: Any, reward: float) -> Any:
-        """The greedy action. The recurrent state advances."""
+        """Return the greedy action, and advance the recurrent state."""
 
     @abstractmethod
     def _reset(self) -> None:
@@ -136,11 +170,14 @@ class Policy(ABC):
         self._refuse("explore=True")
 
     def _act_batch(self, observations: Any, rewards: np.ndarray, explore: bool) -> Any:
-        """Each leaf of `observations` has a row for each of `rewards`."""
+        """Return a batch of actions.
+
+        Each leaf of `observations` has a row for each of `rewards`.
+        """
         self._refuse("act_batch")
 
     def _reset_rows(self, rows: np.ndarray) -> None:
-        """`rows` is a vector of integers or of booleans."""
+        """Forget the state of some rows, given as a vector of indices or of booleans."""
         self._refuse("reset(rows)")
 
     def _outputs(self, observation: Any, reward: float) -> Outputs:
@@ -154,7 +191,7 @@ class Policy(ABC):
 
 
 def _finite(reward: Any) -> float:
-    """NaN would stay in the recurrent state for the rest of the episode."""
+    """Return the reward as a float. NaN is refused, since it would stay in the recurrent state."""
     try:
         number = float(reward)
     except (TypeError, ValueError, OverflowError):

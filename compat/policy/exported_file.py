@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from compat.errors import InputError
+from compat.errors import InputError, require_known_format
 from compat.policy import onnx_format
 
 FORMAT = 1
@@ -33,12 +33,14 @@ _KEYS = {
 
 @dataclass(frozen=True)
 class ExportedFile:
+    """The graph and the metadata of an exported file."""
+
     graph: bytes
     metadata: Mapping[str, Any]
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> ExportedFile:
-        """Raises `InputError` for a file that is foreign, damaged or of a newer format."""
+        """Read a file. Raises `InputError` if it is foreign, damaged or of a newer format."""
         file = Path(path).expanduser()
         try:
             if file.exists() and not file.is_file():
@@ -69,20 +71,20 @@ class ExportedFile:
         return cls(graph, metadata)
 
     def encoded(self) -> bytes:
-        """The file's content."""
+        """Return the bytes of the .onnx file."""
         digest = hashlib.sha256(self.graph).hexdigest()
         text = json.dumps({"format": FORMAT, **self.metadata, "graph_sha256": digest})
         return onnx_format.model_file(self.graph, {METADATA_KEY: text})
 
 
 def is_exported(path: str | os.PathLike[str]) -> bool:
-    """Whether a path is to be taken for an exported file, and not for a checkpoint."""
+    """Whether a path names an exported file rather than a checkpoint, going by its suffix."""
     name = os.path.expanduser(path)
     return name.lower().endswith(SUFFIX) and not os.path.isdir(name)
 
 
 def describe_file(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """An exported file's metadata, with its `path` and the names of its `inputs` and `outputs`.
+    """Return an exported file's metadata, with its `path`, `inputs` and `outputs`.
 
     It runs nothing. Raises `InputError` for a file that is foreign, damaged or of a newer format.
     """
@@ -102,11 +104,7 @@ def _metadata(text: str, name: str) -> dict[str, Any]:
         raise InputError(f"{damaged}: {error}.") from error
     if not isinstance(metadata, dict) or not isinstance(metadata.get("format"), int):
         raise InputError(f"{damaged}: it has no format version.")
-    if metadata["format"] > FORMAT:
-        raise InputError(
-            f"{name} has format {metadata['format']}, and this rllib-compat reads up to {FORMAT}. "
-            "Upgrade rllib-compat."
-        )
+    require_known_format(name, metadata["format"], FORMAT)
     for key, kind in _KEYS.items():
         if not isinstance(metadata.get(key), kind):
             raise InputError(f"{damaged}: {key!r} is missing, or is no {kind.__name__}.")

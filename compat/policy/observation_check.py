@@ -1,4 +1,4 @@
-"""An observation as a policy takes it, or the reason why it is none of its space's."""
+"""Validating observations against their space, and converting them to arrays."""
 
 from __future__ import annotations
 
@@ -11,24 +11,27 @@ import numpy as np
 from gymnasium import spaces
 
 from compat.errors import InputError
-from compat.policy.nests import leaf_at, leaves, nested
+from compat.spaces import leaf_at, leaves, nested, shown
 
 #: The axes that come before each leaf's own: none for one observation, and one for a batch.
 _Rows = tuple[int, ...]
 
 
 def checked(observation: Any, space: gym.Space[Any]) -> Any:
-    """A copy with arrays in place of lists. A Box's bounds are not enforced: envs overstep them."""
+    """Return a validated copy of an observation, with arrays in place of lists.
+
+    A Box's bounds are not enforced, since many envs overstep them.
+    """
     if _is_ready(observation, space, ()):
         return observation.copy()
     try:
         return _conformed(observation, space, "the observation", ())
     except ValueError as error:
-        raise InputError(f"Expected an observation from {_shown(space)}, but {error}.") from None
+        raise InputError(f"Expected an observation from {shown(space)}, but {error}.") from None
 
 
 def checked_batch(observations: Any, space: gym.Space[Any]) -> tuple[Any, int]:
-    """The observations as a vector env gives them, and how many they are.
+    """Return validated observations as one batch, and their number.
 
     They come as a sequence, or already batched: one array for each leaf, nested like the space.
     """
@@ -39,16 +42,12 @@ def checked_batch(observations: Any, space: gym.Space[Any]) -> tuple[Any, int]:
         return _conformed(observations, space, "the batch", (count,)), count
     except ValueError as error:
         raise InputError(
-            f"Expected a batch of observations from {_shown(space)}, but {error}."
+            f"Expected a batch of observations from {shown(space)}, but {error}."
         ) from None
 
 
-def _shown(space: gym.Space[Any]) -> str:
-    return " ".join(str(space).split())
-
-
 def _is_ready(value: Any, space: gym.Space[Any], rows: _Rows) -> bool:
-    """The common case, which is worth its microseconds: an array just as its Box describes it."""
+    """Whether a value is already an array of its Box's dtype and shape. This is the fast path."""
     return (
         type(value) is np.ndarray
         and type(space) is spaces.Box
@@ -68,7 +67,7 @@ def _is_batched(value: Any, space: gym.Space[Any]) -> bool:
 
 
 def _row_count(batch: Any) -> int:
-    """The length of the first leaf. The others are then held to it."""
+    """Return the length of the batch's first leaf."""
     while isinstance(batch, Mapping | tuple) and batch:
         batch = next(iter(batch.values() if isinstance(batch, Mapping) else batch))
     try:
@@ -86,7 +85,7 @@ def _stacked(observations: Any, space: gym.Space[Any]) -> Any:
     if len(observations) == 0:
         raise ValueError("it is empty")
     rows = [_conformed(it, space, f"row {at}", ()) for at, it in enumerate(observations)]
-    columns = {place: np.array([leaf_at(row, place) for row in rows]) for place, _ in leaves(space)}
+    columns = {place: np.array([leaf_at(row, place) for row in rows]) for place in leaves(space)}
     return nested(space, columns)
 
 
@@ -148,7 +147,7 @@ def _numbers(value: Any, shape: tuple[int, ...], place: str) -> np.ndarray:
 
 
 def _box(array: np.ndarray, space: spaces.Box, *, keep_precision: bool) -> np.ndarray:
-    """In the space's dtype, unless the filter would then see other numbers than the env gave."""
+    """Cast to the Box's dtype, unless that would change the numbers that the filter sees."""
     with np.errstate(over="ignore", invalid="ignore"):
         cast = array.astype(space.dtype)
     if cast.dtype.kind == "f":

@@ -6,7 +6,7 @@ The field numbers are those of onnx.proto, and are written in its order.
 from __future__ import annotations
 
 import enum
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -44,7 +44,7 @@ Attribute = int | float | Sequence[int]
 
 
 class Graph:
-    """A graph in the making. A tensor is known by its name, and each step returns the new one.
+    """A builder of ONNX graphs. Tensors are names, and each method returns that of its result.
 
     The shapes that its methods take leave out the batch axis.
     """
@@ -79,12 +79,12 @@ class Graph:
         return self.apply("Cast", tensor, to=_element_type(dtype))
 
     def reshape(self, tensor: str, shape: Sequence[int]) -> str:
-        """One size may be -1, for whatever is left."""
+        """Reshape each row. One size may be -1, for whatever is left."""
         batch = 0 if -1 in shape else -1  # 0 keeps the size that the axis has
         return self.apply("Reshape", tensor, self.constant([batch, *shape], np.int64))
 
     def slice(self, tensor: str, start: int, stop: int | None, axis: int = 1) -> str:
-        """As Python slices."""
+        """Slice along one axis, with Python's meaning of `start` and `stop`."""
         bounds = (start, 2**62 if stop is None else stop, axis)
         return self.apply("Slice", tensor, *(self.constant([it], np.int64) for it in bounds))
 
@@ -94,7 +94,7 @@ class Graph:
     def clip(
         self, tensor: str, low: ArrayLike, high: ArrayLike, dtype: DTypeLike = np.float32
     ) -> str:
-        """The bounds are numbers, or have one for each column."""
+        """Clip to bounds that are single numbers, or have one for each column."""
         lows, highs = np.ravel(low), np.ravel(high)
         if (lows == lows[0]).all() and (highs == highs[0]).all():
             bounds = self.constant(lows[0], dtype), self.constant(highs[0], dtype)
@@ -109,7 +109,7 @@ class Graph:
         self._fields += [it for it in decode(graph) if it[0] in (_Graph.NODE, _Graph.CONSTANT)]
 
     def encoded(self) -> bytes:
-        """The finished graph, as a GraphProto."""
+        """Return the finished graph as a serialized GraphProto."""
         fields = [*self._fields, (_Graph.NAME, "policy")]
         graph = encode(sorted(fields, key=lambda field: field[0]))
         if len(graph) > _MAX_BYTES:
@@ -131,8 +131,13 @@ class Graph:
         self._fields.append((_Graph.NODE, encode(fields)))
 
 
+def tensor_name(root: str, place: Iterable[str | int]) -> str:
+    """Return a leaf's name in a graph: `obs`, `obs/position` or `obs/sensors/0`."""
+    return "/".join([root, *map(str, place)])
+
+
 def model_file(graph: Buffer, metadata: Mapping[str, str] | None = None) -> bytes:
-    """The content of an .onnx file that holds this graph."""
+    """Return the bytes of an .onnx file that holds this graph."""
     fields: list[Field] = [
         (_Model.IR, IR_VERSION),
         (_Model.PRODUCER, "rllib-compat"),
@@ -174,7 +179,7 @@ def _read_by(node: Buffer) -> list[str]:
 
 
 def pruned(graph: Buffer, outputs: Collection[str]) -> bytes:
-    """The graph with only what these outputs need. onnxruntime runs every node that it is given."""
+    """Remove the nodes that these outputs do not need, since onnxruntime would run them."""
     needed = set(outputs)
     for node in reversed(values(graph, _Graph.NODE)):
         if needed.intersection(texts(node, _Node.OUTPUT)):
@@ -192,7 +197,7 @@ def pruned(graph: Buffer, outputs: Collection[str]) -> bytes:
 
 
 def with_float64_inputs(graph: Buffer, shapes: Mapping[str, Sequence[int]]) -> bytes:
-    """The graph with these inputs declared as float64. Each must go straight into a Cast."""
+    """Redeclare these inputs as float64. Each must go straight into a Cast."""
     fields: list[Field] = []
     for number, value in decode(graph):
         if number == _Graph.INPUT and (name := texts(value, _Value.NAME)[0]) in shapes:

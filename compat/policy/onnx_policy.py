@@ -15,11 +15,17 @@ from compat.policy.exported_file import ExportedFile
 from compat.policy.graph import build_graph
 from compat.policy.graph.actions import output_steps_graph
 from compat.policy.graph.memory import PREVIOUS_ACTIONS
-from compat.policy.nests import leaf_at, leaves, nested, tensor_name
-from compat.policy.onnx_format import model_file, output_names, pruned, with_float64_inputs
+from compat.policy.onnx_format import (
+    model_file,
+    output_names,
+    pruned,
+    tensor_name,
+    with_float64_inputs,
+)
 from compat.policy.sampling import sampled_choices
 from compat.policy.sessions import InferenceSession, start_session
 from compat.policy.stored_forms import part_from_json, space_from_json
+from compat.spaces import leaf_at, leaves, nested
 
 Tensors = dict[str, np.ndarray]
 #: What a run is for. Each has its own session, which computes nothing else.
@@ -27,7 +33,7 @@ Purpose = Literal["greedy", "sampling", "outputs"]
 
 
 class OnnxPolicy(Policy):
-    """A policy as a graph, whether it was just built or comes from an exported file."""
+    """A policy that runs an ONNX graph, built from a policy model or read from an exported file."""
 
     def __init__(
         self,
@@ -41,10 +47,12 @@ class OnnxPolicy(Policy):
         super().__init__(policy_id, observation_space, action_space, assumed)
         self._graph, self._parts = graph, parts
         self._leaves = [
-            (tensor_name("obs", place), place, space) for place, space in leaves(observation_space)
+            (tensor_name("obs", place), place, space)
+            for place, space in leaves(observation_space).items()
         ]
         outputs = output_names(graph)
         next_states = [name for name in outputs if name.startswith("next_state/")]
+        states = [name.removeprefix("next_") for name in next_states]
         self._action_names = [tensor_name("actions", part.place) for part in parts]
         self._fetched: dict[Purpose, list[str]] = {
             "greedy": [*self._action_names, *next_states],
@@ -55,21 +63,19 @@ class OnnxPolicy(Policy):
         shapes = {it.name: it.shape[1:] for it in self._session("greedy", False).get_inputs()}
         self._reads_reward = "reward" in shapes
         #: In the order of `next_states`.
-        self._state_shapes = {
-            it: shapes[it] for it in (n.removeprefix("next_") for n in next_states)
-        }
+        self._state_shapes = {name: shapes[name] for name in states}
         #: Empty until the first step after a reset, which settles the number of rows.
         self._state: Tensors = {}
 
     @classmethod
     def of(cls, model: PolicyModel, policy_id: str, assumed: Iterable[str] = ()) -> OnnxPolicy:
-        """The policy that computes `model`."""
+        """Build the policy for a policy model."""
         both_spaces = model.observation_space, model.action_space
         return cls(build_graph(model), model.actions, policy_id, *both_spaces, assumed)
 
     @classmethod
     def from_file(cls, file: ExportedFile, name: str) -> OnnxPolicy:
-        """The policy that an exported file holds. `name` is for messages."""
+        """Load the policy in an exported file. `name` is for messages."""
         stored = file.metadata
         try:
             observations = space_from_json(stored["observation_space"])
@@ -84,7 +90,7 @@ class OnnxPolicy(Policy):
             ) from error
 
     def __getstate__(self) -> dict[str, Any]:
-        """Sessions do not pickle. A copy starts its own."""
+        """Leave out the sessions, which cannot be pickled. A copy starts its own."""
         return vars(self) | {"_sessions": {}}
 
     def _act(self, observation: Any, reward: float) -> Any:

@@ -17,7 +17,7 @@ _VARINT, _FIXED64, _SIZED, _FIXED32 = 0, 1, 2, 5
 
 
 def encode(fields: Iterable[Field]) -> bytes:
-    """A message with these fields. A repeated field is one that occurs several times."""
+    """Serialize a message. To repeat a field, give it several times."""
     pieces: list[Buffer] = []
     for number, value in fields:
         if isinstance(value, int):
@@ -31,7 +31,7 @@ def encode(fields: Iterable[Field]) -> bytes:
 
 
 def decode(message: Buffer) -> Iterator[tuple[int, memoryview]]:
-    """The fields that hold text, bytes or a message, without a copy. Numbers are skipped.
+    """Yield the fields that hold text, bytes or a message, without a copy. Numbers are skipped.
 
     Raises ValueError if it is no message, or one that was cut short.
     """

@@ -1,4 +1,4 @@
-"""Holding a policy to a probe: what the release that wrote the checkpoint answered."""
+"""Comparing a policy with a probe, which holds the answers of the release that trained it."""
 
 from __future__ import annotations
 
@@ -10,16 +10,16 @@ import numpy as np
 from gymnasium import Space
 
 from compat.policy.base import Policy
-from compat.policy.nests import leaf_at, leaves, tensor_name
-from compat.policy.onnx_format import model_file, with_float64_inputs
+from compat.policy.onnx_format import model_file, tensor_name, with_float64_inputs
 from compat.policy.sessions import InferenceSession, start_session
+from compat.spaces import leaf_at, leaves
 from rllib_compat_guest import probe
 
 BATCH_SIZES = (2, 3, 7, 32)
 
 
 def disagreements(policy: Policy, recorded: probe.Probe) -> list[str]:
-    """Each way in which the policy answers otherwise. Critics and targets are no part of it."""
+    """Replay a probe, and list where the policy differs. Critics and targets are not compared."""
     outputs, actions = [], []
     for episode in recorded.episodes():
         policy.reset()
@@ -36,8 +36,8 @@ def disagreements(policy: Policy, recorded: probe.Probe) -> list[str]:
 def batch_disagreements(
     graph: bytes, space: Space[Any], probes: Sequence[probe.Probe]
 ) -> list[str]:
-    """How a graph answers a batch of the probes' episodes otherwise than each alone."""
-    shapes = {tensor_name("obs", place): part.shape or () for place, part in leaves(space)}
+    """List where a graph answers differently for a batch of episodes than for each alone."""
+    shapes = {tensor_name("obs", place): part.shape or () for place, part in leaves(space).items()}
     session = start_session(model_file(with_float64_inputs(graph, shapes)))
     episodes = [episode for recorded in probes for episode in recorded.episodes()]
     alone = [_played(session, space, [episode]) for episode in episodes]
@@ -55,13 +55,13 @@ def batch_disagreements(
 def _played(
     session: InferenceSession, space: Space[Any], episodes: Sequence[list[tuple[Any, float]]]
 ) -> dict[str, np.ndarray]:
-    """Each output but the states, as (steps, episodes, ...), until the shortest episode ends."""
+    """Run episodes as one batch until the shortest ends. Each output is (steps, episodes, ...)."""
     feeds = {
         it.name: np.zeros([len(episodes), *it.shape[1:]], np.float32) for it in session.get_inputs()
     }
     names, steps = [it.name for it in session.get_outputs()], []
     for step in zip(*episodes, strict=False):
-        for place, _ in leaves(space):
+        for place in leaves(space):
             rows = [leaf_at(observation, place) for observation, _ in step]
             feeds[tensor_name("obs", place)] = np.array(rows, np.float64)
         if "reward" in feeds:

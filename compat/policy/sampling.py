@@ -21,7 +21,7 @@ from compat.policy.graph.actions import BETA_LIMIT
 def sampled_choices(
     parts: Sequence[ActionPart], dist_inputs: np.ndarray, random: np.random.Generator
 ) -> list[np.ndarray]:
-    """A matrix for each part of the action, before its output steps."""
+    """Sample each part of the action, as a matrix before its output steps."""
     choices, start = [], 0
     for part in parts:
         stop = start + input_width(part.distribution)

@@ -13,7 +13,7 @@ __all__ = ["InferenceSession", "start_session"]
 
 
 def start_session(model: bytes) -> InferenceSession:
-    """A session on the CPU for the content of an .onnx file."""
+    """Start a CPU session for the bytes of an .onnx file."""
     options = SessionOptions()
     options.log_severity_level = 4  # Its errors also come as exceptions.
     # Threads that spin between two actions would take the cores from the env.

@@ -24,7 +24,7 @@ from compat.model.policy_model import (
     SquashedGaussian,
     Traced,
 )
-from compat.policy.nests import leaf_at
+from compat.spaces import leaf_at
 
 #: These names, the classes' fields and the names of the output steps are part of the format.
 _DISTRIBUTIONS: dict[str, type] = {
@@ -103,12 +103,12 @@ def part_from_json(entry: Mapping[str, Any], action_space: Space[Any]) -> Action
 
 
 def _plain(value: Any) -> Any:
-    """With Python's numbers and lists in place of NumPy's."""
+    """Convert NumPy's numbers and arrays to Python's numbers and lists."""
     return np.asarray(value).tolist()
 
 
 def _bound(values: np.ndarray) -> Any:
-    """One number if all are the same. JSON has no infinity, so that is "inf" or "-inf"."""
+    """Return a bound as JSON: one number if all are equal, and infinities as "inf" or "-inf"."""
     if values.size and (values == values.flat[0]).all():
         values = np.asarray(values.flat[0])
     spelled = values.astype(object)

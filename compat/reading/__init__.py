@@ -1,9 +1,11 @@
-"""From files to a snapshot, running nothing that they hold. Imports neither Ray, torch nor gym.
+"""`compat.read`: from files to a snapshot, running nothing that they hold.
 
-`files` gives one view of folders, archives and URIs, and `finding` locates the checkpoints in it.
-`file_contents` turns one file into plain values; for a pickle, through `machine` and `unpickle`.
-`old_api` and `new_api` know RLlib's layouts, and `assembly` makes a `Snapshot` of what they found.
-`blockers` and `describe` are the two halves of `inspect`.
+A snapshot (see `snapshot`) is what a checkpoint holds, as plain data. Start at `checkpoints.read`.
+`storage` gives one view of folders, archives and URIs, and `discovery` finds the checkpoints in it.
+`file_contents` turns one file into plain values, using `pickles`. `formats` knows RLlib's layouts,
+and `inspection` makes the report of `inspect`.
+
+This package imports neither Ray, torch nor gym.
 """
 
 from compat.reading.checkpoints import (

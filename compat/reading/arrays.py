@@ -41,7 +41,7 @@ class Storage:
 
 
 def plain_dtype(code: Any) -> np.dtype | None:
-    """The dtype for a code such as "<f4", or None if it is not a plain one."""
+    """Return the dtype for a code such as "<f4", or None unless it is a number or a boolean."""
     return np.dtype(code) if isinstance(code, str) and _PLAIN.fullmatch(code) else None
 
 
@@ -70,7 +70,7 @@ def storage_width(kind: str) -> int:
 
 
 def storage(kind: str, data: memoryview) -> Storage:
-    """A torch storage. bfloat16, which NumPy lacks, widens to float32 without loss."""
+    """Build a torch storage. bfloat16, which NumPy lacks, widens to float32 without loss."""
     count = len(data) // storage_width(kind)
     numbers = from_bytes(data, np.dtype(_STORAGES[kind]), (count,))
     if kind == BFLOAT:
@@ -92,7 +92,7 @@ def tensor(source: Storage, offset: int, shape: Any, strides: Any) -> np.ndarray
 
 
 def from_text(value: Any) -> np.ndarray:
-    """An array as RLlib writes it in spaces and filters: `.npy`, compressed, in base64."""
+    """Decode an array as RLlib writes it in spaces and filters: `.npy`, zlib, base64."""
     if not isinstance(value, str):
         return numeric(value)
     inflater = zlib.decompressobj()
@@ -108,7 +108,7 @@ def from_text(value: Any) -> np.ndarray:
 
 
 def numeric(value: Any) -> np.ndarray:
-    """`value` as an array of plain numbers."""
+    """Convert a value to an array of plain numbers, or raise `Damaged`."""
     array = np.asarray(value)
     if array.dtype.kind not in "biufc":
         raise Damaged(f"it holds a {type(value).__name__} where numbers belong")

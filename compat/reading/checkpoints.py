@@ -1,4 +1,4 @@
-"""The ways in: find checkpoints, read one, or load a single file."""
+"""The package's entry points: finding checkpoints, reading one, and copying one to disk."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Checkpoint:
 
     @property
     def address(self) -> str:
-        """A path or URI that leads to it alone. Unlike `location.path`, it has a URI's options."""
+        """A path or URI that opens just this checkpoint. It keeps a URI's options."""
         return address_of(self.location.path, self._searched)
 
     @property
@@ -46,7 +46,7 @@ class Checkpoint:
         return self._found.location
 
     def read(self, *, skim: bool = False) -> Snapshot:
-        """Its snapshot. Raises InputError if this checkpoint is damaged or incomplete.
+        """Read the snapshot. Raises InputError if the checkpoint is damaged or incomplete.
 
         With `skim`, large files are mapped and not read, so they must not change while the
         snapshot is in use.
@@ -55,12 +55,12 @@ class Checkpoint:
 
 
 def find(path: str | os.PathLike[str]) -> list[Checkpoint]:
-    """Every checkpoint at or below `path`, in numeric order. Raises InputError if there is none."""
+    """Find every checkpoint at or below `path`, in numeric order. Raises InputError if none."""
     return [Checkpoint(found, os.fspath(path)) for found in find_all(path)]
 
 
 def latest(path: str | os.PathLike[str]) -> Checkpoint:
-    """`path` itself if it is a checkpoint, else the one inside it with the highest number."""
+    """Return the checkpoint at `path`, or else the one below it with the highest number."""
     everything = find_all(path)
     last = max(reversed(everything), key=lambda found: (found.number, found.error is None))
     return Checkpoint(everything[0] if everything[0].is_top else last, os.fspath(path))
@@ -73,20 +73,24 @@ def read(path: str | os.PathLike[str]) -> Snapshot:
         path: A checkpoint's folder, any file in it, a Tune trial or experiment folder, a zip or tar
             archive, or a URI. Of several checkpoints, the one with the highest number is read.
 
+    Returns:
+        The snapshot: the config, the counters, and each policy's weights, spaces, filter and
+        optimizer state. Code and objects in it are inert stand-ins.
+
     Raises:
-        CompatError: If there is no checkpoint, or if it is damaged or incomplete.
+        InputError: There is no checkpoint, or it is damaged, incomplete or over a limit.
     """
     return latest(path).read()
 
 
 def load_pickle(path: str | os.PathLike[str]) -> Any:
-    """The value in one pickle, torch or msgpack file, with stand-ins for code and objects."""
+    """Load one pickle, torch or msgpack file, with stand-ins for code and objects."""
     return file_contents.load(open_path(path), Findings())
 
 
 @contextmanager
 def on_disk(checkpoint: Checkpoint) -> Iterator[Path]:
-    """The local path to give Ray's own restore call. What is not local is copied for the block."""
+    """Yield a local path for Ray's restore call. A remote or packed checkpoint is copied first."""
     found = checkpoint._found
     if found.error:
         raise found.error
@@ -103,7 +107,7 @@ def on_disk(checkpoint: Checkpoint) -> Iterator[Path]:
 
 
 def copy_into(checkpoint: Checkpoint, parent: Path) -> Path:
-    """Copy it below an empty folder, with its trial's config, and return what Ray's restore takes.
+    """Copy a checkpoint and its trial's config into an empty folder, and return its new path.
 
     A part of an algorithm's checkpoint comes with the whole, which has its config and filter.
     """
@@ -125,7 +129,7 @@ def copy_into(checkpoint: Checkpoint, parent: Path) -> Path:
 
 
 def _copy_own_files(found: Found, target: Path) -> None:
-    """A one-file checkpoint may share its folder with others, and with a whole experiment."""
+    """Copy only this checkpoint's files, since a one-file checkpoint may share its folder."""
     if found.layout != "single" or found.state is None:
         _copy(found.folder, target, limits.FOLDER_DEPTH)
         return
@@ -136,7 +140,7 @@ def _copy_own_files(found: Found, target: Path) -> None:
 
 
 def _file_name(name: str) -> str:
-    """Ray looks files up by name, so keep any name that cannot lead elsewhere."""
+    """Return a safe file name. Ray looks files up by name, so a harmless one stays as it is."""
     is_harmless = name not in ("", ".", "..") and not set(name) & set("/\\:\0")
     return name if is_harmless else safe_name(name)
 

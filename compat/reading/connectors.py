@@ -1,4 +1,4 @@
-"""Which connectors are Ray's own, and what migration does about each. This is the one list.
+"""Telling Ray's default connectors from those that a run added.
 
 A connector goes by the module of its class. The old API saved only a registered name, and there
 the whole name must be one of Ray's.
@@ -40,7 +40,7 @@ def _class_name(kind: Ref | Code) -> str:
 
 
 def _module(kind: Ref | Code) -> str:
-    """Ray's own classes are never saved by value, whatever module such a class claims."""
+    """Return a class's module. One saved by value is never Ray's, whatever module it claims."""
     if isinstance(kind, Code) and (kind.module is None or _is_rays(kind.module)):
         return "__main__"
     return str(kind.module)
@@ -52,13 +52,15 @@ def names_of(classes: Iterable[Ref | Code]) -> tuple[str, ...]:
 
 
 def modules_of(classes: Iterable[Ref | Code]) -> dict[str, str]:
-    """Each class's module, by its bare name. Of two namesakes, the one that is not Ray's counts."""
+    """Map each class's bare name to its module. Of two namesakes, the one outside Ray wins."""
     rays_first = sorted(classes, key=lambda kind: not _is_rays(_module(kind)))
     return {_class_name(kind): _module(kind) for kind in rays_first}
 
 
 def chosen_steps(names: Iterable[str], modules: Mapping[str, str]) -> list[str]:
-    """The steps that someone asked for: Ray's by their bare names, others' with their module.
+    """Return the connectors that Ray did not add by itself.
+
+    Only custom ones have a module prefix.
 
     So `FLATTEN` and `FILTER`, which a saved state describes in full, match only Ray's classes.
     """
@@ -72,7 +74,7 @@ def chosen_steps(names: Iterable[str], modules: Mapping[str, str]) -> list[str]:
 
 
 def steps_made_by(factory: object) -> list[str]:
-    """As `chosen_steps`, from the config's function, for a release that saved no pipeline.
+    """Like `chosen_steps`, but read off the config's factory, where no pipeline was saved.
 
     A function that does not show its steps stands for them, under its own name.
     """

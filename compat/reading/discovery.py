@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import PureWindowsPath
+from typing import Literal
 
 from compat.errors import InputError
 from compat.reading import file_contents, limits
@@ -15,6 +16,9 @@ from compat.reading.snapshot import Location
 from compat.reading.storage import archives
 from compat.reading.storage.nodes import Node, naming
 from compat.reading.storage.paths import open_path, safe_name
+
+#: What kind of checkpoint some files are. A "single" one is one file, as up to Ray 2.0.
+FileLayout = Literal["algorithm", "policy", "module", "single", "broken"]
 
 INFO = "rllib_checkpoint.json"
 TUNE_METADATA = ".tune_metadata"
@@ -32,9 +36,13 @@ COMPONENTS = (
     "module_to_env_connector",
 )
 
-_STATE_NAMES = {"algorithm": "algorithm_state", "policy": "policy_state", "module": "module_state"}
+_STATE_NAMES: dict[FileLayout, str] = {
+    "algorithm": "algorithm_state",
+    "policy": "policy_state",
+    "module": "module_state",
+}
 #: A renamed state file is known by the first key of its dict.
-_FIRST_KEYS = {
+_FIRST_KEYS: dict[bytes, FileLayout] = {
     b"worker": "single",
     b"evaluator": "single",
     b"algorithm_class": "algorithm",
@@ -59,10 +67,9 @@ _SKIPPED_FOLDERS = re.compile(r"\..*|__MACOSX|__pycache__|site-packages|checkpoi
 
 @dataclass(frozen=True)
 class Found:
-    """A checkpoint's files."""
+    """Where one checkpoint's files are, and in which layout."""
 
-    #: "algorithm", "policy", "module", "single" (one file, up to Ray 2.0) or "broken".
-    layout: str
+    layout: FileLayout
     folder: Node
     state: Node | None = None
     error: InputError | None = None  #: for "broken"
@@ -71,7 +78,7 @@ class Found:
 
     @property
     def anchor(self) -> Node:
-        """What stands for the checkpoint: its folder, or its file if the folder is not its own."""
+        """The node that represents the checkpoint: its folder, or its file if that is shared."""
         if self.state is None or (self.layout != "single" and self._usually_named()):
             return self.folder
         alone = sum(map(bool, map(_SINGLE_NAME.fullmatch, self.folder.children))) <= 1
@@ -83,7 +90,7 @@ class Found:
 
     @property
     def restore_target(self) -> Node:
-        """What Ray's own restore call takes."""
+        """The file or folder to pass to Ray's own restore call."""
         is_file = self.layout == "single" and not self.folder.file(TUNE_METADATA)
         return self.state if is_file and self.state else self.folder
 
@@ -97,16 +104,17 @@ class Found:
     def number(self) -> int:
         """The number in its name, or -1."""
         names = (self.folder.name, self.state.name if self.state else "")
-        return max(int(m[1][:18]) if (m := _NUMBERED.match(name)) else -1 for name in names)
+        matches = filter(None, map(_NUMBERED.match, names))
+        return max((int(match[1][:18]) for match in matches), default=-1)
 
 
 def state_file(folder: Node, stem: str) -> Node | None:
-    """The file in a folder with this name, in any of the encodings."""
+    """Return the folder's file with this stem, in whichever encoding it has."""
     return folder.file(*(stem + suffix for suffix in ENCODINGS))
 
 
 def trial_folders(found: Found) -> Iterator[Node]:
-    """The folders that can be the checkpoint's trial: its own, and one or two above."""
+    """Yield the folders that can be the checkpoint's trial: its own, and up to two above."""
     yield found.folder
     if outer := found.folder.parent:
         yield outer
@@ -123,7 +131,7 @@ def config_files(folder: Node) -> list[Node]:
 
 
 def find_all(path: str | os.PathLike[str]) -> list[Found]:
-    """The checkpoints at or below a path, in numeric order. There is at least one."""
+    """Find the checkpoints at or below a path, in numeric order. Raises InputError if none."""
     node = open_path(path)
     if node.is_file:
         if not file_contents.is_torch(node.head()) and (top := archives.open_archive(node)):
@@ -142,7 +150,7 @@ def find_all(path: str | os.PathLike[str]) -> list[Found]:
 
 
 def enclosing(node: Node) -> Found | None:
-    """The algorithm's checkpoint of which a file or folder is a part."""
+    """Return the algorithm checkpoint that a file or folder is a part of, or None."""
     for _ in range(8):
         if node.parent is None:
             break
@@ -158,7 +166,7 @@ def enclosing(node: Node) -> Found | None:
 
 
 def _of_file(file: Node) -> Found | None:
-    """The checkpoint that a file belongs to. None for a trial's own file: search its folder."""
+    """Return the checkpoint that a file belongs to. None for a trial's file: search its folder."""
     folder = file.parent or Node("", "")
     if whole := enclosing(file):
         return whole
@@ -179,14 +187,15 @@ def _of_file(file: Node) -> Found | None:
 
 
 def _outermost(found: Found) -> Found:
-    """A MultiRLModule, for a file in one of its modules."""
+    """Return the enclosing MultiRLModule if the checkpoint is one of its modules."""
     outer = found.folder.parent
     if found.layout == "module" and outer and outer.file(CONSTRUCTOR, MODULE_METADATA):
         return _of_folder(outer) or found
     return found
 
 
-def _by_content(file: Node) -> str | None:
+def _by_content(file: Node) -> FileLayout | None:
+    """Tell a state file's layout from the first key of its dict. None if it is no state file."""
     head = file.head(64)
     first = _FIRST_KEY.match(head)
     if first is None:
@@ -197,7 +206,7 @@ def _by_content(file: Node) -> str | None:
     return _FIRST_KEYS[first[1]]
 
 
-def _sniffed(folder: Node, *layouts: str) -> Iterator[Found]:
+def _sniffed(folder: Node, *layouts: FileLayout) -> Iterator[Found]:
     for file in folder.children.values():
         if file.is_file and not _NEVER_STATE.fullmatch(file.name):
             try:
@@ -209,7 +218,7 @@ def _sniffed(folder: Node, *layouts: str) -> Iterator[Found]:
 
 
 def _of_folder(folder: Node) -> Found | None:
-    """The checkpoint that a folder is, in the formats from Ray 2.1 on."""
+    """Recognize a folder as a checkpoint in one of the formats from Ray 2.1 on."""
     for layout, stem in _STATE_NAMES.items():
         state = state_file(folder, stem)
         if state and (layout != "module" or folder.name != "module_state_dir"):
@@ -224,14 +233,14 @@ def _of_folder(folder: Node) -> Found | None:
 
 
 def _as_listed(folder: Node, info: Node) -> Found | None:
-    """By the JSON's `state_file`, of which only the last part can be trusted."""
+    """Find the state file that the JSON names. Only the last part of that path is trusted."""
     try:
         listed = file_contents.load_json(info)
     except InputError:
         return None
     name = PureWindowsPath(str(listed.get("state_file"))).name
     state = folder.file(name) or state_file(folder, name)
-    layout = "policy" if listed.get("type") == "Policy" else "algorithm"
+    layout: FileLayout = "policy" if listed.get("type") == "Policy" else "algorithm"
     return Found(layout, folder, state) if state else None
 
 
@@ -247,10 +256,12 @@ def _directly_in(folder: Node) -> list[Found]:
     lost = []
     for name in files:
         stem = name.removesuffix(TUNE_METADATA)
-        if stem not in (name, ""):
-            state = folder.file(stem, f"{stem}.agent_state")
-            states |= {state.name} if state else set()
-            lost += [] if state else [stem]
+        if stem in (name, ""):
+            continue
+        if state := folder.file(stem, f"{stem}.agent_state"):
+            states.add(state.name)
+        else:
+            lost.append(stem)
     results = {name: Found("single", folder, files[name]) for name in states}
     for found in _sniffed(folder, "single", "algorithm"):
         if found.state and found.state.name not in results:
@@ -262,7 +273,7 @@ def _directly_in(folder: Node) -> list[Found]:
 
 
 class _Search:
-    """A walk that visits each folder once, and that no unreadable folder ends."""
+    """A recursive search that visits each folder once, and goes on past unreadable ones."""
 
     def __init__(self) -> None:
         self._seen: set[object] = set()
@@ -293,7 +304,7 @@ class _Search:
             )
 
     def _inner(self, folder: Node, here: list[Found]) -> Iterator[Node]:
-        """The folders and archives to go on into. Links come last, so that real names win."""
+        """Yield the folders and archives to descend into. Links come last, so real names win."""
         is_checkpoint = any(found.anchor is folder for found in here)
         nodes = folder.children.values()
         for node in sorted(nodes, key=lambda node: bool(node.local and node.local.is_symlink())):
@@ -346,7 +357,7 @@ def _natural(way: tuple[str, ...]) -> list[list[str | int]]:
 
 
 def _named(results: list[tuple[tuple[str, ...], Found]], top: Node) -> list[Found]:
-    """Give each a relative folder name that is safe, and not inside another's."""
+    """Give each checkpoint a safe relative folder name that is not inside another's."""
     if len(results) == 1 and not results[0][0]:
         return [results[0][1]]
     names = ["/".join(map(safe_name, way or (top.name,))) for way, _ in results]

@@ -32,7 +32,7 @@ _PICKLE = re.compile(rb"\x80[\x02-\xff]|\x80\Z|[(}\]][dlpq(X]|c\w[\w.]*\n\w[\w.]
 
 
 def refuse_foreign(head: bytes) -> None:
-    """Name a file that is known not to be data of a checkpoint."""
+    """Raise `Damaged`, saying what the file is, if it is of a known kind that is no checkpoint."""
     for pattern, cause in _FOREIGN.items():
         if re.match(pattern, head):
             raise Damaged(cause)
@@ -50,7 +50,7 @@ def is_torch(head: bytes) -> bool:
 
 
 def load(node: Node, findings: Findings, *, skim: bool = False) -> Any:
-    """The value in a pickle, torch or msgpack file. What it names is added to `findings`.
+    """Load a pickle, torch or msgpack file. The code that it names is added to `findings`.
 
     With `skim`, the arrays of a large pickle or torch file are views of the mapped file.
     """
@@ -67,7 +67,7 @@ def load(node: Node, findings: Findings, *, skim: bool = False) -> Any:
 
 
 def load_json(node: Node) -> dict[str, Any]:
-    """The object in a JSON file, in whichever encoding Windows or anything else gave it."""
+    """Load the object in a JSON file, within the reader's limits."""
     with naming(node):
         data = bytes(node.read(limits.JSON_BYTES))
         try:
@@ -83,7 +83,7 @@ def load_json(node: Node) -> dict[str, Any]:
 
 
 def _as_call(pairs: Any) -> RecordedCall:
-    """A dict as the pickle machine notes one, so that the same limits apply."""
+    """Record a dict as the pickle machine does, so that the same limits apply."""
     call = RecordedCall(DICT)
     call.pairs = [part for pair in pairs for part in pair]
     return call
@@ -124,7 +124,7 @@ def _msgpack(node: Node, findings: Findings) -> Any:
 
 
 def _msgpack_map(pairs: list[tuple[Any, Any]]) -> Any:
-    """msgpack-numpy writes an array as a map with byte keys, and one of objects as a pickle."""
+    """Decode a map, which may be an array as msgpack-numpy writes it, with byte keys."""
     fields = {key: value for key, value in pairs if type(key) is bytes}
     dtype = arrays.plain_dtype(fields.get(b"type"))
     if b"nd" not in fields or dtype is None:

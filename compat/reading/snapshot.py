@@ -14,7 +14,7 @@ import numpy as np
 from compat.reading.values import Code, Instance, Ref, Space
 
 Kind = Literal["algorithm", "policy", "module"]
-Api = Literal["old", "new"]
+ApiName = Literal["old", "new"]
 #: How weights were saved: by name; as a list (tf2), so that the names are "0", "1", ...; or as one
 #: vector, under the name "flat".
 Layout = Literal["named", "listed", "flat"]
@@ -58,7 +58,7 @@ class Versions:
 
 @dataclass(frozen=True, eq=False)
 class RunningStats:
-    """What a filter has seen of one leaf of the observation."""
+    """A filter's running statistics of one leaf of the observation."""
 
     count: int
     mean: np.ndarray
@@ -88,7 +88,7 @@ class Slot:
     """An optimizer's state for one parameter."""
 
     index: int  #: the parameter's position among those that the optimizer was given
-    parameter: str | None  #: its name in `Policy.weights`, where the file itself gives it
+    parameter: str | None  #: its name in `SavedPolicy.weights`, where the file itself gives it
     step: int | None
     #: In torch's words whatever the framework: "exp_avg" and "exp_avg_sq" for Adam.
     moments: dict[str, np.ndarray]
@@ -154,7 +154,7 @@ class Location:
 
 @dataclass(frozen=True)
 class Needs:
-    """What Ray's own loader will meet in the checkpoint's files."""
+    """What a restore with Ray's own loader depends on: code, attributes, devices and files."""
 
     references: tuple[Ref, ...] = ()  #: unlike the snapshot's, without those of `params.pkl`
     by_value: tuple[Code, ...] = ()
@@ -182,7 +182,7 @@ class Snapshot:
     algorithm_inferred: bool = False  #: True unless a class in the checkpoint names it
     algorithm_class: Ref | Code | None = None
     framework: str | None = None  #: "torch", "tf" or "tf2"
-    api: Api | None = None
+    api: ApiName | None = None
     hybrid: bool = False  #: an RLModule under a Policy, as in Ray 2.6 and 2.7; `api` is "new"
     env: str | Ref | Code | None = None
     #: In the writing release's spelling. An AlgorithmConfig object gives its attributes.

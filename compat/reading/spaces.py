@@ -76,7 +76,7 @@ def space_of(value: Any) -> Space | None:
 
 
 def unwrapped(space: Space | None) -> Space | None:
-    """The space that the env has, behind any that RLlib's preprocessors made of it."""
+    """Return the env's own space, from one that RLlib's preprocessors made of it."""
     while space is not None and space.original is not None:
         space = space.original
     return space

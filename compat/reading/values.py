@@ -1,4 +1,4 @@
-"""What stands in for code and for objects, in anything that was read from a pickle.
+"""The inert stand-ins for code, objects and spaces in anything that was read from a pickle.
 
 Everything else comes back as itself: None, bool, int, float, complex, str, bytes, tuple, list, set,
 frozenset, dict (for OrderedDict and defaultdict too), list for a deque, and NumPy arrays, scalars
@@ -9,7 +9,7 @@ file's bytes, and bytes beyond 1 MiB are a memoryview.
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Ref:
 class Code:
     """A function or class that was saved by value. Its bytecode is dropped, never rebuilt."""
 
-    kind: str  #: "function" or "class"
+    kind: Literal["function", "class"]
     module: str | None
     name: str  #: the qualified name, such as "AlgorithmConfig.__init__.<locals>.<lambda>"
     parameters: tuple[str, ...] = ()  #: of a function, with "*args" and "**kwargs" spelled so

@@ -23,7 +23,7 @@ def _revived(value: dict[str, Any]) -> Any:
 
 @cache
 def listed() -> tuple[str, ...]:
-    """The releases whose defaults are known, oldest first."""
+    """Return the releases whose defaults are known, oldest first."""
     versions = (file.stem.removeprefix("ray-") for file in FOLDER.glob("ray-*.json"))
     return tuple(sorted(versions, key=Version))
 
@@ -38,7 +38,7 @@ def evolution_defaults(algorithm: str, version: Version) -> dict[str, Any]:
 
 @cache
 def defaults_of(ray: str) -> dict[str, Any]:
-    """What all algorithms of a release share, and each one's own. Do not change the result.
+    """Return a release's shared defaults, and each algorithm's own. Do not change the result.
 
     A release that is not listed must be the installed one, which is then asked.
     """

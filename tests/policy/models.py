@@ -31,7 +31,7 @@ from compat.model.policy_model import (
 )
 from compat.model.tensors import Tensor
 from compat.policy import OnnxPolicy
-from compat.policy.nests import leaves
+from compat.spaces import leaves
 
 NOTHING = Trunk(VectorEncoder(()))
 
@@ -86,7 +86,7 @@ def vector(size):
 
 def inputs_of(space, normalization=None):
     found = []
-    for place, part in leaves(space):
+    for place, part in leaves(space).items():
         is_choice = isinstance(part, spaces.Discrete | spaces.MultiDiscrete)
         found.append(Leaf(place, part, Coding.ONE_HOT if is_choice else Coding.NUMBERS))
     return Inputs(tuple(found), normalization)

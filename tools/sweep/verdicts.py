@@ -18,6 +18,7 @@ import numpy as np
 
 import compat
 from compat.fixtures.store import PROBE, Fixture
+from compat.migration import Report
 from compat.model.errors import UnsavedWeightsError
 from compat.policy.replay import disagreements
 from rllib_compat_guest import live, probe, replay
@@ -101,6 +102,7 @@ class _Trial:
         successor = {"A2C": "PPO", "PG": "PPO", "SimpleQ": "DQN"}.get(algorithm, algorithm)
         options = options | {"algorithm": successor}
         report = compat.migrate(self.path, folder, local=True, **options)
+        assert isinstance(report, Report)  # The path holds one checkpoint.
         env_config = self.env_config
         register_env("migrated-env", lambda _: Noise(env_config))
         restored = Algorithm.from_checkpoint(str(folder))

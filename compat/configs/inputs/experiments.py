@@ -9,11 +9,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from compat.configs.dotted_keys import leaves
+from compat.configs.draft import Observations
 from compat.configs.expressions import Expression, brief
 from compat.configs.report import Key
 from compat.configs.rules import Fate
 from compat.configs.value_kinds import coerce
 from compat.errors import InputError
+from compat.reading.snapshot import ApiName
 
 #: The start of a metric's old name, and of today's.
 _METRICS = {
@@ -48,13 +50,13 @@ class Experiment:
     stop: Any = None
     extra: Mapping[Any, Any] = field(default_factory=dict)  #: its other keys
     hint: str = ""  #: the names of its file and folder
-    observations: Any = None  #: what a checkpoint tells of its connectors
+    observations: Observations | None = None  #: what a checkpoint tells of its connectors
     assumed: tuple[str, ...] = ()
     #: For a script: the file and the line of each dotted key.
     lines: Mapping[str, tuple[str, int]] = field(default_factory=dict)
 
     def located(self, key: Key) -> Key:
-        """The key with its line, or with that of the nearest dict around it."""
+        """Return the key with its file and line, or those of the nearest dict around it."""
         name = key.key
         while name and name not in self.lines:
             name = name.rpartition(".")[0]
@@ -77,7 +79,7 @@ def _experiment(name: str | None, spec: Mapping[Any, Any], hint: str) -> Experim
 
 
 def experiments_in(document: Mapping[Any, Any], hint: str = "") -> list[Experiment]:
-    """What a dict holds: experiments by name, one experiment, or a bare config."""
+    """Return the experiments in a dict: several by name, a single one, or a bare config."""
     if _is_experiment(document):
         return [_experiment(None, document, hint)]
     named = {key: value for key, value in document.items() if key != "env_config"}
@@ -104,7 +106,7 @@ def _todays_metric(metric: str) -> str | None:
     return None
 
 
-def _stop_key(key: str, metric: str, limit: Any, api: str) -> tuple[Key, dict[str, Any]]:
+def _stop_key(key: str, metric: str, limit: Any, api: ApiName) -> tuple[Key, dict[str, Any]]:
     today = _todays_metric(metric)
     if api == "old" and metric.startswith(_OLD_API_METRICS):
         today = metric
@@ -135,9 +137,9 @@ def _extra_key(key: str, value: Any) -> Key:
 
 
 def convert_surroundings(
-    experiment: Experiment, api: str, drop: Iterable[str]
+    experiment: Experiment, api: ApiName, drop: Iterable[str]
 ) -> tuple[list[Key], dict[str, Any]]:
-    """The fates of the keys beside the config, and the conditions to stop on today."""
+    """Report on the experiment's keys outside `config`, and convert its stop conditions."""
     keys, stop = [], {}
     if not isinstance(experiment.stop, Mapping | None):
         raise InputError(f"Expected `stop` to be a dict, but found {brief(experiment.stop)}.")

@@ -33,7 +33,7 @@ def _no_key_twice(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _parse(data: bytes, suffix: str) -> list[Document]:
-    """The documents in a file. One that is named neither as JSON nor as YAML may be either."""
+    """Parse a file's documents. With neither suffix, it is tried as JSON and then as YAML."""
     try:
         if suffix not in (".yaml", ".yml"):
             try:
@@ -53,7 +53,7 @@ def _parse(data: bytes, suffix: str) -> list[Document]:
 
 
 def parse_file(data: bytes) -> Any:
-    """The one value in a JSON or YAML file that Ray never read, in which no key may come twice."""
+    """Parse a JSON or YAML file of our own, which must have one document and no repeated key."""
     documents = _parse(data, "")
     if len(documents) != 1:
         raise InputError(f"expected one document, but found {len(documents)}.")
@@ -77,14 +77,14 @@ def _from_text(data: bytes, path: Path) -> list[Experiment]:
 
 
 def _noting(repeated: tuple[RepeatedKey, ...], experiment: Experiment) -> Experiment:
-    """The experiment, with a line for each key that is given twice inside it."""
+    """Return the experiment with an assumption for each key that it gives twice."""
     own = (key for key in repeated if experiment.name in (None, key.path[0]))
     notes = dict.fromkeys(f"{key} The later one counts, as it did in Ray." for key in own)
     return replace(experiment, assumed=(*experiment.assumed, *notes))
 
 
 def _hint(path: Path) -> str:
-    """Tune names a trial's folder after its algorithm."""
+    """Return the words of a path that may name the algorithm, as a trial's folder does."""
     return f"{path.stem} {path.absolute().parent.name.partition('_')[0]}"
 
 

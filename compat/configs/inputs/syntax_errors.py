@@ -1,4 +1,4 @@
-"""What to say of a JSON or YAML file that does not parse."""
+"""Errors for a JSON or YAML file that does not parse."""
 
 from __future__ import annotations
 

@@ -38,7 +38,7 @@ Document = tuple[Any, tuple[RepeatedKey, ...]]
 
 
 class _Loader(yaml.CSafeLoader):
-    """With Python's `None` and `1e-4`, and with dates left as text."""
+    """A safe loader that also reads `None` and `1e-4` as Python does, and leaves dates as text."""
 
 
 def _by_name(loader: _Loader, suffix: str, node: Any) -> reading.Ref:

@@ -74,7 +74,7 @@ def is_multi_agent(draft: Draft) -> bool:
 
 
 def needs_old(draft: Draft) -> dict[str, str]:
-    """A mapping function or callbacks that rely on the old API's objects."""
+    """Return why the mapping function or the callbacks need the old API, by setting."""
     quoted = {name: draft.get(name) for name in ("policy_mapping_fn", "callbacks_class")}
     reasons = {
         name: it.needs_old
@@ -115,7 +115,7 @@ def _accepts(function: Any, *args: Any, **kwargs: Any) -> bool:
 
 
 def translate_mapping(draft: Draft) -> None:
-    """RLlib calls the function with two arguments, and sometimes with `worker=` too."""
+    """Wrap the policy mapping function if it cannot take the arguments that Ray passes today."""
     mapping = draft.get("policy_mapping_fn")
     if mapping is None:
         draft.out.pop("policy_mapping_fn", None)

@@ -38,7 +38,7 @@ def _observation_options(draft: Draft) -> dict[str, Any] | None:
 
 
 def _reward_limit(draft: Draft) -> dict[str, Any] | None:
-    """True meant the sign and a float a limit. For Atari games, None meant True."""
+    """Return the options for reward clipping, or None. A limit of None means the sign."""
     clip = draft.get("clip_rewards")
     if clip is True or (clip is None and is_atari(draft)):
         return {"limit": None}
@@ -46,7 +46,7 @@ def _reward_limit(draft: Draft) -> dict[str, Any] | None:
 
 
 def translate(draft: Draft) -> None:
-    """Do between environment and network what the old API did by itself."""
+    """Add connectors for the flattening, filtering and clipping that the old API did by itself."""
     if draft.api == "old":
         if draft.get("clip_rewards") is None and is_atari(draft):
             draft.put("clip_rewards", True, "clip_rewards")

@@ -75,7 +75,7 @@ def _own_class(value: Any) -> Named | None:
 
 
 def _identify(draft: Draft, env: Any) -> Any:
-    """What `config.env` can be. Ray imports an id that has a dot or a colon in it."""
+    """Return the value for `config.env`. An id with a dot or colon imports code, so needs trust."""
     if not isinstance(env, str) or re.search(r"[.:<]", env):
         if own := _own_class(env):
             draft.translate("env", "env", f"The class is {name_of(own)} today.")

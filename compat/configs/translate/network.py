@@ -29,7 +29,7 @@ _RECURRENT = ("use_lstm", "lstm_cell_size", "max_seq_len")
 
 
 def fold_old_keys(draft: Draft) -> None:
-    """Two keys that stood for others, whichever API the result is for."""
+    """Replace two obsolete keys by the model keys that they stood for."""
     stands_for = {
         "vf_share_layers": ("model.vf_share_layers",),
         "model.lstm_use_prev_action_reward": (
@@ -63,7 +63,7 @@ def _overrule(draft: Draft, name: str, old: str, value: Any) -> None:
 
 
 def complete_sac_models(draft: Draft) -> None:
-    """A model dict of SAC's that was given in part got the rest from `model`, tanh included."""
+    """Complete SAC's partly given model dicts from `model`, as some releases did."""
     request = draft.request
     if not request.release.has(Quirk.SAC_MODELS_REPLACE_DEFAULTS):
         return
@@ -104,7 +104,7 @@ def _sees_images(draft: Draft, model: dict[str, Any]) -> bool:
 
 
 def _dense_layers(model: dict[str, Any]) -> tuple[list[int], str]:
-    """The old network ran `post_fcnet_hiddens` as more layers of the same kind."""
+    """Return the sizes and activation of the hidden layers, `post_fcnet_hiddens` included."""
     hiddens = model.get("fcnet_hiddens") or []
     activation = model.get("fcnet_activation" if hiddens else "post_fcnet_activation")
     return hiddens + (model.get("post_fcnet_hiddens") or []), activation or "linear"
@@ -179,7 +179,7 @@ def _from_old_model(draft: Draft) -> None:
 
 
 def _from_hybrid_model(draft: Draft) -> None:
-    """Ray 2.6 to 2.9 built RLModules from `model`, with the post layers as heads."""
+    """Translate `model` as Ray 2.6 to 2.9 built RLModules from it, with post layers as heads."""
     model = _Model(draft, "model")
     model.copy(*_SAME_NAME, "fcnet_hiddens", "vf_share_layers", *_RECURRENT)
     model.heads()
@@ -257,7 +257,7 @@ def _from_model_config(draft: Draft) -> None:
 
 
 def _unread(draft: Draft, section: str, why: str) -> None:
-    """Whatever of a model dict no translation took."""
+    """Mark the keys of a model dict that no translation used as having no effect."""
     for key in draft.under(section):
         name, rule = f"{section}.{key}", find_rule(f"model.{key}")
         if rule and rule.call and name not in draft.verdicts:

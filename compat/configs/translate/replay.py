@@ -42,7 +42,7 @@ def _annealing(draft: Draft, prioritized: bool) -> None:
 
 
 def translate(draft: Draft) -> None:
-    """A buffer of the same size and kind, for the API in use and the number of policies."""
+    """Set a buffer of the same size and kind, for the API in use and the number of policies."""
     if draft.algorithm not in ("DQN", "SAC", "CQL"):
         return
     own = _own_buffer(draft)
@@ -52,8 +52,12 @@ def translate(draft: Draft) -> None:
     )
     prioritized = bool(draft.get("prioritized_replay")) if by_flag else by_type
     new = draft.api == "new"
-    parts = ("MultiAgent" * (is_multi_agent(draft) or not new), "Prioritized" * prioritized)
-    draft.put(_TYPE, "".join(parts) + "Episode" * new + "ReplayBuffer", _TYPE, "prioritized_replay")
+    kind = "EpisodeReplayBuffer" if new else "ReplayBuffer"
+    if prioritized:
+        kind = f"Prioritized{kind}"
+    if is_multi_agent(draft) or not new:
+        kind = f"MultiAgent{kind}"
+    draft.put(_TYPE, kind, _TYPE, "prioritized_replay")
     draft.put(_CAPACITY, draft.get(_CAPACITY) or draft.today[_CAPACITY], _CAPACITY)
     for name in (_TYPE, "prioritized_replay"):
         draft.translate(name, _TYPE, f"The buffer is Ray's {draft.out[_TYPE]}.")

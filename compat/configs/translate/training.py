@@ -34,7 +34,7 @@ def successor(draft: Draft) -> None:
 
 
 def _from_zero(points: list[list[Any]]) -> Any:
-    """Today's schedules start at 0. Before its first point, an old one had its last value."""
+    """Make a schedule start at step 0. Before its first point, an old one had its last value."""
     (start, _), (_, last) = points[0], points[-1]
     if len(points) == 1:
         return last
@@ -43,7 +43,7 @@ def _from_zero(points: list[list[Any]]) -> Any:
 
 
 def schedules(draft: Draft) -> None:
-    """The new API takes a schedule in place of the value, and the old one beside it."""
+    """Move schedules: the new API takes one in place of the value, and the old one beside it."""
     for name in ("lr", "entropy_coeff"):
         beside, value = f"{name}_schedule", draft.out.get(name)
         if draft.api == "new" and draft.get(beside):
@@ -56,7 +56,7 @@ def schedules(draft: Draft) -> None:
 
 
 def value_clipping(draft: Draft) -> None:
-    """PPO's `vf_clip_param` once limited how far a prediction moved, and now caps the loss."""
+    """Convert PPO's `vf_clip_param`, which once limited a value's move and now caps the loss."""
     if draft.request.source_algorithm != "PPO":
         return
     if draft.request.release.has(Quirk.VF_CLIP_CAPS_LOSS):
@@ -74,7 +74,7 @@ def value_clipping(draft: Draft) -> None:
 
 
 def _fit_fragments(draft: Draft) -> None:
-    """PPO now refuses fragments that do not add up to within a tenth of the batch."""
+    """Set PPO's fragment length to "auto" if its batches would be over a tenth too large."""
     out = draft.today | draft.out
     fragment, batch = out["rollout_fragment_length"], out["train_batch_size"]
     if fragment == "auto":
@@ -113,7 +113,7 @@ def batches(draft: Draft) -> None:
 
 
 def asynchronous(draft: Draft) -> None:
-    """IMPALA and APPO trained once on each batch, and APPO then updated its target network."""
+    """Make IMPALA and APPO train once on each batch, and update APPO's target, as they did."""
     if draft.algorithm not in ("IMPALA", "APPO"):
         return
     if draft.request.source_api == "old":
@@ -165,7 +165,7 @@ def _sac_rates(draft: Draft) -> None:
 
 
 def optimizers(draft: Draft) -> None:
-    """Learning rates and Adam's epsilon, where the new API would ignore them."""
+    """Carry over learning rates and Adam's epsilon, where the new API would ignore them."""
     if draft.algorithm in ("SAC", "CQL"):
         _sac_rates(draft)
     if draft.get("adam_epsilon") in (None, draft.today.get("adam_epsilon")):
@@ -180,7 +180,7 @@ def optimizers(draft: Draft) -> None:
 
 
 def hardware(draft: Draft) -> None:
-    """The old learner ran in the main process, with the GPUs that the config asked for."""
+    """Give the new API's learners the GPUs that the old API's one learner had."""
     given = any(entry.name == "num_gpus" and not entry.verdict for entry in draft.entries)
     gpus = draft.get("num_gpus") or 0
     if gpus and not given and "num_gpus" not in draft.changed:
@@ -198,7 +198,7 @@ def hardware(draft: Draft) -> None:
 
 
 def framework(draft: Draft) -> None:
-    """Everything runs on torch. TensorFlow's DQN and SAC clipped each tensor's gradient alone."""
+    """Switch to torch. TensorFlow's DQN and SAC clipped each tensor's gradient on its own."""
     name = "torch" if draft.get("use_pytorch") else draft.get("framework")
     if draft.get("use_pytorch") is False:
         name = "tf"

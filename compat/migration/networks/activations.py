@@ -23,7 +23,7 @@ _NAMES = {
 
 
 def shared_activation(stack: Stack) -> str:
-    """The one activation that all these layers have. A normalization carries its layer's."""
+    """Return Ray's name for the activation that these layers share, or raise NotExactError."""
     if any(not isinstance(it, LayerNorm) and it.swish_beta for it in stack):
         raise NotExactError("its swish has a learned slope, which today's Ray does not have")
     kinds = {layer.activation for layer in stack}

@@ -1,4 +1,4 @@
-"""How to build one policy's network in the installed Ray, and the accounting that fills it."""
+"""A blueprint says how to build a policy's network in Ray, and `fill` assigns its tensors."""
 
 from __future__ import annotations
 
@@ -41,12 +41,12 @@ class Blueprint:
     has_probe: bool = False
 
     def with_parts(self, parts: Mapping[str, list[Tensor]]) -> Blueprint:
-        """The same, with these parts added or replaced."""
+        """Return a copy with these parts added or replaced."""
         return replace(self, parts={**self.parts, **parts})
 
 
 def idle_tensors(facts: Facts) -> dict[str, str]:
-    """Entries for `Blueprint.dropped`. Those that a blueprint places are not dropped after all."""
+    """Return the value branches as entries for `Blueprint.dropped`. Any that is placed stays."""
     idle = [tensor for name, tensor in facts.tensors.items() if "_value_branch" in name]
     return unused(idle, "a value branch that no output used")
 

@@ -14,7 +14,9 @@ _WHY = "the advantage and value heads are merged into one that gives the same Q-
 
 
 def merge_heads(advantage: list[Tensor], value: list[Tensor], actions: int) -> list[Tensor]:
-    """One head from two. Each is a list of weights and biases, in turn.
+    """Merge the advantage and value heads into one.
+
+    Each is a list of weights and biases, in turn.
 
     They have the same depth, unless the value is one linear layer on top of the advantage's one.
     """
@@ -34,7 +36,7 @@ def merge_heads(advantage: list[Tensor], value: list[Tensor], actions: int) -> l
 
 
 def _chained(first: list[Tensor], second: list[Tensor]) -> list[Tensor]:
-    """One linear layer that does what two do in a row."""
+    """Fold two consecutive linear layers into one."""
     (weight, bias), (outer, offset) = ([t.value for t in layer] for layer in (first, second))
     both = [*first, *second]
     return [derived(outer @ weight, both, _WHY), derived(outer @ bias + offset, both, _WHY)]

@@ -10,7 +10,7 @@ from compat.model.network import Convolution, ImageEncoder
 
 
 def conv_filters(encoder: ImageEncoder) -> list[list[Any]]:
-    """Each layer's `[channels, kernel, stride]`, and "valid" where its padding is unusual."""
+    """Return each layer's `[channels, kernel, stride]`, plus "valid" if it is not padded."""
     size, filters = encoder.shape[:2], []
     for layer in encoder.convolutions:
         if not isinstance(layer, Convolution):

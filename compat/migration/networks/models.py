@@ -1,4 +1,4 @@
-"""A policy model as a ModelV2 of the installed Ray's old API, whose names its tensors have."""
+"""Blueprints for the old API: a policy model as one of the installed Ray's ModelV2s."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ _SPARE = r"(action_model|q_net|post_fc_stack|(one_hot|flatten)[._]\d+)\._value_b
 
 
 def model_blueprint(resolved: Resolved) -> Blueprint:
-    """The same model in the installed Ray. One that was not decoded is built by its config."""
+    """Return the blueprint of the same ModelV2. A custom one is built from its config alone."""
     facts, network = resolved.facts, resolved.network
     if network is None and facts.is_tensorflow:
         raise RefusedError(CUSTOM_TENSORFLOW)
@@ -80,7 +80,7 @@ def model_blueprint(resolved: Resolved) -> Blueprint:
 
 
 def _require_same_critics(facts: Facts) -> None:
-    """Unless the observation is a vector, today's have layers for each part and for the action."""
+    """Refuse SAC critics in an early layout. Today's have a branch for each part of their input."""
     space, names = facts.observation_space, [it for it in facts.tensors if it.startswith("q_net.")]
     is_vector = isinstance(space, spaces.Box) and len(space.shape) == 1
     has_parts = isinstance(facts.action_space, spaces.Box) and not is_vector
@@ -102,7 +102,7 @@ def _parts(facts: Facts, dropped: dict[str, str]) -> Parts:
 
 
 def _model(facts: Facts, network: Network, prefix: str) -> Config:
-    """The model dict that builds this network, as far as the converted config may not."""
+    """Return the model settings that the weights determine, to lay over the converted config."""
     _require_same_memory(facts, network)
     if network.value and network.value.layers[-1].activation is not Activation.LINEAR:
         raise NotExactError("that release put a ReLU on an image network's value")
@@ -121,27 +121,21 @@ def _model(facts: Facts, network: Network, prefix: str) -> Config:
     }
     if isinstance(encoder, ImageEncoder):
         ends_hidden = not facts.layers(f"{prefix}_logits")
-        if (
-            encoder.layers
-            and not ends_hidden
-            and encoder.layers[-1].activation is not Activation.LINEAR
-        ):
+        ends_activated = encoder.layers and encoder.layers[-1].activation is not Activation.LINEAR
+        if ends_activated and not ends_hidden:
             raise NotExactError(
                 "TensorFlow's image network activates the last of its post_fcnet_hiddens and "
                 "torch's does not"
             )
         return model | _image(encoder)
-    if facts.settings.get("model.no_final_linear") or not encoder.layers:
-        return model | _vector(encoder, "fcnet")
-    return (
-        model
-        | _vector(encoder, "fcnet")
-        | {"fcnet_hiddens": _widths(encoder), "post_fcnet_hiddens": []}
-    )
+    config = model | _vector(encoder, "fcnet")
+    if encoder.layers and not facts.settings.get("model.no_final_linear"):
+        config |= {"fcnet_hiddens": _widths(encoder), "post_fcnet_hiddens": []}
+    return config
 
 
 def _memory(facts: Facts, network: Network) -> Config:
-    """The config may be missing, or hold only what the user knew."""
+    """Return the LSTM settings that the weights determine, since the config may lack them."""
     memory = network.trunk.memory
     if memory is None or facts.settings.get("model.use_attention"):
         return {}
@@ -164,7 +158,7 @@ def _vector(encoder: Encoder, key: str) -> Config:
 
 
 def _image(encoder: ImageEncoder) -> Config:
-    """A VisionNetwork pads all convolutions but its last."""
+    """Return the settings of a VisionNetwork, which pads every convolution but its last."""
     *padded, last = conv_filters(encoder)
     if any(layer[3:] for layer in padded):
         raise NotExactError("torch crops an image where a kernel is smaller than its stride")
@@ -173,7 +167,10 @@ def _image(encoder: ImageEncoder) -> Config:
 
 
 def _branches(encoder: BranchedEncoder) -> Config:
-    """Vector branches were not always networks."""
+    """Return the settings of a ComplexInputNetwork.
+
+    In some releases a vector branch has no layers.
+    """
     config = _vector(encoder, "post_fcnet")
     for branch in encoder.branches:
         if isinstance(branch.encoder, VectorEncoder):

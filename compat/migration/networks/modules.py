@@ -1,4 +1,4 @@
-"""A policy model as one of the new API's default RLModules, where the two are equal."""
+"""Blueprints for the new API: a policy model as a default RLModule, where that is exact."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ _FOR_TRAINING = ("max_seq_len", "fusionnet_hiddens", "fusionnet_activation", "fc
 
 
 def module_blueprint(resolved: Resolved, network: Network, algorithm: str) -> Blueprint:
-    """Ray's default module for `algorithm`, set up to compute what the network does."""
+    """Return the blueprint of Ray's default module for `algorithm` that equals this network."""
     _require_known_distributions(resolved)
     _require_whole_choices(resolved)
     draw = {"DQN": _q_module, "SAC": _sac_module}.get(algorithm, _actor_critic_module)
@@ -61,7 +61,7 @@ def module_blueprint(resolved: Resolved, network: Network, algorithm: str) -> Bl
 
 
 def by_submodule(tensors: dict[str, Tensor]) -> Parts:
-    """How layers are numbered inside a submodule differs from release to release."""
+    """Group tensors by submodule, since the numbers of its layers differ between releases."""
     parts: Parts = {}
     for name, tensor in tensors.items():
         owner, stacked, _ = name.partition(".net.")
@@ -88,7 +88,7 @@ def _require_known_distributions(resolved: Resolved) -> None:
 
 
 def _require_whole_choices(resolved: Resolved) -> None:
-    """A target that cuts greedy MultiDiscrete actions short suits only an agent that met that."""
+    """Refuse a target that truncates greedy MultiDiscrete actions, unless the source did too."""
     facts, quirk = resolved.facts, Quirk.CUTS_MULTI_DISCRETE
     if not target_has(quirk) or (facts.api is Api.NEW and facts.has(quirk)):
         return
@@ -102,7 +102,7 @@ def _listed(stack: Stack) -> list[Tensor]:
 
 
 def _hidden(stack: Stack, key: str) -> Config:
-    """The settings that build these hidden layers. `key` begins their names."""
+    """Return the settings that build these hidden layers. Their names begin with `key`."""
     norms = [layer for layer in stack if isinstance(layer, LayerNorm)]
     if any(norm.epsilon != EPSILON for norm in norms):
         raise NotExactError("the new API has no layer normalisation like this one")
@@ -143,7 +143,7 @@ def _trunk(trunk: Trunk, home: str) -> tuple[Parts, Config]:
 
 
 def _after_pixels(trunk: Trunk, weight: Tensor) -> Tensor:
-    """The weight that reads an encoder's output, for an encoder that flattens channels last."""
+    """Reorder the weight after an image encoder, since the new API flattens channels last."""
     encoder = trunk.encoder
     if not isinstance(encoder, ImageEncoder) or encoder.channels_last:
         return weight

@@ -34,7 +34,7 @@ def require_apart(source: str | None, out: Path) -> None:
 
 
 def _options_for(stack: Stack | None) -> dict[str, Any]:
-    """The options that name the target's stack, as a report lists them."""
+    """Return the options that name the target's stack, as a report lists them."""
     if stack is None:
         return {}
     python = None if stack.listed else stack.python
@@ -58,7 +58,7 @@ class Destination:
         )
 
     def settled(self, job: Job) -> Outcome | None:
-        """The outcome, if the job is done already or its folder cannot be used. None: run it."""
+        """Return the outcome if the job is up to date or its folder unusable. None: run it."""
         folder = self._out / job.name
         try:
             require_apart(job.path, folder)
@@ -111,7 +111,7 @@ class Destination:
         return Outcome(job, report, earlier="replaced", why_again=before.difference(stale.inputs))
 
     def _failed(self, outcome: Outcome) -> Outcome:
-        """Say so, if an earlier result is left that could be taken for this run's."""
+        """Add a warning to a failure if a stale result remains in its folder."""
         job = outcome.job
         if job not in self._stale:
             return outcome

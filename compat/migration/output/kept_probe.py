@@ -1,4 +1,4 @@
-"""Making a verified result a fixture, so that it can be checked, and migrated again.
+"""Turning a verified result into a fixture, so that it can be checked and migrated again.
 
 The probe stays that of the release which trained the agent. The state in the manifest is new: it
 describes the algorithm that was saved here.
@@ -47,7 +47,7 @@ def keep_probe(source: Opened, plan: MigrationPlan, state: Mapping[str, Any], fo
 
 
 def _answerable(recorded: probe.Probe, state: Mapping[str, Any]) -> probe.Probe:
-    """The probe without the answers of a target network that the result cannot hold."""
+    """Return the probe without its target network's answers, if the result cannot save that."""
     target, answers = state["policies"][recorded.policy]["target"], recorded.answers
     if answers is None or answers.targets is None or not target or target["saved"]:
         return recorded
@@ -55,7 +55,7 @@ def _answerable(recorded: probe.Probe, state: Mapping[str, Any]) -> probe.Probe:
 
 
 def _code_options(hints: Hints) -> dict[str, Any]:
-    """What names the user's code, which the next migration needs as this one did."""
+    """Return the options that name the user's code, which the next migration needs too."""
     named = {key: it for key, it in hints.replacements.items() if isinstance(it, str)}
     env = hints.env if isinstance(hints.env, str) else None
     return {"import": list(hints.imports), "set": named, "env": env}

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from compat import reading
-from compat.errors import InputError
+from compat.errors import InputError, require_known_format
 from compat.fixtures.store import sha256
 from compat.migration import report
 from compat.outputs import is_incidental, require_vacant
@@ -24,7 +24,7 @@ _NEXT_STEP = "Move it away or remove it, and run again; or name another output f
 
 @dataclass(frozen=True)
 class Stamp:
-    """The stamp of one result."""
+    """The inputs that a result was made from, and the digests of its files."""
 
     source: str  #: the checkpoint's absolute path, or its URI
     inputs: Mapping[str, str] | None  #: its fingerprint's digests, if it had any
@@ -32,7 +32,10 @@ class Stamp:
 
     @classmethod
     def load(cls, folder: Path) -> Stamp | None:
-        """None if `folder` is vacant. Raises InputError if what it holds has no stamp."""
+        """Read a folder's stamp.
+
+        None if it is vacant. Raises InputError if it has files and no stamp.
+        """
         path = folder / FILE_NAME
         if not is_in(folder):
             if os.path.isfile(folder / report.FILE_NAME):
@@ -45,11 +48,7 @@ class Stamp:
             return None
         try:
             fields = json.loads(path.read_text(encoding="utf-8"))
-            if (found := fields["format"]) > FORMAT:
-                raise InputError(
-                    f"{path} has format {found}, and this rllib-compat reads up to {FORMAT}. "
-                    "Upgrade rllib-compat."
-                )
+            require_known_format(path, fields["format"], FORMAT)
             inputs = fields["inputs"] and dict(fields["inputs"])
             return cls(str(fields["source"]), inputs or None, dict(fields["files"]))
         except (OSError, ValueError, TypeError, KeyError) as error:

@@ -15,26 +15,26 @@ Total = tuple[tuple[str, ...], int, bool]
 
 
 def build_algorithm(config: Any) -> Any:
-    """An Algorithm of this very config, not of a copy."""
+    """Build an Algorithm from this config object, without the copy that Ray makes by default."""
     build = config.build if target_has(Trait.EARLY_NAMES) else config.build_algo
     return build(use_copy=False)
 
 
 def settings_if_frozen(config: Any, module_id: str) -> dict[str, Any]:
-    """What a module needs so that the others can train while it does not."""
+    """Return the overrides that a frozen module needs so that the others can train."""
     trained = config.policies_to_train
     is_frozen = trained is not None and not callable(trained) and module_id not in trained
     return {"grad_clip": None} if is_frozen and target_has(Trait.CLIPS_NO_GRADIENTS) else {}
 
 
 def q_values(module: Any, batch: dict[str, Any]) -> Any | None:
-    """A module's Q-values, or None if it has none."""
+    """Compute a module's Q-values, or return None if it has none."""
     name = "_qf" if target_has(Trait.EARLY_NAMES) else "compute_q_values"
     return getattr(module, name)(batch)["qf_preds"] if hasattr(module, name) else None
 
 
 def connector_pipelines(config: Any, spaces: Pair) -> tuple[Any, Any]:
-    """The pipelines before and after a module, with no env at hand."""
+    """Build the env-to-module and module-to-env pipelines, without an env."""
     if target_has(Trait.CONNECTORS_NEED_ENV):
         env = SimpleNamespace(observation_space=spaces[0], action_space=spaces[1])
         given: dict[str, Any] = {"env": env}
@@ -45,7 +45,7 @@ def connector_pipelines(config: Any, spaces: Pair) -> tuple[Any, Any]:
 
 
 def squares_attribute() -> str:
-    """Where a filter's statistics keep the sum of squared differences from the mean."""
+    """Name the attribute in which a filter keeps its sum of squared differences from the mean."""
     return "std_array" if target_has(Trait.FILTER_HAS_STD_ARRAY) else "sum_sq_diff_array"
 
 

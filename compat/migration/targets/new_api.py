@@ -36,7 +36,7 @@ _RESTORE_CALLS = 3
 
 
 def module_spec(config: AlgorithmConfig, policy: PolicyPlan) -> RLModuleSpec:
-    """The converted config's spec for a policy, with all that its weights settle."""
+    """Return a policy's module spec: the converted config's, with the blueprint laid over it."""
     spec = config.rl_module_spec
     if isinstance(spec, MultiRLModuleSpec):
         spec = spec.rl_module_specs.get(policy.facts.policy.id, RLModuleSpec())
@@ -79,7 +79,7 @@ def configure(plan: MigrationPlan, config: AlgorithmConfig, ledger: Ledger) -> N
 
 
 def _share_alike(config: AlgorithmConfig, specs: dict[str, RLModuleSpec]) -> None:
-    """Give alike modules the same objects. Ray copies the whole config once for each module."""
+    """Let equal modules share one spec, since Ray copies the whole config for each module."""
     kinds: list[tuple[RLModuleSpec, tuple[Any, ...]]] = []
     modules, policies = {}, {}
     for name, spec in specs.items():
@@ -138,7 +138,7 @@ def load_module(module: Any, policy: PolicyPlan) -> Tensors:
 
 
 def _with_targets(module: Any, blueprint: Blueprint) -> Blueprint:
-    """A target network that was not saved starts as a copy of the one that it trails."""
+    """Add the target networks that were not saved to a blueprint, as copies of the online ones."""
     if not isinstance(module, TargetNetworkAPI):
         return blueprint
     names = {submodule: name for name, submodule in module.named_modules()}

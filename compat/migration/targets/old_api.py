@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Discrete, Space
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.connectors.agent.synced_filter import SyncedFilterAgentConnector
 from ray.rllib.policy.policy import PolicySpec
@@ -28,8 +29,8 @@ _ALGORITHM_ONLY = (
 _COPIED_TARGET = "it was not saved, so it starts as a copy of the trained one"
 
 
-def merged(settings: Any, changes: dict[str, Any]) -> dict[str, Any]:
-    """The changes, with each nested dict completed from `settings`."""
+def merged(settings: Mapping[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Return the changes, with each nested dict completed from `settings`."""
     return {
         key: {**settings[key], **value} if isinstance(value, dict) and key in settings else value
         for key, value in changes.items()
@@ -37,14 +38,14 @@ def merged(settings: Any, changes: dict[str, Any]) -> dict[str, Any]:
 
 
 def own_settings(config: AlgorithmConfig, name: str) -> dict[str, Any]:
-    """What the converted config overrides for one policy."""
+    """Return the converted config's overrides for one policy."""
     spec = config.policies.get(name) if isinstance(config.policies, dict) else None
     own = spec.config if isinstance(spec, PolicySpec) else spec and spec[3]
     return dict(own or {})
 
 
-def action_space(policy: PolicyPlan) -> Any:
-    """With plain integers as its sizes. NumPy's break an LSTM that takes the previous action."""
+def action_space(policy: PolicyPlan) -> Space[Any]:
+    """Return the action space with Python ints as sizes. NumPy's break `lstm_use_prev_action`."""
     space = copy.deepcopy(policy.facts.action_space)
     for leaf in flatten_space(space):
         if isinstance(leaf, Discrete):

@@ -57,7 +57,7 @@ def carry(
 
 
 def sac_order(facts: Facts, by_name: dict[str, Any]) -> list[Any]:
-    """A Learner's optimizers for SAC, in the old API's order. Others stay as they are."""
+    """Return a Learner's optimizers as a list. SAC's are sorted into the old API's order."""
     if facts.family is not Family.SOFT_ACTOR:
         return list(by_name.values())
 
@@ -77,7 +77,7 @@ def _pairs(saved: list[Optimizer], optimizers: Sequence[Any]) -> list[tuple[Opti
 def _carry_one(
     facts: Facts, old: Optimizer, new: Any, wanted: dict[Any, Tensor | None], *, alone: bool
 ) -> str | None:
-    """Carry what has an exact counterpart, and say what does not."""
+    """Copy the moments that have an exact counterpart, and return why any others were lost."""
     kind = type(new).__name__
     if any(not slot.moments.keys() >= _MOMENTS.get(kind, {kind}) for slot in old.slots):
         return f"the saved moments are not those of {kind}, which trains it now"
@@ -103,7 +103,7 @@ def _carry_one(
 def _by_name(
     facts: Facts, old: Optimizer, wanted: list[Tensor], *, alone: bool
 ) -> dict[str, Slot] | None:
-    """The slots under their parameters' saved names."""
+    """Key the saved slots by their parameters' saved names. None if they cannot be matched."""
     if all(slot.parameter for slot in old.slots):
         return {str(slot.parameter): slot for slot in old.slots}
     weights = facts.policy.weights
@@ -118,7 +118,7 @@ def _by_name(
 
 
 def _candidates(facts: Facts, wanted: list[Tensor], *, alone: bool) -> list[list[str]]:
-    """What the saved optimizer's parameters may have been. They follow the state dict's order."""
+    """Return the lists of parameter names that the saved optimizer may have had, in order."""
     used = {name for tensor in wanted for name in tensor.sources}
     roots = {name.partition(".")[0] for name in used}
     names = [
@@ -153,7 +153,7 @@ def _copy_settings(old: Optimizer, new: Any) -> None:
 
 
 def _step(old: Optimizer, slot: Slot) -> int:
-    """TensorFlow's graph mode kept no step, only Adam's second beta to the power of the next."""
+    """Return a slot's step count. TensorFlow's graph mode saved only `beta2 ** (step + 1)`."""
     if slot.step is not None:
         return slot.step
     power = float(old.settings.get("beta2_power") or 0)

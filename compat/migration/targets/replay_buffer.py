@@ -15,7 +15,7 @@ from compat.reading.replay_buffer import Samples
 
 
 class _Idle(gym.Env[Any, Any]):
-    """Has the run's spaces, and shows zeros as far as they allow."""
+    """A stand-in env with the run's spaces, whose observations are as near zero as allowed."""
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         space, self.action_space = config["spaces"][None]
@@ -35,7 +35,7 @@ def _only_buffer(algorithm: Any) -> Any:
 
 
 def _template(sandboxed: Any) -> dict[str, Any]:
-    """A transition as this Ray stores one. It can join only batches with the very same columns."""
+    """Sample one transition to learn this Ray's columns, which all stored batches must share."""
     config = sandbox.changed(sandboxed, {"env": _Idle, "rollout_fragment_length": "auto"})
     with sandbox.running(adapters.build_algorithm(config)) as algorithm:
         algorithm.local_replay_buffer.add(algorithm.env_runner.sample().as_multi_agent())
@@ -43,7 +43,7 @@ def _template(sandboxed: Any) -> dict[str, Any]:
 
 
 def fill(algorithm: Any, samples: Samples) -> None:
-    """The columns that no loss reads get a template's values."""
+    """Add the saved samples to the algorithm's buffer. Other columns get a template's values."""
     buffer, template = _only_buffer(algorithm), _template(algorithm.config)
     weights = samples.weights if hasattr(buffer, "_it_sum") else None
     for index in range(len(samples)):
@@ -61,7 +61,7 @@ def fill(algorithm: Any, samples: Samples) -> None:
 
 
 def require_held(algorithm: Any, samples: Samples) -> None:
-    """Refuse a result that Ray reloaded with other transitions. A smaller buffer has the newest."""
+    """Refuse unless the reloaded buffer holds the samples, or the newest that it has room for."""
     buffer = _only_buffer(algorithm)
     held = [*buffer._storage[buffer._next_idx :], *buffer._storage[: buffer._next_idx]]
     for name, column in samples.columns.items():

@@ -99,7 +99,7 @@ def quiet() -> Iterator[None]:
 
 
 def overrides(config: Any, spaces: Mapping[Any, Pair]) -> dict[str, Any]:
-    """The attributes to change. `spaces` is by agent, or has the one key None."""
+    """Return the config attributes for a local build, with a placeholder env of these spaces."""
     changes = {**ONE_PROCESS, **_INERT, "env_config": {"spaces": dict(spaces)}}
     changes["env"] = _Placeholder if None in spaces else _AgentsPlaceholder
     changes["_is_atari"] = config.is_atari
@@ -119,7 +119,7 @@ def change(config: Any, changes: Mapping[str, Any]) -> None:
 
 
 def changed(config: Any, changes: Mapping[str, Any]) -> Any:
-    """A copy of a config with these attributes."""
+    """Return a copy of a config with these attributes changed."""
     copy = config.copy(copy_frozen=False)
     change(copy, changes)
     return copy

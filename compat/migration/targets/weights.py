@@ -24,7 +24,7 @@ def load(live: Any, facts: Facts, blueprint: Blueprint) -> Tensors:
 
 
 def placements(policy_id: str, blueprint: Blueprint, placed: Tensors) -> Iterator[Placement]:
-    """A row for each pair of a saved tensor and a new one, and for each tensor with no partner."""
+    """Yield a report row for each pair of a saved and a new tensor, and for each unpaired one."""
     for target, tensor in placed.items():
         for source in tensor.sources or (None,):
             yield Placement(policy_id, source, target, tensor.how, tensor.why)

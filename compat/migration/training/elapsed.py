@@ -19,7 +19,7 @@ from compat.reading import Snapshot
 
 
 def elapsed_seconds(snapshot: Snapshot) -> float:
-    """Zero if nothing tells."""
+    """Return the run's `time_total_s` at this checkpoint, or zero if no file tells."""
     if seconds := snapshot.counters.get("seconds"):
         return float(seconds)
     iteration, folder = snapshot.counters.get("iteration"), snapshot.location.restore_path

@@ -1,4 +1,4 @@
-"""What DQN and SAC need beyond their weights, if they are to go on learning where they were."""
+"""What DQN and SAC need beyond their weights to go on learning: replay buffer and targets."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def configure(plan: MigrationPlan, config: Any, ledger: Ledger) -> Samples | Non
 
 
 def _samples(plan: MigrationPlan, config: Any) -> Samples:
-    """Raises with a clause that says why there are none."""
+    """Read the saved replay buffer. Raises an error that says why, if it cannot be carried over."""
     if "replay buffer" not in plan.snapshot.also_saved:
         raise RefusedError("it was not saved")
     if obstacle := _obstacle(plan, config):
@@ -60,7 +60,7 @@ def _samples(plan: MigrationPlan, config: Any) -> Samples:
 
 
 def _obstacle(plan: MigrationPlan, config: Any) -> str | None:
-    """Why the saved samples would not be what the result itself would have stored."""
+    """Say why the saved samples do not suit the result, or return None if they do."""
     facts = next(iter(plan.policies.values())).facts
     changed = [it.name for it in facts.settings.changed_by_user() if it.name in _IN_SAMPLES]
     postprocess = getattr(config.callbacks_class, "on_postprocess_trajectory", None)
@@ -78,7 +78,7 @@ def _obstacle(plan: MigrationPlan, config: Any) -> str | None:
 
 
 def _restart_warm_up(plan: MigrationPlan, config: Any, why: str, ledger: Ledger) -> None:
-    """The step count goes on but the buffer is empty, so the warm-up must count from here."""
+    """Delay learning by a new warm-up, since the step count goes on but the buffer is empty."""
     by_agent = config.count_steps_by == "agent_steps"
     steps = progress.agent_steps(plan) if by_agent else progress.count(plan, "env_steps")
     warm_up = getattr(config, _WARM_UP)
@@ -88,7 +88,7 @@ def _restart_warm_up(plan: MigrationPlan, config: Any, why: str, ledger: Ledger)
 
 
 def _copy_critics_to_targets(plan: MigrationPlan, config: Any, ledger: Ledger) -> None:
-    """Ray's old API restores SAC with random targets, and learning from those undoes the agent."""
+    """Add callbacks that sync SAC's target networks, which the old API restores as random."""
     why = "Ray's old API neither saves nor restores it. "
     if isinstance(config.callbacks_class, type):
         config.callbacks_class = evaluate(Helper("with_copied_targets"))(config.callbacks_class)
@@ -102,7 +102,7 @@ def _copy_critics_to_targets(plan: MigrationPlan, config: Any, ledger: Ledger) -
 
 
 def _note_skipped_steps(config: Any, ledger: Ledger) -> None:
-    """The old buffers shortened the return at an episode's end."""
+    """Note that the new prioritized buffer skips the last `n_step` steps of an episode."""
     is_prioritized = "Prioritized" in str(config.replay_buffer_config["type"])
     if is_prioritized and isinstance(config.n_step, int) and config.n_step > 1:
         ledger.notes.append(

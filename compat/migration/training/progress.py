@@ -26,12 +26,12 @@ _MOST_OWN_VALUES = 4
 
 
 def count(plan: MigrationPlan, name: str) -> int:
-    """A saved counter, or zero."""
+    """Return a saved counter, or zero."""
     return int(plan.snapshot.counters.get(name) or 0)
 
 
 def _saved_number(facts: Facts, exact: str, *logged: str) -> tuple[float | None, bool]:
-    """A number from the policy's state, else from its last metrics, and whether it is exact."""
+    """Return a number from the policy's state or else its last metrics, and whether it is exact."""
     extra = facts.policy.extra
     places = [(extra, exact), *((extra.get("metrics", {}), name) for name in logged)]
     for place, name in places:
@@ -74,7 +74,7 @@ def _coefficient(facts: Facts) -> _Coefficient | None:
 
 
 def coefficients(facts: Facts, ledger: Ledger) -> dict[str, float]:
-    """Config values that start the adaptive coefficients where training had left them."""
+    """Return config values that start the adaptive coefficients where training left them."""
     found, policy = _coefficient(facts), facts.policy.id
     if found is None:
         return {}
@@ -89,7 +89,7 @@ def coefficients(facts: Facts, ledger: Ledger) -> dict[str, float]:
 
 
 def module_coefficients(plan: MigrationPlan, ledger: Ledger) -> dict[str, dict[str, float]]:
-    """`coefficients` by policy, with few enough values of their own for the new API.
+    """Return `coefficients` by policy, with few enough distinct values for the new API.
 
     Policies that train come first. Any beyond the limit get the value that most have.
     """
@@ -115,7 +115,7 @@ def module_coefficients(plan: MigrationPlan, ledger: Ledger) -> dict[str, dict[s
 
 
 def target_entropy(facts: Facts) -> dict[str, float]:
-    """What "auto" meant to the old API's discrete SAC. To the new API's it means -1."""
+    """Return what "auto" meant to the old API's discrete SAC. To the new API's it means -1."""
     if facts.family is not Family.SOFT_ACTOR or facts.api is not Api.OLD:
         return {}
     if tensor := facts.tensors.get("target_entropy"):
@@ -126,14 +126,14 @@ def target_entropy(facts: Facts) -> dict[str, float]:
 
 
 def agent_steps(plan: MigrationPlan) -> int:
-    """The agent steps that the result starts from. The new API would need them by agent."""
+    """Return the agent steps that the result starts from. The new API would need them by agent."""
     if not plan.multi_agent:
         return count(plan, "env_steps")
     return count(plan, "agent_steps") if plan.api is Api.OLD else 0
 
 
 def starting_point(plan: MigrationPlan) -> dict[str, float]:
-    """Where training goes on from, by the keys of Tune's results."""
+    """Return the counters that training goes on from, by the keys of Tune's results."""
     return {
         tune_script.ITERATION: count(plan, "iteration"),
         tune_script.STEPS: count(plan, "env_steps"),
@@ -142,7 +142,7 @@ def starting_point(plan: MigrationPlan) -> dict[str, float]:
 
 
 def _restarted(plan: MigrationPlan) -> Iterator[Loss]:
-    """The counters that Ray restores from no checkpoint, or that the result has no place for."""
+    """Yield the counters that Ray does not restore, or that the result has no place for."""
     why = "neither the checkpoint nor a result.json beside it tells it, so it starts from zero"
     if seconds := elapsed_seconds(plan.snapshot):
         why = f"Ray restores it from no checkpoint. The lines for Tune go on from {seconds:.6g} s"
@@ -166,7 +166,7 @@ def _is_carried_by_agent(plan: MigrationPlan, name: str) -> bool:
 
 
 def account(plan: MigrationPlan, ledger: Ledger) -> None:
-    """List the counters, and whatever else the checkpoint held."""
+    """Add the counters, and whatever else the checkpoint held, to the ledger."""
     counters = plan.snapshot.counters
     titles = {"iteration": "iteration", "env_steps": "env step"}
     if found := [f"{title} {count(plan, key)}" for key, title in titles.items() if key in counters]:

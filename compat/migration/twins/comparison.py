@@ -12,7 +12,7 @@ from compat.model.tensors import Tensors
 def side_by_side(
     saved: Mapping[str, np.ndarray], shapes: Mapping[str, tuple[int, ...]], placed: Tensors
 ) -> str:
-    """A row for each of the twin's tensors, and then for each saved one that has no place."""
+    """Format a table with a row for each of the twin's tensors, and each saved one left over."""
     rows = [("saved", "the twin's", "")]
     for name, shape in shapes.items():
         tensor = placed.get(name)

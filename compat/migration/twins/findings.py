@@ -19,7 +19,7 @@ _ADVICE = (
 
 
 def account(plan: MigrationPlan, placed: Mapping[str, Tensors], ledger: Ledger) -> None:
-    """Say what was guessed, and what the twins have no place for."""
+    """Add to the ledger which pairs were guessed, and which weights the twins have no place for."""
     for name, policy in plan.policies.items():
         if not policy.blueprint.is_twin:
             continue
@@ -37,7 +37,7 @@ def account(plan: MigrationPlan, placed: Mapping[str, Tensors], ledger: Ledger) 
 
 @contextmanager
 def showing_pairs(plan: MigrationPlan, placed: Mapping[str, Tensors]) -> Iterator[None]:
-    """Where the probe is asked: a refusal also shows the saved tensors beside each twin's."""
+    """Add each twin's table of paired tensors to a refusal that the block raises."""
     try:
         yield
     except RefusedError as error:

@@ -16,7 +16,7 @@ _WHY = "TensorFlow's layout"
 
 @dataclass(frozen=True, eq=False)
 class Place:
-    """What one saved tensor fills."""
+    """A slot for one saved tensor, which may fill several of the twin's tensors."""
 
     saved_shape: Shape
     #: By each of the twin's names, how to make that tensor from the saved one.
@@ -45,13 +45,13 @@ def _moved(move: Callable[[np.ndarray], np.ndarray]) -> Callable[[Tensor], Tenso
 
 
 def _kernel(name: str, shape: Shape) -> Place:
-    """TensorFlow has (..., inputs, outputs) where torch has (outputs, inputs, ...)."""
+    """Return the place of a kernel: (..., inputs, outputs) in TensorFlow, the reverse in torch."""
     axes = (len(shape) - 1, len(shape) - 2, *range(len(shape) - 2))
     return Place((*shape[2:], shape[1], shape[0]), {name: _moved(lambda it: it.transpose(axes))})
 
 
 def _gru_gates(array: np.ndarray) -> np.ndarray:
-    """Keras has the update gate before the reset gate."""
+    """Swap a GRU's first two gates, since Keras has update before reset."""
     update, reset, new = np.split(array, 3, axis=-1)
     return np.concatenate([reset, update, new], axis=-1)
 
@@ -86,7 +86,7 @@ def _places(module: nn.Module, prefix: str, *, from_tensorflow: bool) -> Iterato
 
 
 def layers_of(twin: nn.Module, *, from_tensorflow: bool) -> list[TwinLayer]:
-    """In the order in which the twin made them. One that has two names is listed once."""
+    """List a twin's layers in the order in which it made them. A shared one is listed once."""
     layers = []
     for name, module in twin.named_modules():
         places = list(_places(module, name and f"{name}.", from_tensorflow=from_tensorflow))

@@ -98,7 +98,7 @@ class _Pairs:
         return shapes == [place.saved_shape for place in places]
 
     def by_shape(self) -> None:
-        """Whole layers first, the longest first: a bias alone fits in many places."""
+        """Pair by shape, whole layers first, since a bias alone fits in many places."""
         layers = [self.open_places(layer) for layer in self.layers]
         self._by_runs([places for places in layers if places])
         self._by_runs([[place] for layer in self.layers for place in self.open_places(layer)])
@@ -120,15 +120,17 @@ class _Pairs:
     def placed(self) -> Tensors:
         result = {}
         for place, pair in self.found.items():
-            for name, make in place.makers.items() if pair else ():
-                assert pair is not None
-                tensor = make(pair[0])
-                result[name] = replace(tensor, why="; ".join(filter(None, [pair[1], tensor.why])))
+            if pair is None:
+                continue
+            source, how = pair
+            for name, make in place.makers.items():
+                tensor = make(source)
+                result[name] = replace(tensor, why="; ".join(filter(None, [how, tensor.why])))
         return result
 
 
 def _split(twin: Any, facts: Facts) -> tuple[_Pairs, _Pairs]:
-    """The trained network, and the target network that trails it, are paired apart."""
+    """Return one pairing for the trained network, and one for its target network."""
     tensors = {n: it for n, it in saved(facts.policy.weights).items() if not is_constant(n)}
     target = {name: it for name, it in tensors.items() if _TARGET.match(name)}
     if facts.is_tensorflow and facts.run.algorithm != "PPO":
@@ -171,7 +173,7 @@ def _problems(pairs: _Pairs, *, has_probe: bool) -> list[str]:
 
 
 def matched(twin: Any, facts: Facts, blueprint: Blueprint) -> Blueprint:
-    """The blueprint with the twin's tensors as its parts. Any other blueprint stays as it is."""
+    """Fill a twin's blueprint with its paired tensors. Any other blueprint is returned as it is."""
     if not blueprint.is_twin:
         return blueprint
     trained, target = _split(twin, facts)

@@ -20,6 +20,8 @@ _BASES = {"TorchRLModule": Api.NEW, "TorchModelV2": Api.OLD}
 
 @dataclass(frozen=True)
 class Twin:
+    """The user's class for a policy's network, and the API that runs it."""
+
     kind: type
     api: Api  #: the one that runs it
 
@@ -30,13 +32,16 @@ def names_twin(key: str) -> bool:
 
 
 def given_for(hints: Hints) -> dict[str | None, Any]:
-    """What was given, by policy. None stands for every policy with a network of its own."""
+    """Return the twin classes that `--set` names, by policy.
+
+    None stands for every custom network.
+    """
     found = ((_KEY.fullmatch(key), value) for key, value in hints.replacements.items())
     return {key["policy"]: value for key, value in found if key}
 
 
 def twin_from(given: Any) -> Twin:
-    """The class itself tells its API, whichever key named it."""
+    """Import a twin's class, and tell its API from its base class."""
     kind = resolve(given) if isinstance(given, str) else given
     lineage = [base.__name__ for base in getattr(kind, "__mro__", ())]
     for base, api in _BASES.items():

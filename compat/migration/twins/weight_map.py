@@ -18,7 +18,7 @@ DROP = "drop"
 
 
 def read_weight_map(given: Any, policy_id: str) -> dict[str, list[str]]:
-    """For each layer or tensor of the twin that the map names, the saved names that fill it.
+    """Return the saved names that fill each layer or tensor of the twin that the map names.
 
     `given` is a YAML or JSON file, or its content. What is under `policies` is for one policy.
     """

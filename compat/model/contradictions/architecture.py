@@ -1,4 +1,4 @@
-"""What the weights show of a network, set against the settings that claim to describe it."""
+"""Comparing a network's tensors with the config settings that should describe it."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class Mismatch:
 
 
 def mismatches(facts: Facts) -> Iterator[Mismatch]:
-    """For one of the old API's built-in models. A custom model's tensors tell nothing."""
+    """Yield the settings that the weights of a built-in old-API model contradict."""
     if facts.api is not Api.OLD or facts.settings.get("model.custom_model"):
         return
     if facts.family in (Family.DETERMINISTIC_ACTOR, Family.EVOLUTION):
@@ -57,7 +57,7 @@ def mismatches(facts: Facts) -> Iterator[Mismatch]:
 
 
 def module_mismatches(facts: Facts) -> Iterator[Mismatch]:
-    """For one of Ray's RLModules, whose saved settings are those that it was built with."""
+    """Yield the user's settings that contradict those that an RLModule was built with."""
     for fact in facts.settings.changed_by_user():
         if not (fact.replaced and fact.name.startswith("model_config.")):
             continue
@@ -70,7 +70,7 @@ def module_mismatches(facts: Facts) -> Iterator[Mismatch]:
 
 
 def strange_tensors(facts: Facts, network: Network) -> list[str]:
-    """The saved tensors that neither the network nor any of Ray's training reads."""
+    """Return the saved tensors that neither the decoded network nor Ray's training uses."""
     used = {name for tensor in tensors_in(network) for name in tensor.sources}
     return [
         name
@@ -80,7 +80,7 @@ def strange_tensors(facts: Facts, network: Network) -> list[str]:
 
 
 def _shown(facts: Facts) -> dict[str, Any]:
-    """The settings whose values can be read off the tensors."""
+    """Return the settings whose values can be read off the tensors."""
     names = " ".join(facts.tensors)
     if facts.family is Family.SOFT_ACTOR:
         return {"twin_q": "twin_q_net." in names}
@@ -119,7 +119,7 @@ def _dense(facts: Facts, model: str, found: list[int]) -> Iterator[Mismatch]:
 def _convolutions(
     name: str, settings: Mapping[str, Any], stack: list[Tensor]
 ) -> Iterator[Mismatch]:
-    """The last one's channels may be the network's outputs, so only its kernel counts."""
+    """Compare `conv_filters` with the weights. The last layer's channels may be the outputs."""
     shapes = [tensor.value.shape for tensor in stack if tensor.value.ndim == 4]
     found = [[channels, list(kernel)] for channels, _, *kernel in shapes]
     if not settings.get(name):

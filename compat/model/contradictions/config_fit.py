@@ -1,4 +1,4 @@
-"""Whether a config is that of the run which wrote the weights.
+"""Checking that a config belongs to the run that wrote the weights.
 
 Before Ray 2.0 the config lies beside the checkpoint, where another trial's can take its place.
 A config inside a checkpoint is the run's own, and only what the user lays over it is judged.
@@ -39,12 +39,12 @@ _UNSTABLE = re.compile(r".*(custom_model_config|_disable_preprocessor_api)")
 
 
 def lies_beside(snapshot: Snapshot) -> bool:
-    """Whether the config is from one of Tune's files, and not from the checkpoint."""
+    """Whether the config came from Tune's params files, and not from the checkpoint."""
     return (snapshot.config_source or "").endswith(("params.pkl", "params.json"))
 
 
 def without_files_beside(snapshot: Snapshot) -> Snapshot:
-    """The snapshot as if Tune's files were not there."""
+    """Return the snapshot as it would be without Tune's params files."""
     own = [it for it in snapshot.other_configs.items() if not it[0].endswith("params.json")]
     source, config = own[0] if own else (None, None)
     policies = {
@@ -57,7 +57,7 @@ def without_files_beside(snapshot: Snapshot) -> Snapshot:
 
 
 def _foreign(snapshot: Snapshot, reasons: list[str]) -> ForeignConfigError:
-    """The refusal of the config beside a checkpoint."""
+    """Return the error for a params file that belongs to another trial."""
     return ForeignConfigError(
         f"{snapshot.config_source} does not fit this checkpoint, so one of the files is another "
         f"trial's: {'; '.join(reasons[:4]).rstrip('.')}.\nPut the run's own params.pkl and "
@@ -120,14 +120,14 @@ def require_fitting_options(facts: Facts) -> None:
 
 
 def _beside(saved: Run, policy: SavedPolicy) -> Settings:
-    """A policy's settings by the config alone, without those that the worker saved of it."""
+    """Return a policy's settings from the config alone, ignoring those in the worker's state."""
     listed = policies_in(saved.snapshot.config).get(policy.id)
     is_unknown = listed is not None and listed.opaque
     return saved.settings_of(policy if is_unknown else replace(policy, config={}))
 
 
 def _require_same_env(saved: Run, facts: Facts) -> None:
-    """The config's env is a witness of the run's spaces, if it is one that cannot have changed."""
+    """Refuse if the config names one of Gymnasium's own envs, and its spaces do not fit."""
     env = Environment(replace(saved, hints=replace(saved.hints, env=None)))
     why = env_misfit(facts, env) if env.is_gymnasiums else None
     if why is None:
@@ -148,20 +148,22 @@ def _stated_for(config: Mapping[str, Any] | None, policy_id: str) -> set[str]:
 
 
 def _other_policies(snapshot: Snapshot) -> Iterator[str]:
-    """A run may add or remove policies as it goes, but it does not swap them for others."""
+    """Yield a reason if the config lists other policies. Merely more or fewer of them is normal."""
     listed, saved = set(policies_in(snapshot.config) or ["default_policy"]), set(snapshot.policies)
     if listed - saved and saved - listed:
         yield f"it has the policies {listing(sorted(listed))}, not {listing(sorted(saved))}"
 
 
 def _other_algorithm(saved: Run, config: Mapping[str, Any]) -> Iterator[str]:
-    """Old releases refused another algorithm's keys. One alone may be a subclass's own."""
+    """Yield a reason if the config has several keys of another algorithm.
+
+    Old releases rejected such keys. A single one may belong to a user's subclass.
+    """
     algorithm = saved.algorithm
     if algorithm not in default_configs.ONLINE or saved.hints.algorithm:
         return
-    others = {key for name in default_configs.ONLINE for key in _keys_of(name)} - _keys_of(
-        algorithm
-    )
+    all_keys = {key for name in default_configs.ONLINE for key in _keys_of(name)}
+    others = all_keys - _keys_of(algorithm)
     if len(keys := sorted(others.intersection(config))) > 1:
         yield f"it sets {listing(keys)}, which {algorithm} does not have"
 
@@ -179,7 +181,7 @@ def _keys_of(algorithm: str) -> set[str]:
 
 
 def _against_policy(saved: Run, policy: SavedPolicy) -> Iterator[str]:
-    """The config against what the worker saved of one policy, besides its weights."""
+    """Yield where the config contradicts a policy's saved framework, filter, spaces or spec."""
     config = saved.snapshot.config
     names = stated(config)
     framework = "torch" if names.get("use_pytorch") is True else names.get("framework")
@@ -205,7 +207,10 @@ def _against_policy(saved: Run, policy: SavedPolicy) -> Iterator[str]:
 
 
 def _against_copy(saved: Run, copy: dict[str, Any]) -> Iterator[str]:
-    """Only what decides the actions counts: Tune's schedulers change the rest during a run."""
+    """Yield where two copies of the config differ in a setting that affects the actions.
+
+    The other settings do not count, since Tune's schedulers change them during a run.
+    """
     if reasons := list(_other_algorithm(saved, copy)):
         yield from reasons
         return
@@ -235,6 +240,6 @@ def _differences(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> Iterator
 
 
 def _env_name(env: Any) -> str | None:
-    """Ray registers a class under its bare name, and JSON has only its repr."""
+    """Return an env's bare name. Ray registers a class under that, and JSON has only its repr."""
     name = name_of(env)
     return name and re.split(r"[.:]", name.strip("<>'"))[-1]

@@ -1,4 +1,4 @@
-"""Whether a policy can act in an env as it did in its own."""
+"""Checking that an env has the spaces that a policy was trained with."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def require_fitting_env(facts: Facts, env: Environment) -> list[str]:
 
 
 def env_misfit(facts: Facts, env: Environment) -> str | None:
-    """How the env's spaces differ from the policy's, showing both. None if they fit."""
+    """Say how the env's spaces differ from the policy's, or return None if they fit."""
     policy_id, by_agent = facts.policy.id, env.seen.spaces
     owners = {agent: env.policy_of(agent) for agent in by_agent if agent is not None}
     if own := [agent for agent, owner in owners.items() if owner == policy_id]:

@@ -30,6 +30,7 @@ _HIGHEST_LOG_STD = 2.0
 
 
 def decode_actions(facts: Facts) -> tuple[ActionPart, ...]:
+    """Return the distribution and the output steps of each leaf of the action space."""
     if facts.settings.get("model.custom_action_dist") and facts.api is Api.OLD:
         raise NeedsCodeError("It has an action distribution of its author's own.")
     if facts.has(Quirk.MIXES_UP_DICT_ACTIONS):
@@ -59,7 +60,10 @@ def decode_actions(facts: Facts) -> tuple[ActionPart, ...]:
 
 
 def as_sent(facts: Facts, space: gym.Space[Any]) -> gym.Space[Any]:
-    """The space of what the env got. The first releases took a Box of integers for any other."""
+    """Return the space of the actions that the env really got.
+
+    Early releases treated a Box of integers as a Box of floats.
+    """
     if facts.has(Quirk.CHOOSES_INTEGERS):
         return space
     if isinstance(space, spaces.Dict):
@@ -72,7 +76,7 @@ def as_sent(facts: Facts, space: gym.Space[Any]) -> gym.Space[Any]:
 
 
 def _require_unmixed_parts(facts: Facts) -> None:
-    """The mix-up is harmless where the parts that change places have the same distribution."""
+    """Refuse Dict actions whose parts Ray swapped, unless they have the same distribution."""
     sent = as_sent(facts, facts.action_space)
     declared, by_key = (
         [_distribution(facts, it) for it in leaves(sent, sort=sort).values()]
@@ -115,7 +119,7 @@ def _distribution(facts: Facts, space: gym.Space[Any]) -> Distribution:
 
 
 def output_steps(facts: Facts, space: gym.Space[Any]) -> tuple[OutputStep, ...]:
-    """What the writing release's sampler did to one leaf of an action."""
+    """Return the unsquashing and clipping that the writing release applied to one action leaf."""
     if not isinstance(space, spaces.Box) or facts.family is Family.EVOLUTION:
         return ()
     # A module that was saved alone may have run under a Policy, which did scale.
@@ -150,7 +154,7 @@ def output_steps(facts: Facts, space: gym.Space[Any]) -> tuple[OutputStep, ...]:
 
 
 def _note_infinite_actions(facts: Facts, space: spaces.Box) -> None:
-    """An env that clips its actions can have lived with infinities, but none with NaN."""
+    """Note that unsquashing into an unbounded Box gave infinities, or refuse if it gave NaN."""
     remedy = "For the network's own outputs, give a --config that sets normalize_actions to false."
     if not space.is_bounded("below"):
         raise RefusedError(
@@ -164,7 +168,7 @@ def _note_infinite_actions(facts: Facts, space: spaces.Box) -> None:
 
 
 def scaling_steps(space: gym.Space[Any], *, unsquash: bool, clip: bool) -> tuple[OutputStep, ...]:
-    """What Ray's `unsquash_action` and then its `clip_action` come to, less what does nothing."""
+    """Return the steps of Ray's `unsquash_action` and `clip_action` that have an effect here."""
     if not isinstance(space, spaces.Box):
         return ()
     if unsquash and space.is_bounded():

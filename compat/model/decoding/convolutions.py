@@ -26,7 +26,7 @@ _DEFAULT_STRIDES: dict[tuple[int, ...], list[Any]] = {
 
 
 def conv_filters(stack: list[Tensor], given: Any, shape: tuple[int, ...]) -> list[list[Any]]:
-    """Each layer's `[channels, kernel, stride]`, and its padding if the config gave one."""
+    """Return each layer's `[channels, kernel, stride]`, plus its padding if the config gave one."""
     kernels = [tensor.value.shape for tensor in stack if tensor.value.ndim == 4]
     strides = _DEFAULT_STRIDES.get(shape[:2]) or _DEFAULT_STRIDES.get(shape[1:], [])
     rests = [list(layer[2:]) for layer in given] if given else [[stride] for stride in strides]
@@ -42,7 +42,7 @@ def conv_filters(stack: list[Tensor], given: Any, shape: tuple[int, ...]) -> lis
 
 
 def channels_first(stack: list[Tensor], given: Any, shape: tuple[int, ...]) -> np.ndarray:
-    """For each flattened output in torch's order, its place in TensorFlow's."""
+    """Return the index in TensorFlow's flattened output of each feature in torch's order."""
     *padded, (channels, kernel, stride, *_) = conv_filters(stack, given, shape)
     size = np.array(shape[:2])
     for layer in padded:
@@ -54,7 +54,7 @@ def channels_first(stack: list[Tensor], given: Any, shape: tuple[int, ...]) -> n
 def same_padding(
     size: tuple[int, int], kernel: tuple[int, ...], stride: tuple[int, int]
 ) -> Padding:
-    """What RLlib's torch networks add so that only the stride shrinks an image. It may crop."""
+    """Return the "same" padding of RLlib's torch networks. A negative side crops the image."""
     height, width = (
         (-(-length // step) - 1) * step + extent - length
         for length, extent, step in zip(size, kernel, stride, strict=True)
@@ -79,7 +79,10 @@ def convolutions(
     *,
     crops: bool,
 ) -> tuple[Convolution, ...]:
-    """`filters` are as `conv_filters` gives them. TensorFlow never `crops`, and torch does."""
+    """Build the convolutional layers from their tensors and the result of `conv_filters`.
+
+    `crops` says whether negative padding crops the image, as in torch but not in TensorFlow.
+    """
     size, stack = (shape[0], shape[1]), []
     for (weight, bias), (_, _, step, *mode) in zip(layers, filters, strict=True):
         steps = np.broadcast_to(step, 2)

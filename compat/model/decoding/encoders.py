@@ -26,7 +26,7 @@ from compat.spaces import leaves
 
 @dataclass(frozen=True)
 class Model:
-    """One of a policy's ModelV2s."""
+    """A view of one ModelV2 of a policy: its tensors, by prefix, and its section of the config."""
 
     facts: Facts
     leaves: tuple[Leaf, ...]
@@ -48,7 +48,7 @@ class Model:
 
     @property
     def image_shape(self) -> tuple[int, ...]:
-        """What the network sees, which is not the env's where Ray shrank it."""
+        """The shape that the network sees, which is smaller than the env's if Ray resized it."""
         space = self.facts.policy.network_observation_space or self.leaves[0].space
         return tuple(space.shape or ())
 
@@ -62,7 +62,10 @@ def decode_encoder(model: Model) -> Encoder:
 
 
 def vector(model: Model, tensors: list[Tensor]) -> VectorEncoder:
-    """A FullyConnectedNetwork gives its post_fcnet_hiddens the activation of the layers before."""
+    """Decode a FullyConnectedNetwork.
+
+    Its `post_fcnet_hiddens` use the earlier layers' activation.
+    """
     if not tensors:
         return VectorEncoder(())
     kind = "post_fcnet" if model.setting("fcnet_hiddens") in ([], ()) else "fcnet"
@@ -72,7 +75,7 @@ def vector(model: Model, tensors: list[Tensor]) -> VectorEncoder:
 def image(
     model: Model, tensors: list[Tensor], shape: tuple[int, ...], *, ends_hidden: bool = True
 ) -> ImageEncoder:
-    """A VisionNetwork. Its last convolution has no padding, and dense layers may follow it."""
+    """Decode a VisionNetwork. Its last convolution has no padding, and dense layers may follow."""
     facts = model.facts
     if len(shape) != 3:
         raise MisfitError(f"The weights are of convolutions, but the observations are {shape}.")
@@ -93,7 +96,7 @@ def image(
 
 
 def _columns(model: Model) -> dict[Place, tuple[int, int]]:
-    """Where a ComplexInputNetwork looks for each leaf. It unpacks in the order of the space."""
+    """Return the input columns that a ComplexInputNetwork reads for each leaf."""
     widths = {leaf.place: leaf.width for leaf in model.leaves}
     is_packed = inputs.preprocesses(model.facts)
     spans, start = {}, 0
@@ -104,7 +107,7 @@ def _columns(model: Model) -> dict[Place, tuple[int, int]]:
 
 
 def _branched(model: Model) -> BranchedEncoder:
-    """A ComplexInputNetwork: a branch for each leaf, with sorted keys."""
+    """Decode a ComplexInputNetwork, which has a branch for each leaf, by sorted keys."""
     spans, branches = _columns(model), []
     for number, (place, space) in enumerate(
         leaves(model.facts.observation_space, sort=True).items()

@@ -1,4 +1,4 @@
-"""The one vector in which ES and ARS saved all their weights, cut into a network's tensors.
+"""Splitting the single vector in which ES and ARS saved their weights into a network's tensors.
 
 The vector shows nothing but its size, so the config and the spaces give every shape.
 """
@@ -32,7 +32,7 @@ _DEFAULT_FILTERS: dict[Shape, list[list[Any]]] = {
 
 
 def split(vector: Tensor, facts: Facts) -> Tensors:
-    """The tensors under the names, and in the layout, of the framework that saved them."""
+    """Cut the vector into tensors, with the names and layout of the framework that saved it."""
     for key in ("use_lstm", "use_attention", "free_log_std", "no_final_linear"):
         if facts.settings.get(f"model.{key}"):
             raise RefusedError(f"How {facts.run.algorithm} saved a model with {key} is not known.")
@@ -67,7 +67,7 @@ def _is_shared(facts: Facts) -> bool:
 
 
 def _outputs(facts: Facts) -> int:
-    """A Box gets its actions. Inside a Dict or Tuple it gets means and deviations."""
+    """Count the network's outputs. Only a Box inside a Dict or Tuple also has log deviations."""
     total = 0
     for place, leaf in leaves(facts.action_space).items():
         size = spaces.flatdim(leaf)
@@ -81,7 +81,7 @@ def _outputs(facts: Facts) -> int:
 
 
 def _hiddens(facts: Facts, key: str) -> list[int]:
-    """Releases that lack the setting have no such layers."""
+    """Return the layer sizes in a model setting, or [] in a release that lacks the setting."""
     name = f"model.{key}"
     return list(facts.settings.decide(name) or ()) if name in facts.settings else []
 
@@ -91,7 +91,7 @@ def _chain(widths: list[int]) -> list[Shape]:
 
 
 def _dense_shapes(facts: Facts) -> tuple[list[Shape], list[Shape]]:
-    """The policy's weights, and those that a separate value branch would have."""
+    """Return the weight shapes of the policy, and those of a separate value branch."""
     inputs = 0
     for leaf in leaves(facts.observation_space).values():
         is_raw = isinstance(leaf, spaces.MultiDiscrete) and facts.has(Quirk.DISCRETE_AS_NUMBERS)
@@ -119,7 +119,7 @@ def _image_shapes(facts: Facts, image: Shape) -> tuple[list[Shape], list[Shape]]
 
 
 def _torch_shapes(policy: list[Shape], critic: list[Shape], *, is_shared: bool) -> dict[str, Shape]:
-    """torch saved its whole state dict, in the order of the sorted keys."""
+    """Return the shapes in torch's vector, which holds the whole state dict sorted by key."""
     is_image = len(policy[0]) == 4
     home = "_convs" if is_image else "_hidden_layers"
     weights = {f"{home}.{index}": shape for index, shape in enumerate(policy[:-1])}
@@ -135,7 +135,7 @@ def _torch_shapes(policy: list[Shape], critic: list[Shape], *, is_shared: bool) 
 
 
 def _layer_order(item: tuple[str, Tensor]) -> tuple[str, int, bool]:
-    """As in a state dict: by each layer's number, and with a weight before its bias."""
+    """The sort key of a state dict: by layer number, with a weight before its bias."""
     home, number, *_, leaf = item[0].split(".")
     return home, int(number) if number.isdigit() else 0, leaf == "bias"
 
@@ -143,7 +143,7 @@ def _layer_order(item: tuple[str, Tensor]) -> tuple[str, int, bool]:
 def _tensorflow_shapes(
     facts: Facts, policy: list[Shape], critic: list[Shape], *, is_eager: bool
 ) -> dict[str, Shape]:
-    """Graph mode saved only what the actions depend on. Eager mode saved the value's layers too."""
+    """Return the shapes in TensorFlow's vector. Only eager mode saved the value layers too."""
     depth, is_image = len(policy) - 1, len(policy[0]) == 4
     names, values = image_towers(depth, 0, "linear") if is_image else dense_towers(depth, "linear")
     weights = dict(zip([*names, *values], [*policy, *critic], strict=False))

@@ -40,14 +40,14 @@ def preprocesses(facts: Facts) -> bool:
 
 
 def order_is_open(space: gym.Space[Any]) -> bool:
-    """Whether two keys of a Dict are so alike that the old Ray could have had either first."""
+    """Whether a Dict has two parts of one type and size, whose order weights cannot show."""
     kinds = [(type(child), spaces.flatdim(child)) for child in parts(space).values()]
     alike = isinstance(space, spaces.Dict) and len(set(kinds)) < len(kinds)
     return alike or any(order_is_open(child) for child in parts(space).values())
 
 
 def decode_leaves(facts: Facts, example: Any) -> tuple[Leaf, ...]:
-    """The leaves in the order in which they were flattened.
+    """Return the observation's leaves in the order in which Ray flattened them.
 
     `example` is an observation as the env gave it, or None.
     """
@@ -69,7 +69,7 @@ def decode_leaves(facts: Facts, example: Any) -> tuple[Leaf, ...]:
 
 
 def _flattened(space: gym.Space[Any], example: Any, order: str | None) -> Iterator[Place]:
-    """The old API kept the order of an `OrderedDict`, and sorted any other dict."""
+    """Yield the places in the old API's order: that of an `OrderedDict`, else sorted by key."""
     children = parts(space)
     if not isinstance(space, spaces.Dict | spaces.Tuple):
         yield ()
@@ -84,7 +84,7 @@ def _flattened(space: gym.Space[Any], example: Any, order: str | None) -> Iterat
 
 
 def _in_stated_order(places: list[Place], order: str) -> list[Place]:
-    """`order` has keys such as `b,a`, and `a/x` for one inside another."""
+    """Sort the places by `--dict-order`: keys such as `b,a`, or `a/x` for a nested one."""
     names = {place: "/".join(map(str, place)) for place in places}
     keys = [key.strip() for key in order.split(",")]
     groups = [[it for it in places if f"{names[it]}/".startswith(f"{key}/")] for key in keys]
@@ -122,7 +122,10 @@ def _coding(facts: Facts, space: gym.Space[Any]) -> Coding:
 
 
 def _one_hot(facts: Facts, space: spaces.Discrete[Any] | spaces.MultiDiscrete) -> Coding:
-    """Of a space that does not start at 0. NumPy counts a negative index from the end."""
+    """Return the coding of a discrete space whose `start` is not 0.
+
+    Where Ray ignored `start`, NumPy counted a negative index from the end.
+    """
     if preprocesses(facts):
         return Coding.WRAPPED_ONE_HOT if facts.has(Quirk.ONE_HOT_IGNORES_START) else Coding.ONE_HOT
     if facts.api is Api.NEW:
@@ -140,7 +143,7 @@ def require_no_resizing(facts: Facts) -> None:
 
 
 def decode_normalization(facts: Facts, inputs: tuple[Leaf, ...], saved: Filter) -> Normalization:
-    """The saved filter, frozen."""
+    """Turn a saved MeanStdFilter into a fixed mean, scale and clip."""
     if set(saved.leaves) == {()}:
         statistics = [saved.leaves[()]]
     elif all(leaf.coding is Coding.NUMBERS and leaf.place in saved.leaves for leaf in inputs):
@@ -167,7 +170,10 @@ def decode_normalization(facts: Facts, inputs: tuple[Leaf, ...], saved: Filter) 
 def _rounding(
     facts: Facts, inputs: tuple[Leaf, ...], *, is_by_leaf: bool
 ) -> tuple[np.dtype[Any] | None, ...]:
-    """The filter gives back the dtype that it got. Whatever was flattened is floats by then."""
+    """Return the integer dtype, if any, that the filter cast each leaf's result back to.
+
+    The filter returns the dtype that it got, and flattened observations are floats already.
+    """
     is_flattened = inputs[0].place != () or FLATTEN in facts.policy.observation_connectors
     is_cast = not facts.has(Quirk.FILTER_RETURNS_FLOATS) or (
         facts.policy.framework == "tf"
@@ -181,7 +187,7 @@ def _rounding(
 
 
 def integer_dtype(leaf: Leaf) -> np.dtype[Any] | None:
-    """The dtype of a leaf that is whole numbers, and that no preprocessor turns into floats."""
+    """Return a leaf's dtype if it reaches the network as integers, else None."""
     is_raw = leaf.coding is Coding.NUMBERS and isinstance(
         leaf.space, spaces.Box | spaces.MultiBinary
     )

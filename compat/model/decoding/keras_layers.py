@@ -25,6 +25,8 @@ _LAYOUT = "TensorFlow's layout"
 
 @dataclass
 class KerasLayer:
+    """The saved variables of one Keras layer."""
+
     #: Without its scope, and without the number that Keras adds to a repeated name.
     name: str
     variables: Tensors = field(default_factory=dict)
@@ -33,7 +35,7 @@ class KerasLayer:
         return bool(re.fullmatch(pattern, self.name))
 
     def as_torch(self, home: str) -> Tensors:
-        """Its variables, as those of the torch module at `home`."""
+        """Return the variables under the names and layout of the torch submodule `home`."""
         if self.name == "lstm":
             return self._lstm(home)
         return {
@@ -42,7 +44,10 @@ class KerasLayer:
         }
 
     def _lstm(self, home: str) -> Tensors:
-        """Keras and torch order the four gates alike, but torch has a second bias."""
+        """Convert an LSTM.
+
+        Keras and torch order the four gates alike, but torch has a second bias.
+        """
         if set(self.variables) != set(_LSTM_LEAVES):
             raise unknown([self])
         result = {
@@ -55,12 +60,12 @@ class KerasLayer:
 
 
 def kernel(tensor: Tensor) -> Tensor:
-    """A dense or convolutional kernel in torch's layout."""
+    """Transpose a dense or convolutional kernel to torch's layout."""
     return tensor.moved(lambda it: it.transpose(3, 2, 0, 1) if it.ndim == 4 else it.T, _LAYOUT)
 
 
 def keras_layers(tensors: Tensors) -> list[KerasLayer]:
-    """The layers in their saved order. All the units of a GTrXL make one, named `gtrxl`."""
+    """Group variables into layers, in their saved order. A whole GTrXL is one layer, `gtrxl`."""
     found: dict[str, KerasLayer] = {}
     for name, tensor in tensors.items():
         path, leaf = _split(name.removesuffix(":0"))
@@ -72,7 +77,7 @@ def keras_layers(tensors: Tensors) -> list[KerasLayer]:
 
 
 def _split(name: str) -> tuple[str, str]:
-    """The path of a variable's layer, and the variable's name within it."""
+    """Split a variable's name into its layer's path and its name within the layer."""
     scope, _, leaf = name.rpartition("/")
     if re.search(r"(^|/)((mha|pos_wise_mlp)_\d+(_\d+)?/|Variable(_\d+)?$)", name):
         return "gtrxl", name
@@ -84,6 +89,7 @@ def _split(name: str) -> tuple[str, str]:
 
 
 def unknown(layers: Iterable[KerasLayer]) -> RefusedError:
+    """Return the error for layers that belong to none of RLlib's networks."""
     names = [name for it in layers for tensor in it.variables.values() for name in tensor.sources]
     return RefusedError(
         f"The TensorFlow variables {listing(names)} are not those of any of RLlib's own networks, "

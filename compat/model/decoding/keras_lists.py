@@ -46,7 +46,7 @@ class _Layer:
 
 @dataclass(frozen=True)
 class _Layout:
-    """A guess at the list's first layers."""
+    """A candidate network: the layers that the list of arrays may begin with."""
 
     layers: tuple[_Layer, ...] = ()
     #: What the config would say: for some settings, their summed lengths or whether they are on.
@@ -59,10 +59,11 @@ class _Layout:
         return tuple(layer.path + leaf for layer in self.layers for leaf in layer.variables)
 
     def claiming(self, *settings: str, count: int) -> _Layout:
+        """Return a copy that is valid only if these settings add up to `count` in the config."""
         return replace(self, claims={**self.claims, settings: count})
 
     def followed_by(self, names: Iterable[str], variables: Mapping[str, int] = _DENSE) -> _Layout:
-        """With more layers, of which each reads the one before."""
+        """Return a copy with more layers, each of which reads the one before."""
         layers, output = list(self.layers), self.output
         for name in names:
             kind = _NORM if name == "layer_normalization" else variables
@@ -71,6 +72,7 @@ class _Layout:
         return replace(self, layers=tuple(layers), output=output)
 
     def reading(self, output: str | None) -> _Layout:
+        """Return a copy whose next layer reads `output`."""
         return replace(self, output=output)
 
 
@@ -98,7 +100,7 @@ def named(stack: list[Tensor], facts: Facts) -> Tensors:
 
 
 def branches(space: gym.Space[Any], bare_vectors: bool) -> list[str]:
-    """The sub-networks of a `ComplexInputNetwork`, in the order in which they were saved."""
+    """Name the sub-networks of a `ComplexInputNetwork`, in the order in which they were saved."""
     kinds: dict[str, list[int]] = {"cnn": [], "one_hot": [], "flatten": []}
     for index, leaf in enumerate(leaves(space, sort=True).values()):
         if len(leaf.shape or ()) == 3:
@@ -110,14 +112,14 @@ def branches(space: gym.Space[Any], bare_vectors: bool) -> list[str]:
 
 
 def _is_whole(layout: _Layout, stack: list[Tensor], facts: Facts) -> bool:
-    """Curiosity's networks follow the policy's, and acting does not read them."""
+    """Whether a layout explains the whole list, apart from Curiosity's networks at its end."""
     if "Curiosity" in str(facts.settings.get("exploration_config.type")):
         return len(layout.names) < len(stack) and _fits(layout, stack)
     return len(layout.names) == len(stack) and _fits(layout, stack)
 
 
 def _fits(layout: _Layout, stack: list[Tensor]) -> bool:
-    """Whether the list begins with such layers, each as wide as what it reads."""
+    """Whether the list begins with this layout's layers, and their widths connect."""
     shapes = iter(tensor.value.shape for tensor in stack)
     widths: dict[str, int] = {}
     for layer in layout.layers:
@@ -138,7 +140,7 @@ def _fits(layout: _Layout, stack: list[Tensor]) -> bool:
 
 
 def _as_configured(layouts: list[_Layout], facts: Facts) -> list[_Layout]:
-    """Those that agree with the config on each setting in which they differ."""
+    """Keep the layouts that agree with the config on each setting in which they differ."""
     for settings in dict.fromkeys(key for it in layouts for key in it.claims):
         if len({it.claims[settings] for it in layouts if settings in it.claims}) > 1:
             values = [facts.settings.decide(name, _inherited(name, facts)) for name in settings]
@@ -148,13 +150,13 @@ def _as_configured(layouts: list[_Layout], facts: Facts) -> list[_Layout]:
 
 
 def _inherited(name: str, facts: Facts) -> Any:
-    """SAC's networks share their value layers as `model` says, unless they say otherwise."""
+    """Return the fallback of a setting: SAC's networks inherit `vf_share_layers` from `model`."""
     return facts.settings.get("model.vf_share_layers") if name.endswith("share_layers") else None
 
 
 @dataclass(frozen=True)
 class _Search:
-    """Each method extends a layout in all the ways that go on fitting the list."""
+    """Lists the candidate layouts. Each method extends a layout in every way that still fits."""
 
     facts: Facts
     stack: list[Tensor]
@@ -301,7 +303,7 @@ class _Search:
 
 
 def _q_heads(model: _Layout, depth: int) -> Iterator[_Layout]:
-    """DQN's advantages and then its value, of plain, normalized or noisy layers."""
+    """Yield the layouts of DQN's two heads, with plain, normalized or noisy layers."""
     hidden, dense = [f"hidden_{i}" for i in range(depth)], ["dense"] * depth
     last = ["dense"] * bool(depth)
     noisy = [*hidden, "output"]
@@ -323,7 +325,7 @@ def _normalized(names: list[str]) -> list[str]:
 
 
 def dense_towers(depth: int, ending: Ending) -> tuple[list[str], list[str]]:
-    """A dense network's layers, and those of its value branch if that is separate."""
+    """Return the layer names of a dense network, and those of its separate value branch."""
     numbers = range(1, depth + 1)
     policy = [f"fc_{it}" for it in (numbers[:-1] if ending == "hidden" else numbers)]
     critic = [*(f"fc_value_{it}" for it in numbers), "value_out"]
@@ -331,7 +333,7 @@ def dense_towers(depth: int, ending: Ending) -> tuple[list[str], list[str]]:
 
 
 def image_towers(depth: int, dense: int, ending: Ending) -> tuple[list[str], list[str]]:
-    """The same for `depth` convolutions, which `dense` further layers follow."""
+    """Like `dense_towers`, for `depth` convolutions followed by `dense` dense layers."""
     numbers = range(1, depth + 1)
     policy = [f"conv{it}" for it in (numbers[:-1] if ending == "hidden" else numbers)]
     policy.append(_WEIGHTLESS if ending == "none" else "conv_out")
@@ -340,7 +342,7 @@ def image_towers(depth: int, dense: int, ending: Ending) -> tuple[list[str], lis
 
 
 def keras_order(policy: list[str], critic: list[str], shared: bool) -> list[str]:
-    """Keras lists first the layers furthest from an output, and breaks ties by output."""
+    """Order layers as Keras lists them: furthest from an output first, with ties by output."""
     if shared:
         return [*filter(None, policy), "value_out"]
     ranked = [
@@ -352,7 +354,10 @@ def keras_order(policy: list[str], critic: list[str], shared: bool) -> list[str]
 
 
 def _with_towers(start: _Layout, policy: list[str], critic: list[str], shared: bool) -> _Layout:
-    """A shared value output reads one of the last two layers, so nothing is asked of its width."""
+    """Append a policy tower and a value tower to a layout.
+
+    A shared value output may read either of the last two layers, so its width is not checked.
+    """
     scope = len(start.layers)
     reads: dict[str, str | None] = {}
     output = None
@@ -368,7 +373,7 @@ def _with_towers(start: _Layout, policy: list[str], critic: list[str], shared: b
 
 
 def module_to_torch(tensors: Tensors, settings: Mapping[str, Any]) -> Tensors:
-    """The list that a dense actor-critic RLModule saved: encoders first, then the two heads."""
+    """Name the arrays of a dense actor-critic RLModule: its encoders, then its two heads."""
     stack = list(tensors.values())
     head = 2 * (len(settings.get("model_config.head_fcnet_hiddens") or ()) + 1)
     shared = settings.get("model_config.vf_share_layers")

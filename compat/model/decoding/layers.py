@@ -1,4 +1,4 @@
-"""Layers in a row, from a submodule's weights and biases, and the activations that follow them."""
+"""Building stacks of dense layers from a submodule's weights, biases and activation settings."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _ACTIVATIONS = {it.value: it for it in Activation} | {
 
 
 def activation(facts: Facts, setting: str, default: str) -> Activation:
-    """The activation that a setting names, as a word or as one of the framework's own."""
+    """Return the activation that a setting names, by a string or by the framework's own class."""
     value: Any = facts.settings.decide(setting, default)
     package, _, name = (name_of("linear" if value is None else value) or "").rpartition(".")
     is_frameworks = not package or package.startswith(("torch.", "tensorflow.", "keras."))
@@ -36,7 +36,7 @@ def activation(facts: Facts, setting: str, default: str) -> Activation:
 
 
 def pairs(tensors: Sequence[Tensor]) -> list[tuple[Tensor, Tensor | None]]:
-    """Each layer's weight, and its bias if it has one."""
+    """Group tensors into a (weight, bias) pair for each layer. The bias may be None."""
     found: list[tuple[Tensor, Tensor | None]] = []
     for tensor in tensors:
         if found and found[-1][1] is None and tensor.value.ndim == 1:
@@ -47,7 +47,7 @@ def pairs(tensors: Sequence[Tensor]) -> list[tuple[Tensor, Tensor | None]]:
 
 
 def dense(weight: Tensor, bias: Tensor | None, after: Activation = Activation.LINEAR) -> Dense:
-    """A dense layer. A 1x1 convolution of a single pixel is one too."""
+    """Build a dense layer, also from a 1x1 convolution that sees a single pixel."""
     if weight.value.ndim == 4:
         weight = weight.moved(lambda it: it[:, :, 0, 0], "a 1x1 convolution as a dense layer")
     return Dense(weight, bias, after)
@@ -61,7 +61,7 @@ def dense_stack(
     norm_first: bool = False,
     epsilon: float = TORCH_EPSILON,
 ) -> Stack:
-    """Dense layers, each followed by `hidden`, and the last one by `last` if that is given.
+    """Build dense layers with the activation `hidden`, or `last` for the last one if given.
 
     A layer normalization follows its layer's activation, or with `norm_first` comes before it.
     """
@@ -72,10 +72,8 @@ def dense_stack(
         if weight.value.ndim > 1:
             stack.append(dense(weight, bias, last if last and place == final else hidden))
         elif bias is not None and norm_first:
-            after, stack[-1] = (
-                stack[-1].activation,
-                replace(stack[-1], activation=Activation.LINEAR),
-            )
+            after = stack[-1].activation
+            stack[-1] = replace(stack[-1], activation=Activation.LINEAR)
             stack.append(LayerNorm(weight, bias, epsilon, after))
         elif bias is not None:
             stack.append(LayerNorm(weight, bias, epsilon))
@@ -83,12 +81,12 @@ def dense_stack(
 
 
 def has_hidden_layers(tensors: Sequence[Tensor]) -> bool:
-    """Whether anything but the output layer is among these."""
+    """Whether these tensors hold more than an output layer."""
     return sum(tensor.value.ndim > 1 for tensor in tensors) > 1
 
 
 def norm_epsilon(facts: Facts) -> float:
-    """What a layer normalization of the old API adds to the variance."""
+    """Return the epsilon of the old API's layer normalization, which depends on the framework."""
     return KERAS_EPSILON if facts.is_tensorflow else TORCH_EPSILON
 
 

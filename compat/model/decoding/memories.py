@@ -47,9 +47,10 @@ def lstm_cell(facts: Facts, prefix: str, history: History) -> Lstm:
 def _history(
     model: Model, encoder: Encoder, weight: Tensor, keys: tuple[str, str], most: int
 ) -> History:
-    """The past actions and rewards that `weight` reads: at `most` so many of each.
+    """Work out how many previous actions and rewards `weight` reads, up to `most` of each.
 
-    `keys` are the settings that count them. They are asked if the weight's width leaves a choice.
+    `keys` are the two settings that count them. Where the config sets neither, the weight's width
+    must tell.
     """
     facts = model.facts
     names = [f"{model.section}.{key}" for key in keys]
@@ -110,7 +111,7 @@ def _attention(model: Model, encoder: Encoder) -> Attention:
 
 
 def _positions(count: int, size: int) -> np.ndarray:
-    """Sines and then cosines of each step's distance from the present."""
+    """Return GTrXL's position encoding: sines, then cosines, of each step's age."""
     frequencies = 1 / 10000 ** (np.arange(0, size, 2) / size)
     angles = np.outer(np.arange(count - 1, -1, -1), frequencies)
     return np.hstack([np.sin(angles), np.cos(angles)]).astype(np.float32)

@@ -1,4 +1,4 @@
-"""The old API's networks, from their tensors: one function for each family of algorithms."""
+"""Decoding the old API's built-in networks, with one function for each family of algorithms."""
 
 from __future__ import annotations
 
@@ -64,7 +64,10 @@ def _trunk(model: Model) -> Trunk:
 
 
 def _output(model: Model) -> Stack:
-    """A model's own last layer. With `no_final_linear` it is activated like the hidden ones."""
+    """Decode a model's output layer.
+
+    With `no_final_linear` it has the hidden layers' activation.
+    """
     if wrapping := model.layers("_logits_branch") or model.layers("logits_layer"):
         return dense_stack(wrapping)
     tensors = model.layers("_logits")
@@ -78,7 +81,7 @@ def _output(model: Model) -> Stack:
 
 
 def _plain(model: Model) -> Network:
-    """A model whose outputs are the distribution's inputs."""
+    """Decode a model whose outputs are directly the distribution's inputs."""
     log_std = model.facts.tensors.get(f"{model.prefix}_append_free_log_std.log_std")
     return Network(_trunk(model), DirectHead(_output(model), log_std))
 
@@ -102,7 +105,7 @@ def _value_function(model: Model) -> ValueFunction | None:
 
 
 def _q_network(model: Model) -> Network:
-    """With `hiddens: []` there are no heads, and both streams are the model's own output."""
+    """Decode DQN's network. With `hiddens: []` both streams are the model's own output."""
     facts, own = model.facts, _output(model)
     advantage, value = (
         dense_stack(tensors, Activation.RELU, Activation.LINEAR, epsilon=norm_epsilon(facts))
@@ -128,7 +131,7 @@ def _q_network(model: Model) -> Network:
 
 
 def decode_atoms(facts: Facts, outputs: int, section: str) -> Atoms | None:
-    """The returns that a Q-network with so many outputs spreads each action's value over."""
+    """Return the support of a distributional Q-network with so many outputs, or None."""
     count, rest = divmod(outputs, facts.action_count)
     if count < 2 or rest:
         return None
@@ -137,7 +140,7 @@ def decode_atoms(facts: Facts, outputs: int, section: str) -> Atoms | None:
 
 
 def _soft_actor(model: Model) -> Network:
-    """The first releases' actor read the output of a state preprocessor, if there was one."""
+    """Decode SAC's actor. In early releases it followed an optional state preprocessor."""
     actor = replace(model, prefix=f"{model.prefix}action_model.", section="policy_model_config")
     if not any(map(model.layers, ("_hidden_layers", "_convs", "_logits"))):
         return _plain(actor)
@@ -146,7 +149,7 @@ def _soft_actor(model: Model) -> Network:
 
 
 def _deterministic_actor(model: Model) -> Network:
-    """Without a state preprocessor, the trunk has no layers."""
+    """Decode the actor of DDPG or TD3. Without a state preprocessor, its trunk has no layers."""
     facts, tensors = model.facts, model.layers("policy_model")
     after = Activation.LINEAR
     if has_hidden_layers(tensors):
@@ -169,7 +172,7 @@ def _deterministic_actor(model: Model) -> Network:
 
 
 def _bounds(model: Model, space: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
-    """The lowest action and the span. Later releases keep them among torch's weights."""
+    """Return the lowest action and the range. Later releases save both among torch's weights."""
     facts = model.facts
     for home in (f"{model.prefix}policy_model.action_out_squashed.", model.prefix):
         if f"{home}low_action" in facts.tensors:

@@ -1,4 +1,4 @@
-"""Ray's default RLModules, from their tensors."""
+"""Decoding Ray's default RLModules from their tensors."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ _DECODED = (
 
 
 def own_classes(policy: SavedPolicy) -> dict[str, object]:
-    """Those of a module's class and catalog that are its author's own."""
+    """Return the policy's `module_class` and `catalog_class`, where they are user code."""
     saved = {name: getattr(policy, name) for name in CLASSES}
     return {
         name: kind
@@ -64,7 +64,7 @@ def own_classes(policy: SavedPolicy) -> dict[str, object]:
 
 
 def decode_module(facts: Facts, shape: tuple[int, ...], prefix: str = "") -> Network:
-    """`shape` is that of the network's input. With `prefix`, DQN's target network."""
+    """Decode a default RLModule whose input has `shape`. `prefix` selects DQN's target network."""
     for name, kind in own_classes(facts.policy).items():
         raise NeedsCodeError(f"Its {name} is {kind}, which is its author's own.")
     home = next((it for it in _ENCODERS if facts.layers(prefix + it)), None)
@@ -119,7 +119,7 @@ def _head(facts: Facts, home: str, last: Activation = Activation.LINEAR) -> Stac
 
 
 def _direct_head(facts: Facts) -> DirectHead:
-    """Only the modules that clip have the constant, and they clip only a plain Gaussian's."""
+    """Decode the policy head. Its log deviations are clipped only for a plain Gaussian."""
     home = "pi" if facts.layers("pi") else "_pi_head"
     limit = facts.tensors.get(f"{home}.log_std_clip_param_const")
     clips = limit is not None and isinstance(facts.action_space, gym.spaces.Box)

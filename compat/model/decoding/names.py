@@ -1,4 +1,4 @@
-"""A policy's tensors under one set of names: those that torch's networks have today."""
+"""Renaming a policy's tensors to the names that today's torch networks use."""
 
 from __future__ import annotations
 
@@ -25,6 +25,7 @@ _RENAMED = {
 
 
 def named_tensors(facts: Facts) -> Tensors:
+    """Return the policy's tensors in torch's layout and under today's names."""
     found = saved(facts.policy.weights)
     if facts.settings.get("model.custom_model") and facts.api is Api.OLD:
         return found
@@ -38,7 +39,7 @@ def named_tensors(facts: Facts) -> Tensors:
 
 
 def _as_plain_layer(name: str, tensor: Tensor) -> tuple[str, Tensor]:
-    """The means of a noisy layer, as a dense layer's weight and bias."""
+    """Rename the means of a noisy layer to a dense layer's weight and bias."""
     home, _, leaf = name.rpartition(".")
     if leaf in ("weight_mu", "bias_mu"):
         return name.removesuffix("_mu"), tensor

@@ -15,7 +15,7 @@ _BETA = re.compile(r"(.+\._model)\.(\d+)\._beta")
 
 
 def with_learned_swish(network: Network, tensors: Tensors) -> Network:
-    """The network, with each saved beta on the layer that it followed."""
+    """Return the network with each saved beta attached to the layer before it."""
     by_weight = {}
     for tensor in tensors.values():
         if tensor.sources and (match := _BETA.fullmatch(tensor.sources[0])):

@@ -1,4 +1,4 @@
-"""TensorFlow's weights, under the names and in the layout that torch gave the same network.
+"""Converting TensorFlow's weights to the names and layout of the same network in torch.
 
 Every later step then sees only torch. Graph mode saved names, and `keras_lists` works them out for
 eager mode (tf2). Names repeat from one network to the next, so the layers are read in their order.
@@ -63,7 +63,7 @@ def to_torch(tensors: Tensors, facts: Facts) -> Tensors:
 
 
 def copies(tensors: Tensors) -> list[Tensors]:
-    """The policy's variables, and then its target's if the second half repeats the first."""
+    """Split the variables into the policy's and, if the second half repeats them, its target's."""
     items = list(tensors.items())
     first, second = items[: len(items) // 2], items[len(items) // 2 :]
 
@@ -85,7 +85,7 @@ def _in_row(home: str, found: list[KerasLayer]) -> Tensors:
 
 
 class _Reader:
-    """Takes one policy's layers from the front, in the order in which RLlib built them."""
+    """Consumes one policy's layers in the order in which RLlib built them, and renames them."""
 
     def __init__(self, facts: Facts, rest: deque[KerasLayer]) -> None:
         self.facts, self.rest = facts, rest
@@ -113,7 +113,7 @@ class _Reader:
         return any(layer.is_named(pattern) for layer in self.rest)
 
     def _take(self, pattern: str, last: str = "") -> list[KerasLayer]:
-        """The layers at the front that have such names, up to and with one named `last`."""
+        """Pop the leading layers that match `pattern`, stopping after one named `last`."""
         taken: list[KerasLayer] = []
         while self._next_is(pattern) and not (taken and taken[-1].is_named(last)):
             taken.append(self.rest.popleft())
@@ -125,7 +125,7 @@ class _Reader:
         return self.rest.popleft().as_torch(home)
 
     def _model(self, space: gym.Space[Any], *, ends_hidden: bool = False) -> Tensors:
-        """One ModelV2, with the LSTM or attention that wraps it."""
+        """Read one ModelV2, with any LSTM or attention that wraps it."""
         result: Tensors = {}
         for layer in self._take("log_std"):
             result["_append_free_log_std.log_std"] = layer.variables["value"]
@@ -144,14 +144,14 @@ class _Reader:
         return result | self._one(names[1], "_value_branch.0")
 
     def _plain_layers(self) -> list[KerasLayer]:
-        """One dense or convolutional network. Only its last layers can follow its value output."""
+        """Take the layers of one dense or convolutional network, even after its value output."""
         towers = self._take("|".join(_HOMES), last=_VALUE_OUTPUT)
         if not any(layer.is_named("fc_out|conv_out") for layer in towers):
             towers += self._take("conv_out", last=".*")
         return towers + self._take(r"post_fcnet_\d+")
 
     def _is_branched(self) -> bool:
-        """Whether several networks without outputs come first. Each has a value output."""
+        """Whether a `ComplexInputNetwork` is next. Each of its branches has a value output."""
         ends = 0
         for layer in self.rest:
             if not layer.is_named(_TOWERS):
@@ -160,7 +160,7 @@ class _Reader:
         return ends > 1
 
     def _branched(self, space: gym.Space[Any]) -> Tensors:
-        """A `ComplexInputNetwork`.
+        """Read a `ComplexInputNetwork`.
 
         TensorFlow could build an image's branch only if it ends in one pixel, so no order differs.
         """
@@ -192,7 +192,10 @@ class _Reader:
         }
 
     def _q_network(self) -> Tensors:
-        """With `hiddens: []` and no noise, the only layer after the model is the value's."""
+        """Read DQN's network.
+
+        With `hiddens: []` and no noise, only the value layer follows the model.
+        """
         has_hidden = self._has(rf"hidden_\d+|{_NORM}")
         result = self._model(self.facts.observation_space, ends_hidden=has_hidden)
         advantage = self._take(r"hidden_\d+")
@@ -241,7 +244,10 @@ def _incomplete(what: str) -> MisfitError:
 
 
 def _network(found: list[KerasLayer], *, ends_hidden: bool = False) -> Tensors:
-    """A dense or convolutional network. With `ends_hidden` its last layer is like the rest."""
+    """Rename a dense or convolutional network.
+
+    With `ends_hidden`, its last layer counts as hidden.
+    """
     homes = {
         layer.name: next(home for pattern, home in _HOMES.items() if layer.is_named(pattern))
         for layer in found
@@ -266,7 +272,7 @@ def _network(found: list[KerasLayer], *, ends_hidden: bool = False) -> Tensors:
 
 
 def _wrapped(tensors: Tensors) -> Tensors:
-    """A wrapper's value head takes the name of the one in the network that it wraps."""
+    """Rename a wrapped network's value head, whose name the wrapper's own head takes."""
     return {
         re.sub(r"^_value_branch\.0", "_value_branch_separate.out", name): tensor
         for name, tensor in tensors.items()
@@ -274,7 +280,7 @@ def _wrapped(tensors: Tensors) -> Tensors:
 
 
 def _in_channel_order(tensors: Tensors, facts: Facts) -> Tensors:
-    """Reorder what reads an image's features, which TensorFlow flattens with the channels last."""
+    """Reorder the weight that reads an image's features from channels last to channels first."""
     convolutions = layers(tensors, "_convs")
     readers = (
         name
@@ -292,7 +298,7 @@ def _in_channel_order(tensors: Tensors, facts: Facts) -> Tensors:
 
 
 def _reordered(weight: Tensor, order: np.ndarray) -> Tensor:
-    """Previous actions and rewards follow the image's features, and stay where they are."""
+    """Permute a weight's first columns. Those for previous actions and rewards stay in place."""
     columns = np.arange(weight.value.shape[1])
     if len(order) > len(columns):
         raise MisfitError(

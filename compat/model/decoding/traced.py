@@ -1,4 +1,4 @@
-"""The steps before and after a traced network. Those of Ray's own are decoded as for any other."""
+"""Decoding the input and output steps around a traced custom network."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def is_replaced(facts: Facts) -> bool:
 
 
 def decode_leaves(facts: Facts, trace: Trace, example: Any) -> tuple[Leaf, ...]:
-    """What the filter and then the network get."""
+    """Return the leaves that the filter, and then the traced network, receive."""
     if trace.preprocessing:
         parts = trace.preprocessing.parts.items()
         return tuple(Leaf(at, Box(-np.inf, np.inf, (size,)), Coding.NUMBERS) for at, size in parts)

@@ -1,4 +1,8 @@
-"""A policy model as an ONNX graph. docs/formats.md gives the names of its inputs and outputs."""
+"""Building the ONNX graph of a policy model.
+
+`build_graph` chains `observations`, `layers`, `memory`, `heads` and `actions`. docs/formats.md
+gives the names of the graph's inputs and outputs.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +20,7 @@ from compat.policy.onnx_format import Graph
 
 
 def build_graph(model: PolicyModel) -> bytes:
-    """All that the policy computes, from the env's observation to the greedy action."""
+    """Return the serialized graph from the env's observation to the greedy action."""
     graph, network = Graph(), model.network
     if isinstance(network, Trace):
         return build_traced_graph(model, network)

@@ -22,8 +22,7 @@ from compat.model.policy_model import (
     SquashedGaussian,
     input_width,
 )
-from compat.policy.nests import tensor_name
-from compat.policy.onnx_format import Graph
+from compat.policy.onnx_format import Graph, tensor_name
 
 #: The inputs of a Beta are kept within plus or minus this.
 BETA_LIMIT = math.log(1e6)
@@ -34,13 +33,14 @@ def choice_width(distribution: Distribution) -> int:
 
 
 def greedy_choices(graph: Graph, parts: Sequence[ActionPart], dist_inputs: str) -> list[str]:
+    """Add each action part's greedy choice to the graph, and return their tensors."""
     widths = [input_width(part.distribution) for part in parts]
     pieces = _split(graph, dist_inputs, widths)
     return [_greedy(graph, it.distribution, piece) for it, piece in zip(parts, pieces, strict=True)]
 
 
 def add_action_outputs(graph: Graph, parts: Sequence[ActionPart], choices: Sequence[str]) -> None:
-    """Pass each choice through its output steps, and make it an output in its space's form."""
+    """Apply each choice's output steps, and declare it as an output in its space's form."""
     for part, choice in zip(parts, choices, strict=True):
         shape, dtype = part.space.shape or (), np.dtype(part.space.dtype)
         action = _stepped(graph, part, choice)
@@ -50,7 +50,7 @@ def add_action_outputs(graph: Graph, parts: Sequence[ActionPart], choices: Seque
 
 
 def output_steps_graph(parts: Sequence[ActionPart]) -> bytes:
-    """The end of a policy's graph alone, for sampled choices. It takes `choice/0` and so on."""
+    """Return a graph of only the output steps, for sampled choices. Its inputs are `choice/N`."""
     graph, choices = Graph(), []
     for index, part in enumerate(parts):
         dtype = np.int64 if isinstance(part.distribution, Categorical) else np.float32

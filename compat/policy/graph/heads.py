@@ -10,7 +10,7 @@ from compat.policy.onnx_format import Graph
 
 
 def head_outputs(graph: Graph, head: Head, features: str, width: int) -> str:
-    """The distribution's inputs, of which a row has `width`."""
+    """Add a head to the graph, and return the distribution's inputs, which are `width` wide."""
     if isinstance(head, DirectHead):
         return _direct(graph, head, features, width)
     if isinstance(head, BoundedHead):

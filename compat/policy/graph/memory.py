@@ -1,4 +1,4 @@
-"""What a recurrent network carries from step to step: LSTM, attention, and their history."""
+"""The recurrent parts of a graph: LSTM, attention, and previous actions and rewards."""
 
 from __future__ import annotations
 
@@ -42,10 +42,15 @@ class Recurrence:
         trunks = [network.trunk, network.value.trunk if network.value else None]
         histories = [trunk.memory.history for trunk in trunks if trunk and trunk.memory]
         self._action_width = sum(choice_width(part.distribution) for part in self._parts)
-        if steps := max((-s for it in histories for s in it.shifts(it.actions)), default=0):
+        action_shifts, reward_shifts = [], []
+        for history in histories:
+            action_shifts += history.shifts(history.actions)
+            reward_shifts += history.shifts(history.rewards)
+        if action_shifts:
+            steps = -min(action_shifts)
             self._actions = self._state(PREVIOUS_ACTIONS, [steps, self._action_width])
-        if steps := max((-s for it in histories for s in it.shifts(it.rewards)), default=0):
-            self._rewards = self._last_rewards(steps)
+        if reward_shifts:
+            self._rewards = self._last_rewards(-min(reward_shifts))
 
     def through(self, memory: Memory | None, features: str, prefix: str = "") -> str:
         """Pass an encoder's output through a memory, whose states' names begin with `prefix`."""
@@ -57,7 +62,7 @@ class Recurrence:
         return self._attention(memory, x, prefix)
 
     def add_outputs(self, choices: Sequence[str]) -> None:
-        """Finish the graph's state, now that this step's action is known."""
+        """Declare the `next_state/` outputs, given this step's choices."""
         graph = self._graph
         if PREVIOUS_ACTIONS in self._shapes:
             latest = graph.concat([graph.cast(choice, np.float32) for choice in choices])
@@ -145,7 +150,7 @@ class Recurrence:
 
 
 def _attended(graph: Graph, unit: AttentionUnit, window: str, positions: np.ndarray) -> str:
-    """What the present step, the last of the window, takes from all of its steps."""
+    """Add multi-head attention from the window's last step to all of its steps."""
     steps, (heads, size) = len(positions), unit.content_bias.value.shape
     qkv = stacked(graph, (unit.norm, unit.qkv), graph.apply("Flatten", window, axis=2))
     qkv = graph.reshape(qkv, [steps, 3 * heads, size])
@@ -167,7 +172,7 @@ def _attended(graph: Graph, unit: AttentionUnit, window: str, positions: np.ndar
 
 
 def _mixed(graph: Graph, gate: Gate, h: str, x: str) -> str:
-    """The names are those of the formula in `Gate`."""
+    """Add GTrXL's gate. The names are those of the formula in `Gate`."""
 
     def products(w: Tensor, state: str, u: Tensor) -> str:
         first = graph.apply("MatMul", x, graph.constant(w.value))

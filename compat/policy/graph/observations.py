@@ -11,15 +11,15 @@ from numpy.typing import DTypeLike
 
 from compat.model.policy_model import Coding, Inputs, Leaf, Normalization
 from compat.policy.graph.preprocessing import preprocessed
-from compat.policy.nests import leaves, tensor_name
-from compat.policy.onnx_format import Graph
+from compat.policy.onnx_format import Graph, tensor_name
+from compat.spaces import leaves
 
 
 def observation_row(
     graph: Graph, space: Space[Any], inputs: Inputs, dtype: DTypeLike = np.float32
 ) -> str:
     """Declare an input for each leaf of the space, and return them coded, joined and filtered."""
-    for place, part in leaves(space):
+    for place, part in leaves(space).items():
         graph.input(tensor_name("obs", place), np.dtype(part.dtype), part.shape or ())
     if inputs.preprocessing:
         row = preprocessed(graph, inputs.preprocessing)
@@ -39,7 +39,7 @@ def observation_row(
 
 
 def one_hot(graph: Graph, numbers: str, sizes: list[int], starts: list[int]) -> str:
-    """Each int64 along the last axis of `numbers` becomes as many booleans as its size."""
+    """One-hot code each int64 along the last axis of `numbers`, as booleans."""
     if len(sizes) > 1:
         entries = graph.constant(np.repeat(np.arange(len(sizes)), sizes), np.int64)
         numbers = graph.apply("Gather", numbers, entries, axis=-1)
@@ -83,6 +83,6 @@ def _normalized(graph: Graph, row: str, normalization: Normalization) -> str:
 
 
 def _rounded(graph: Graph, row: str, dtype: np.dtype[Any]) -> str:
-    """A cast from a negative float to an unsigned type is undefined. From int64 it wraps around."""
+    """Round to an integer dtype by way of int64, since negative floats have no unsigned cast."""
     whole = row if dtype.kind == "b" else graph.cast(row, np.int64)
     return graph.cast(graph.cast(whole, dtype), np.float64)

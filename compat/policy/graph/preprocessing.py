@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from compat.model.trace import Preprocessing
-from compat.policy.nests import tensor_name
-from compat.policy.onnx_format import Graph
+from compat.policy.onnx_format import Graph, tensor_name
 
 _ARITHMETIC = {
     "add": "Add",
@@ -36,7 +35,7 @@ _REDUCTIONS = {"mean": "ReduceMean", "max": "ReduceMax", "min": "ReduceMin"}
 
 
 def preprocessed(graph: Graph, preprocessing: Preprocessing) -> str:
-    """The result of the steps, from the graph's observation inputs."""
+    """Add a custom preprocessor's steps after the observation inputs, and return their result."""
     reads = [step for step in preprocessing.steps if step["do"] == "read"]
     first = graph.slice(_read(graph, reads[0]), 0, 1)
     zeros = graph.cast(graph.apply("Less", first, first), np.float64)  # to give constants a batch

@@ -16,7 +16,10 @@ from compat.policy.onnx_format import Graph, read_model_file
 
 
 def _spans(widths: Iterable[tuple[Place, int]]) -> Mapping[Place, tuple[int, int]]:
-    """Where each part lies in a row that has them side by side. The empty place is all of it."""
+    """Return the start and stop of each part in a concatenated row.
+
+    The place () is the whole row.
+    """
     spans, start = {}, 0
     for place, width in widths:
         spans[place] = (start, start + width)
@@ -25,7 +28,10 @@ def _spans(widths: Iterable[tuple[Place, int]]) -> Mapping[Place, tuple[int, int
 
 
 class _Feeder:
-    """Works out each feed. Earlier steps are kept as states of (batch, steps, numbers)."""
+    """Builds the inputs of a traced network.
+
+    Earlier steps are states of (batch, steps, numbers).
+    """
 
     def __init__(self, graph: Graph, model: PolicyModel, trace: Trace, row: str) -> None:
         self._graph, self._trace, self._row = graph, trace, row
@@ -68,7 +74,7 @@ class _Feeder:
         return graph.cast(graph.reshape(window, feed.shape), feed.dtype)
 
     def _keep(self, name: str, shape: list[int], start: str, newest: str) -> str:
-        """A state starts as zeros, so `start` takes its place at an episode's first step."""
+        """Declare a state and return its value, which is `start` at an episode's first step."""
         state = self._graph.input(f"state/{name}", np.float32, shape)
         held = self._graph.apply("Where", self._has_begun, state, start)
         self._kept[name] = shape, held, newest

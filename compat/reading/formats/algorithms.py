@@ -60,7 +60,7 @@ _Q_HEAD_KEYS = {"hiddens", "dueling"}
 
 
 def _of_class(kind: Ref | Code | None) -> str | None:
-    """A user's class with one of Ray's names proves nothing, but what it derives from does."""
+    """Name the algorithm of one of Ray's classes. For a user's class, go by its bases."""
     if kind is None:
         return None
     name = _CLASS.fullmatch(kind.name.rpartition(".")[2][:100])
@@ -87,7 +87,7 @@ def _named(text: Any) -> str | None:
 
 
 def _is_simple_q(contents: Contents) -> bool:
-    """Ray 0.8 names SimpleQ's folder after DQN. But DQN has a head, unless told to have none."""
+    """Whether a run in a DQN folder is SimpleQ, which Ray 0.8 filed there and which has no head."""
     if contents.config is None or _Q_HEAD_KEYS & contents.config.keys():
         return False
     return all(
@@ -97,7 +97,7 @@ def _is_simple_q(contents: Contents) -> bool:
 
 
 def algorithm_of(contents: Contents, folders: Iterable[str]) -> tuple[str | None, bool]:
-    """The algorithm, and whether it is inferred. `folders` are the names above the checkpoint."""
+    """Return the algorithm, and whether it is inferred. `folders` names the folders above."""
     config, policies = contents.config or {}, contents.policies.values()
     classes = (
         contents.algorithm_class,
@@ -123,7 +123,7 @@ def algorithm_of(contents: Contents, folders: Iterable[str]) -> tuple[str | None
 
 
 def framework_of(policy: SavedPolicy, contents: Contents) -> str | None:
-    """By the weights where they show it, since a config beside a checkpoint may be another's."""
+    """Return the framework. The weights count most, since a params file may be another run's."""
     if policy.config.get("framework") == "torch":  # The policy's own, from inside the checkpoint.
         return "torch"
     if policy.layout == "listed":

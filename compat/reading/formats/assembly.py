@@ -35,7 +35,7 @@ _VERSION = re.compile(r"\d{1,3}\.\d{1,3}", re.ASCII)
 
 
 def snapshot_of(found: Found, *, skim: bool = False) -> Snapshot:
-    """Read a checkpoint. One that is a part of an algorithm's gains what the whole knows of it."""
+    """Read a checkpoint. A part of an algorithm's checkpoint gets the whole's config and filter."""
     if found.error:
         raise found.error
     try:
@@ -48,7 +48,7 @@ def snapshot_of(found: Found, *, skim: bool = False) -> Snapshot:
 
 
 def _in_context(part: Snapshot, found: Found, skim: bool) -> Snapshot:
-    """The filter and the config lie outside a module's folder, and it acts wrongly without them."""
+    """Complete a policy or module from the checkpoint around it, without which it acts wrongly."""
     try:
         with naming(found.folder):
             whole = _read(found, skim)
@@ -80,9 +80,8 @@ def _read(found: Found, skim: bool) -> Snapshot:
     source = CheckpointFiles(skim=skim)
     described = None if found.layout == "single" else found.folder.file(INFO, "metadata.json")
     info = source.description(described)
-    if (version := _version(info.get("checkpoint_version"))) and int(
-        float(version)
-    ) > _NEWEST_MAJOR:
+    version = _version(info.get("checkpoint_version"))
+    if version and int(float(version)) > _NEWEST_MAJOR:
         raise Damaged(f"its format is {version}, newer than any known. Upgrade rllib-compat")
     contents = _reader(source, found)(source, found)
     files = dict(_own_files(found))
@@ -156,7 +155,7 @@ def _snapshot(
 
 
 def _setting(config: dict[str, Any], key: str) -> Any:
-    """A multi-agent setting, which old configs keep in a dict of its own."""
+    """Return a multi-agent setting, which old configs keep under `multiagent`."""
     return config[key] if key in config else as_dict(config.get("multiagent")).get(key)
 
 
@@ -183,7 +182,7 @@ def _completed(policy: SavedPolicy, contents: Contents) -> SavedPolicy:
 
 
 def _own_files(found: Found) -> Iterator[tuple[str, Node]]:
-    """The files that RLlib wrote, by relative path. A user's own files are left alone."""
+    """Yield the files that RLlib wrote, by relative path. A user's own files are skipped."""
     if found.state:
         yield found.state.name, found.state
     if found.layout == "single":
@@ -204,15 +203,13 @@ def _own_files(found: Found) -> Iterator[tuple[str, Node]]:
 
 
 def _lacking(files: dict[str, Node]) -> Iterator[str]:
-    """In format 2, each component's folder has a state and its constructor's arguments."""
+    """Yield the missing files. In format 2, each component has a state and a constructor file."""
     for folder in sorted({name.rpartition("/")[0] for name in files} - {""}):
         states = (
             f"{folder}/{stem}{end}" for stem in ("state", "module_state") for end in ENCODINGS
         )
-        has_state, has_constructor = (
-            not files.keys().isdisjoint(states),
-            f"{folder}/{CONSTRUCTOR}" in files,
-        )
+        has_state = not files.keys().isdisjoint(states)
+        has_constructor = f"{folder}/{CONSTRUCTOR}" in files
         if has_state != has_constructor:
             yield f"{folder}/{CONSTRUCTOR}" if has_state else f"the state file of {folder}"
 
@@ -244,16 +241,13 @@ def _metadata(source: CheckpointFiles, found: Found) -> dict[str, Any]:
 
 
 def _configs_beside(source: CheckpointFiles, found: Found) -> dict[str, dict[str, Any]]:
-    """Tune's copies of the config by their files, from the nearest folder that has any."""
+    """Read Tune's params files from the nearest folder that has any, and key them by path."""
     configs = {}
     for folder in trial_folders(found):
         for file in config_files(folder):
+            load = file_contents.load_json if file.name.endswith("json") else source.load
             try:
-                saved = (
-                    file_contents.load_json(file)
-                    if file.name.endswith("json")
-                    else source.load(file)
-                )
+                saved = load(file)
             except InputError as error:
                 source.notes.append(str(error))
                 continue
@@ -267,7 +261,7 @@ def _configs_beside(source: CheckpointFiles, found: Found) -> dict[str, dict[str
 def _add_configs(
     beside: dict[str, dict[str, Any]], last_result: dict[Any, Any], contents: Contents
 ) -> None:
-    """The first copy is the config. The others are kept, so that they can be compared with it."""
+    """Use the first copy as the config, and keep the others to compare with it."""
     copies = dict(beside)
     if config := config_dict(last_result.get("config")):
         copies[f"the last result in {TUNE_METADATA}"] = config
@@ -310,6 +304,6 @@ def _format(found: Found, contents: Contents, stated: str | None) -> str:
 
 
 def _framework(policies: dict[str, SavedPolicy]) -> str | None:
-    """That of the largest network, since a scripted policy beside it may save anything."""
+    """Return the largest network's framework, since a scripted policy may save anything."""
     known = [policy for policy in policies.values() if policy.framework]
     return max(known, key=lambda policy: len(policy.weights)).framework if known else None

@@ -9,13 +9,13 @@ from compat.errors import InputError
 from compat.reading import file_contents
 from compat.reading.limits import Damaged
 from compat.reading.pickles.unpickler import Findings
-from compat.reading.snapshot import Api, Filter, Kind, SavedPolicy
+from compat.reading.snapshot import ApiName, Filter, Kind, SavedPolicy
 from compat.reading.storage.nodes import Node, naming
 from compat.reading.values import Code, Instance, Ref
 
 
 class CheckpointFiles:
-    """Loads each file once, and gathers what the files name."""
+    """Loads each of a checkpoint's files once, and collects the code that they name."""
 
     def __init__(self, *, skim: bool = False) -> None:
         self._skim = skim
@@ -41,7 +41,7 @@ class CheckpointFiles:
             return value
 
     def description(self, file: Node | None) -> dict[str, Any]:
-        """A JSON file that the snapshot can do without. If it is damaged, that becomes a note."""
+        """Load an optional JSON file. If it is damaged, that becomes a note."""
         try:
             return file_contents.load_json(file) if file else {}
         except InputError as error:
@@ -55,7 +55,7 @@ class Contents:
 
     kind: Kind
     format: str | None = None
-    api: Api = "old"
+    api: ApiName = "old"
     hybrid: bool = False
     state: dict[Any, Any] = field(default_factory=dict)  #: the top state dict
     worker: dict[Any, Any] = field(default_factory=dict)
@@ -83,7 +83,7 @@ def as_dict(value: Any) -> dict[Any, Any]:
 
 
 def as_class(value: Any) -> Ref | Code | None:
-    """A class, which RLlib may also save as its dotted or its bare name."""
+    """Return a class's stand-in. RLlib may have saved only its dotted or bare name."""
     if isinstance(value, str) and value:
         module, _, name = value.rpartition(".")
         return Ref(module or "ray.rllib", name)

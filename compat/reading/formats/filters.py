@@ -26,7 +26,7 @@ def _field(saved: dict[str, Any], names: tuple[str, ...], default: Any = None) -
 
 
 def _leaves(tree: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
-    """In dm-tree's order, which sorts a dict's keys. A tuple of integers is one leaf's shape."""
+    """Yield a nest's leaves in dm-tree's order, with sorted keys. A shape tuple is one leaf."""
     if isinstance(tree, dict):
         for key in sorted(tree):
             yield from _leaves(tree[key], (*path, key))
@@ -56,7 +56,7 @@ def _filter(kind: str, saved: dict[str, Any], leaves: dict[tuple[Any, ...], Any]
 
 
 def from_object(saved: Any) -> Filter | None:
-    """The filter that a worker pickled. One of a user's own class may have no statistics."""
+    """Read a pickled filter object. One of a user's own class may have no statistics."""
     if not isinstance(saved, Instance) or saved.class_name == "NoFilter":
         return None
     stats = _field(saved.attributes, _STATS)
@@ -66,7 +66,7 @@ def from_object(saved: Any) -> Filter | None:
 
 
 def from_state(saved: Any) -> Filter | None:
-    """The filter in a connector's state, or None if the state is of something else."""
+    """Read the filter in a connector's state. None if the state is of something else."""
     if not isinstance(saved, dict) or not {"running_stats", "shape"} <= saved.keys():
         return None
     paths = [path for path, _ in _leaves(saved["shape"])]

@@ -25,7 +25,7 @@ Pipeline = tuple[tuple[Ref | Code, ...], Space | None]
 
 
 def read_algorithm(source: CheckpointFiles, found: Found) -> Contents:
-    """An algorithm's folder in format 2.x."""
+    """Read an algorithm's folder in format 2.x."""
     folder = found.folder
     contents = Contents("algorithm", api="new", state=source.state(found.state))
     contents.algorithm_class, args, keywords = _constructor(source, folder)
@@ -63,7 +63,7 @@ def read_algorithm(source: CheckpointFiles, found: Found) -> Contents:
 
 
 def read_module(source: CheckpointFiles, found: Found) -> Contents:
-    """The checkpoint of one RLModule, or of a MultiRLModule."""
+    """Read the checkpoint of one RLModule, or of a MultiRLModule."""
     contents = Contents("module", api="new")
     contents.format = "1.2" if found.folder.file(MODULE_METADATA) else None
     contents.policies = _modules(source, found.folder, contents)
@@ -81,7 +81,7 @@ def read_module(source: CheckpointFiles, found: Found) -> Contents:
 def read_learner(
     source: CheckpointFiles, folder: Node, contents: Contents
 ) -> dict[str, SavedPolicy]:
-    """A Learner's modules, each with its optimizers."""
+    """Read a Learner's modules, each with its optimizers."""
     state = source.state(state_file(folder, "state"))
     inner = folder.at("rl_module") or folder.at("module_state")
     modules = _modules(source, inner, contents) if inner else {}
@@ -187,7 +187,7 @@ def _pipeline(source: CheckpointFiles, folder: Node | None) -> Pipeline:
 
 
 def _class_in(source: CheckpointFiles, folder: Node) -> Ref | Code:
-    """The class of the step that has this folder. Without its file, the module is unknown."""
+    """Return the class of the connector in this folder. Without its file, the module is unknown."""
     return _constructor(source, folder)[0] or Ref("unknown", folder.name)
 
 
@@ -196,7 +196,7 @@ def _chosen(classes: tuple[Ref | Code, ...]) -> list[str]:
 
 
 def _add_filters(source: CheckpointFiles, folder: Node | None, contents: Contents) -> None:
-    """A step's state is in its own folder, or in the pipeline's state."""
+    """Collect the filters, whose state is in a connector's own folder or in the pipeline's."""
     if folder is None:
         return
     states = list(source.state(state_file(folder, "state")).values())

@@ -39,7 +39,7 @@ def is_evolution(state: dict[Any, Any]) -> bool:
 
 
 def read_evolution(source: CheckpointFiles, found: Found) -> Contents:
-    """A checkpoint of ES or ARS. It holds neither a config nor spaces."""
+    """Read a checkpoint of ES or ARS, which holds neither a config nor spaces."""
     state = source.state(found.state)
     weights, layout = tensors.weights_of(state["weights"])
     if layout != "flat":
@@ -54,7 +54,7 @@ def read_evolution(source: CheckpointFiles, found: Found) -> Contents:
 
 
 def read_single(source: CheckpointFiles, found: Found) -> Contents:
-    """A checkpoint that is one file."""
+    """Read a checkpoint that is one file."""
     assert found.state is not None
     if file_contents.is_torch(found.state.head()):
         raise Damaged("it is a bare torch file, not an RLlib checkpoint")
@@ -76,7 +76,7 @@ def read_single(source: CheckpointFiles, found: Found) -> Contents:
 
 
 def read_policy(source: CheckpointFiles, found: Found) -> Contents:
-    """The checkpoint of one Policy. Its id is not saved, except as its folder's name."""
+    """Read the checkpoint of one Policy. Its id is saved only as its folder's name."""
     assert found.state is not None
     state, outer = source.state(found.state), found.folder.parent
     if "weights" not in state:
@@ -92,14 +92,14 @@ def read_policy(source: CheckpointFiles, found: Found) -> Contents:
 
 
 def _note_modules(contents: Contents) -> None:
-    """A Policy's own config says whether its network is an RLModule."""
+    """Mark the checkpoint as hybrid if a Policy's config says that its network is an RLModule."""
     configs = [policy.config for policy in contents.policies.values()]
     if any(config.get(switch) is True for config in configs for switch in _MODULE_SWITCHES):
         contents.api, contents.hybrid = "new", True
 
 
 def read_algorithm(source: CheckpointFiles, found: Found) -> Contents:
-    """An algorithm's folder in format 1.x."""
+    """Read an algorithm's folder in format 1.x."""
     assert found.state is not None
     state = source.state(found.state)
     contents = Contents("algorithm", state=state, worker=as_dict(state.get("worker")))
@@ -122,7 +122,10 @@ def read_algorithm(source: CheckpointFiles, found: Found) -> Contents:
 def _policy_files(
     source: CheckpointFiles, folder: Node, contents: Contents
 ) -> Iterator[tuple[str, Node]]:
-    """An id is only ever looked up among the folders that are there, never used as a path."""
+    """Yield each policy's state file.
+
+    An id is looked up among the folders, never used as a path.
+    """
     policies = folder.at("policies")
     present = {inner.name: inner for inner in policies.folders()} if policies else {}
     listed = source.description(folder.file(INFO)).get("policy_ids")
@@ -136,7 +139,7 @@ def _policy_files(
 
 
 def _add_learner(source: CheckpointFiles, folder: Node, contents: Contents) -> None:
-    """The Learner has the weights that were trained; a Policy above it has a copy of some."""
+    """Take the weights and optimizers from the Learner, since a Policy has only a partial copy."""
     had_policies = bool(contents.policies or contents.worker.get("policy_ids"))
     contents.api, contents.hybrid = "new", had_policies
     for name, module in new_api.read_learner(source, folder, contents).items():
@@ -160,7 +163,7 @@ def _add_learner(source: CheckpointFiles, folder: Node, contents: Contents) -> N
 
 
 def _spec(saved: Any) -> dict[str, Any]:
-    """A PolicySpec, which has been a named tuple, an object and a dict."""
+    """Return the fields of a PolicySpec, which has been a named tuple, an object and a dict."""
     if isinstance(saved, Instance) and saved.args:
         saved = saved.args
     return dict(zip(SPEC_FIELDS, saved, strict=False)) if type(saved) is tuple else as_dict(saved)
@@ -198,7 +201,7 @@ def _policy(name: Any, saved: Any, contents: Contents) -> SavedPolicy:
 
 
 def _policy_state(saved: Any) -> dict[str, Any]:
-    """The state as later releases have it, with the weights under a key of their own."""
+    """Normalize a policy's state to the later form, which has the weights under `weights`."""
     if not isinstance(saved, dict):
         return {"weights": saved}
     if "weights" in saved and ("global_timestep" in saved or "policy_spec" in saved):
@@ -206,12 +209,10 @@ def _policy_state(saved: Any) -> dict[str, Any]:
     others = {
         key: saved[key] for key in ("_optimizer_variables", "_exploration_state") if key in saved
     }
-    weights = saved.get("_state", {k: v for k, v in saved.items() if k not in others})
-    return (
-        {**_policy_state(weights), **others}
-        if "_state" in saved
-        else {"weights": weights, **others}
-    )
+    if "_state" in saved:
+        return {**_policy_state(saved["_state"]), **others}
+    weights = {key: value for key, value in saved.items() if key not in others}
+    return {"weights": weights, **others}
 
 
 def _connectors(saved: Any) -> Iterator[tuple[str, Any]]:

@@ -111,5 +111,5 @@ def spellings(*names: str) -> set[str]:
 
 
 def unread(state: dict[Any, Any]) -> tuple[str, ...]:
-    """What else the state holds."""
+    """Name the parts of the state that a snapshot leaves out, such as the replay buffer."""
     return tuple(what for key, what in _UNREAD.items() if state.get(key))

@@ -60,7 +60,7 @@ def weights_of(saved: Any) -> tuple[dict[str, np.ndarray], Layout]:
 
 
 def split_slots(weights: dict[str, np.ndarray]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Part a TensorFlow graph's weights from the optimizer's variables that lie among them."""
+    """Separate a TensorFlow graph's weights from the optimizer's variables among them."""
     slots = {
         name: value
         for name, value in weights.items()
@@ -82,14 +82,14 @@ def optimizers_of(saved: Any, weights: dict[str, np.ndarray]) -> tuple[Optimizer
 
 
 def _plain(value: Any) -> Any:
-    """RLlib turns every number in an optimizer's settings into an array."""
+    """Convert an optimizer's setting back to Python numbers, which RLlib saved as arrays."""
     if isinstance(value, list | tuple):
         return tuple(map(_plain, value))
     return value.item() if isinstance(value, np.ndarray | np.generic) and not value.ndim else value
 
 
 def torch_optimizer(name: str, saved: dict[str, Any]) -> Optimizer:
-    """From an optimizer's `state_dict()`. Old torch keys it by address, so go by the groups."""
+    """Read a torch optimizer's state dict. Old torch keys it by address, so go by the groups."""
     groups, state = saved["param_groups"], saved["state"]
     keys = [_plain(key) for group in groups for key in group["params"]]
     slots = []
@@ -104,7 +104,7 @@ def torch_optimizer(name: str, saved: dict[str, Any]) -> Optimizer:
 
 
 def _of_graph(saved: dict[str, Any], weights: dict[str, np.ndarray]) -> Optimizer:
-    """A slot's name is its parameter's, with scopes before it and the slot's kind after."""
+    """Read TensorFlow's graph-mode optimizer, whose slots are named `SCOPES/PARAMETER/KIND`."""
     moments: dict[str, dict[str, np.ndarray]] = defaultdict(dict)
     settings = {}
     for name, value in saved.items():
@@ -121,7 +121,7 @@ def _of_graph(saved: dict[str, Any], weights: dict[str, np.ndarray]) -> Optimize
 
 
 def _of_keras(variables: list[Any]) -> Optimizer:
-    """The step count, then each kind of moment in the order of the trained parameters."""
+    """Read a Keras optimizer: the step count, then each kind of moment for each parameter."""
     step, kinds = None, defaultdict(list)
     for variable in variables:
         value = arrays.numeric(_unwrapped(variable))

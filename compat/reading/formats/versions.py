@@ -5,17 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
 
 from compat.reading.formats.base import Contents, as_dict
 from compat.reading.pickles.bytecode import PYTHONS
 from compat.reading.pickles.unpickler import Findings
 from compat.reading.snapshot import Versions
 
+#: The first and the last of a range of releases. None is an open end.
+_Span = tuple[str | None, str | None]
+
 _RELEASE = re.compile(r"(\d{1,3}\.\d{1,3}(?:\.\d{1,3})?)([-.+a-z0-9]{0,40})", re.ASCII)
 
 #: The releases that wrote each format. Without its metadata, a 2.1 looks like a 2.0.
-_FORMATS = {
+_FORMATS: dict[str, _Span] = {
     "0": (None, "2.0"),
     "0.1": ("2.0", "2.0"),
     "1.0": ("2.1", "2.3"),
@@ -25,7 +27,7 @@ _FORMATS = {
     "2.1": ("2.41", None),
 }
 #: From which Ray on a Python has wheels, and up to which.
-_WHEELS = {
+_WHEELS: dict[str, _Span] = {
     "2.7": (None, "0.8"),
     "3.5": (None, "0.8"),
     "3.6": (None, "2.4"),
@@ -42,10 +44,12 @@ _WHEELS = {
 
 @dataclass(frozen=True)
 class _Sign:
+    """A feature of a checkpoint that only a range of Ray releases can have written."""
+
     evidence: str
     lowest: str | None
     highest: str | None
-    shown: Callable[[Contents, set[str]], Any]
+    shown: Callable[[Contents, set[str]], bool]
 
 
 def _has_key(key: str) -> Callable[[Contents, set[str]], bool]:
@@ -73,7 +77,7 @@ def _states_have(key: str, *, truly: bool = True) -> Callable[[Contents, set[str
 
 
 def _counts_agent_steps(contents: Contents, modules: set[str]) -> bool:
-    """Not to count them shows nothing: some algorithms went on counting in their own way."""
+    """Whether the execution plan counts agent steps. Their absence proves nothing."""
     plan = as_dict(contents.state.get("train_exec_impl"))
     return "num_agent_steps_sampled" in as_dict(plan.get("counters"))
 
@@ -108,7 +112,7 @@ def _key(version: str) -> tuple[int, ...]:
     return tuple(map(int, version.split(".")[:2]))
 
 
-def _overlap(one: tuple[Any, Any], other: tuple[Any, Any]) -> tuple[Any, Any] | None:
+def _overlap(one: _Span, other: _Span) -> _Span | None:
     """Where two ranges of minor releases meet, or None if they do not."""
     low = max(filter(None, (one[0], other[0])), key=_key, default=None)
     high = min(filter(None, (one[1], other[1])), key=_key, default=None)
@@ -116,7 +120,7 @@ def _overlap(one: tuple[Any, Any], other: tuple[Any, Any]) -> tuple[Any, Any] | 
 
 
 def ray_of(contents: Contents, findings: Findings) -> Versions:
-    """The Ray. A sign that contradicts an earlier one is passed over."""
+    """Return the Ray releases that can have written it. Of conflicting signs, the first counts."""
     stated = _RELEASE.fullmatch(contents.stated_ray or "")
     if stated and "dev" not in stated[2]:
         return Versions(stated[1], stated[1], inferred=False)
@@ -149,7 +153,7 @@ def bytecode_of(findings: Findings) -> Versions:
 
 
 def python_of(ray: Versions, findings: Findings) -> Versions:
-    """The Python, which no checkpoint states."""
+    """Infer the Python that wrote it, which no checkpoint states."""
     released = [p for p in PYTHONS if _overlap((ray.lowest, ray.highest), _WHEELS[p])]
     compiled = _compiled_by(findings.pythons)
     fitting = [python for python in compiled if python in released] or compiled
@@ -162,7 +166,7 @@ def python_of(ray: Versions, findings: Findings) -> Versions:
 
 
 def numpy_of(findings: Findings) -> Versions:
-    """NumPy 2 renamed the module that rebuilds arrays."""
+    """Infer NumPy's major version from the module that rebuilds arrays, which NumPy 2 renamed."""
     modules = {reference.module for reference in findings.references}
     if any(module.startswith("numpy._core") for module in modules):
         return Versions("2", None, evidence=("it names numpy._core",))

@@ -12,7 +12,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from compat.reading import arrays
 from compat.reading.formats.base import as_dict
@@ -90,10 +90,12 @@ def find_blockers(snapshot: Snapshot, installed: Installed | None = None) -> lis
     return sorted(dict.fromkeys(found), key=lambda blocker: not blocker.certain)
 
 
-def verdict(blockers: Iterable[Blocker]) -> str:
-    """One word for them all: blocked, unknown or clear."""
+def verdict(blockers: Iterable[Blocker]) -> Literal["blocked", "unknown", "clear"]:
+    """Sum up the blockers: "blocked" if any is certain, "unknown" for only doubts, else "clear"."""
     certainties = {blocker.certain for blocker in blockers}
-    return "blocked" if True in certainties else "unknown" if certainties else "clear"
+    if not certainties:
+        return "clear"
+    return "blocked" if True in certainties else "unknown"
 
 
 def _listed(items: Iterable[Any], most: int = 12) -> str:
@@ -161,7 +163,7 @@ def _bytecode(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
 
 
 def _short(name: str) -> str:
-    """A local function goes by the function that made it."""
+    """Shorten a local function's name to that of the function that made it."""
     outer, local, _ = name.partition(".<locals>.")
     return f"code in {outer}" if local else name
 
@@ -198,6 +200,7 @@ def _names(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
 
 
 def _standing(reference: Ref, installed: Installed) -> str:
+    """Classify a name that the pickle would import: fine, the user's own, or what it lacks."""
     package = reference.module.partition(".")[0]
     if package in sys.stdlib_module_names:
         return "fine" if _PLAIN_NAMES.fullmatch(str(reference)) else "standard"
@@ -297,7 +300,7 @@ def _dotted(name: str) -> Ref:
 
 
 def _registered(snapshot: Snapshot, installed: Installed) -> Iterator[Blocker]:
-    """Settings that name something outside the checkpoint, which Ray looks up as it builds."""
+    """Check for settings that name something which must be registered before a restore."""
     named = refused_settings.outside_names(snapshot)
     if named:
         yield Blocker(

@@ -3,9 +3,9 @@
 Importing Ray takes seconds, and importing what a checkpoint names would run it. Parsing Ray's
 largest modules would still double the time of `inspect`, so patterns pick out the few facts needed.
 
-The measured data in `compat.releases` cannot stand in for this. It has each listed release's
-defaults, but not what exists in Gymnasium, NumPy or the user's own packages, and the Ray that
-matters most here is the one that is newer than any listed.
+The measured defaults and names in `compat.releases` cannot stand in for this. They cover neither
+Gymnasium, NumPy nor the user's own packages, and the Ray that matters most here is the one that is
+newer than any listed.
 """
 
 from __future__ import annotations
@@ -47,15 +47,16 @@ class Installed:
             editable = (f for f in self._finders if f.__module__.startswith("__editable__"))
             spec = PathFinder.find_spec(package, self._path)
             spec = spec or next(filter(None, (f.find_spec(package, None) for f in editable)), None)
-            folders = (
-                [Path(folder) for folder in spec.submodule_search_locations or ()] if spec else []
-            )
-            alone = [Path(spec.origin).with_name(package)] if spec and spec.origin else []
-            self._roots[package] = folders or alone
+            if spec and spec.submodule_search_locations:
+                self._roots[package] = [Path(folder) for folder in spec.submodule_search_locations]
+            elif spec and spec.origin:
+                self._roots[package] = [Path(spec.origin).with_name(package)]
+            else:
+                self._roots[package] = []
         return self._roots[package]
 
     def source(self, module: str) -> str | None:
-        """A module's text, "" if it is there but has none, or None if it is not there."""
+        """Return a module's source, "" if it exists without any, or None if it is absent."""
         if module not in self._sources:
             parts = module.split(".")
             is_name = all(part.isidentifier() and len(part) < 200 for part in parts[:32])
@@ -114,7 +115,7 @@ class Installed:
         return text
 
     def required_attributes(self, kind: Ref) -> set[str]:
-        """The attributes that a class's code takes for granted, since only `__init__` sets them."""
+        """Return the attributes that only `__init__` sets, which a pickle must thus supply."""
         body = self.block(kind.module, kind.name)
         if "def __setstate__" in body or "def __getattr__" in body:
             return set()

@@ -30,7 +30,7 @@ def has_convolutions(policy: SavedPolicy) -> bool:
 
 
 def kinds(policy: SavedPolicy) -> list[str]:
-    """Words such as "LSTM" and "dueling"."""
+    """Return words that describe the network, such as "LSTM" and "dueling"."""
     names = "\n".join(policy.weights).lower()
     found = [
         kind

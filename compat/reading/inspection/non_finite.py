@@ -1,4 +1,4 @@
-"""NaN and infinite values in what a policy computes with, as a run that diverged leaves them."""
+"""Finding NaN and infinite values in a policy's weights and filter, as divergence leaves them."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def _filter_is_finite(saved: Filter) -> bool:
 
 
 def _is_finite(array: np.ndarray) -> bool:
-    """By its extremes, which any NaN spoils, so that a large array needs no second one."""
+    """Test only the minimum and maximum, which any NaN spoils, to avoid a second large array."""
     if array.dtype.kind != "f" or not array.size:
         return True
     return bool(np.isfinite(array.min()) and np.isfinite(array.max()))

@@ -1,4 +1,4 @@
-"""The settings of a saved config that the installed Ray's own code turns down."""
+"""The saved settings that the installed Ray would reject, going by its source."""
 
 from __future__ import annotations
 
@@ -90,7 +90,7 @@ def buffer_class_breaks(snapshot: Snapshot, installed: Installed) -> bool:
 
 
 def outside_names(snapshot: Snapshot) -> set[str]:
-    """Each "key=name" of the configs that stands for something outside Ray."""
+    """Return "key=name" for each setting that names something outside Ray."""
     holders = [snapshot.config or {}, *(p.config for p in snapshot.policies.values())]
     holders += [
         as_dict(value) for holder in holders for k, value in holder.items() if k != "env_config"

@@ -166,5 +166,5 @@ def _count(number: Any) -> float | None:
 
 
 def _numbers(array: np.ndarray) -> list[float | None] | None:
-    """The numbers of a small array. An image's statistics would drown the rest."""
+    """List a small array's numbers. None for a large one, such as an image's statistics."""
     return [_finite(n) for n in array.ravel().tolist()] if array.size <= _SHOWN else None

@@ -33,7 +33,7 @@ _ONLY_IN["3.9"] = {48, 49, 74, 82, 117, 118, 121, 164, 165}
 
 @dataclass(frozen=True)
 class _Compiled:
-    """A code object's arguments, by meaning."""
+    """The arguments of `types.CodeType`, under the same names for every Python."""
 
     counts: tuple[int, ...]  #: the leading integers, from argcount to flags
     instructions: bytes
@@ -47,7 +47,7 @@ class _Compiled:
 
 
 def _maker(call: RecordedCall) -> str:
-    """What a call calls. Picklers spell a built-in type as a call that looks it up by name."""
+    """Name what a call calls. Picklers spell a built-in type as a call that looks it up."""
     callee = call.callee
     if (
         isinstance(callee, RecordedCall)
@@ -95,7 +95,7 @@ def _parameters(code: _Compiled) -> tuple[str, ...]:
 
 
 def _setting(call: RecordedCall, *keys: str) -> str | None:
-    """A text under one of `keys`, in the dicts that fill in a function or class."""
+    """Return a string attribute from the dicts that fill in a pickled function or class."""
     state = call.state if type(call.state) is tuple else (call.state,)
     holders = [part for part in (*state[:4], *call.args[:6]) if isinstance(part, RecordedCall)]
     found = (holder.get(key) for key in keys for holder in holders)

@@ -1,4 +1,4 @@
-"""The inert unpickler: from the machine's notes to plain values.
+"""The inert unpickler: turning the machine's recorded calls into plain values.
 
 A short table says which calls stand for data, such as NumPy's `_frombuffer`; this module's own code
 builds that data. Every other call becomes an `Instance` or a `Code`. The result has no cycle, and
@@ -74,7 +74,7 @@ class Unpickler:
             self._nesting -= 1
 
     def finish(self, notes: Any) -> Any:
-        """The plain value for a tree of notes."""
+        """Convert what the machine returned, with its recorded calls, to a plain value."""
         try:
             if isinstance(notes, RecordedCall):
                 for place in range(1, len(notes.pairs), 2):
@@ -105,7 +105,7 @@ class Unpickler:
         return notes, machine.position
 
     def _torch_stream(self, data: memoryview) -> Any:
-        """Five pickles, of which the fourth is the value and the fifth lists what follows."""
+        """Read the old `torch.save` format: five pickles, the fourth the value, then tensors."""
         parts, position = [], 0
         for _ in range(5):
             notes, position = self._run(data, position)
@@ -184,7 +184,7 @@ class Unpickler:
         return bytecode.by_value(notes) or self._object(notes)
 
     def _bytes(self, data: memoryview) -> bytes | memoryview:
-        """Bytes stay bytes. If they look like a pickle, what that names is noted all the same."""
+        """Return bytes as they are. If they look like a pickle, also note what that names."""
         if len(data) > 4 and data[0] == 0x80 and 2 <= data[1] <= 5 and data[-1] == 0x2E:
             try:
                 self.load(data)
@@ -229,7 +229,7 @@ class Unpickler:
         return [tuple(key) if type(key) is list else key for key in self._paid(notes)]
 
     def _paid(self, notes: Iterable[Any]) -> list[Any]:
-        """Values that will be hashed or copied, which takes time by their written-out size."""
+        """Convert values that will be hashed or copied, and charge their size to the budget."""
         before = self._weight
         values = self._all(notes)
         self._spend(8 * (self._weight - before))
@@ -249,12 +249,11 @@ class Unpickler:
         return [*given, *self._paid(call.items)]
 
     def _raw(self, notes: Any) -> Any:
-        """Bytes as they stand, with no copy and no look for a pickle inside."""
+        """Return a view of some bytes, without looking for a pickle inside."""
         if isinstance(notes, RecordedCall) and notes.name in ("bytes", "bytearray"):
             notes = notes.args[0] if notes.args else b""
-        if (
-            isinstance(notes, RecordedCall) and notes.name == "encode"
-        ):  # how protocol 2 spells bytes
+        # This is how protocol 2 spells bytes.
+        if isinstance(notes, RecordedCall) and notes.name == "encode":
             notes = notes.args[0]
         if isinstance(notes, str):
             self._spend(len(notes))
@@ -262,7 +261,7 @@ class Unpickler:
         return memoryview(notes)
 
     def _spend(self, size: int) -> None:
-        """Count work that the file's size does not bound, and that it could ask for endlessly."""
+        """Charge work to a budget, since a small file could otherwise ask for it endlessly."""
         self._spare_bytes -= size
         if self._spare_bytes < 0:
             raise self._too_many()
@@ -340,7 +339,7 @@ def _storage_kinds(notes: Any) -> dict[str, str]:
 
 
 def _merged(state: Any) -> Any:
-    """One dict for an object with `__slots__`, whose state is a pair of them."""
+    """Merge the pair of dicts that is the state of an object with `__slots__`."""
     paired = type(state) is tuple and len(state) == 2 and isinstance(state[1], dict)
     if paired and (state[0] is None or isinstance(state[0], dict)):
         return {**(state[0] or {}), **state[1]}
@@ -348,7 +347,7 @@ def _merged(state: Any) -> Any:
 
 
 def _tf_variable(maker: Instance) -> Instance | None:
-    """TensorFlow pickles a variable as the call of a `functools.partial`."""
+    """Recognize a TensorFlow variable, which is pickled as a call of a `functools.partial`."""
     if maker.class_name != "partial" or type(maker.state) is not tuple:
         return None
     keywords = maker.state[2]

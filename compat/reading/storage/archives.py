@@ -101,7 +101,7 @@ def _zip(node: Node) -> Node:
 
 
 def _decompressed(node: Node, module: str) -> Node:
-    """The plain tar, in a nameless temporary file: seeking in a compressed one starts over."""
+    """Decompress a tar into a temporary file, since each seek in a compressed one starts over."""
     spool = tempfile.TemporaryFile()  # noqa: SIM115
     plain = Node(node.name, node.label, opener=lambda: _reopened(spool))
     weakref.finalize(plain, spool.close)

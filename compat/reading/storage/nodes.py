@@ -1,4 +1,4 @@
-"""A file or a folder to read, with one interface wherever it lies. `files` opens them."""
+"""A file or a folder to read, with one interface wherever it lies. `paths` opens them."""
 
 from __future__ import annotations
 
