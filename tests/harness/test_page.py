@@ -1,6 +1,9 @@
 """The results page, used in headless Chromium as its readers use it."""
 
 import re
+import shlex
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +12,8 @@ from playwright.sync_api import expect
 
 from compat.matrix.reporting.reports import matrix_page
 from compat.matrix.results import load_results
+from compat.releases.targets import installed_ray
+from compat.stacks import all_stacks
 from tests.harness.making import HOSTILE, result
 from tools.browser import CHROMIUM, chromium
 
@@ -102,20 +107,106 @@ def test_it_answers_what_breaks_and_what_to_run(visit):
     page.get_by_label("I am on").select_option("2.4.0")
     for words in ("12 of 12 break", "12 class moved", "11 of 12 train on", "12 of 12 act"):
         expect(answer).to_contain_text(words)
-    expect(page.locator("[data-kind=config]")).to_contain_text("CONFIG --from-ray 2.4.0")
+    expect(page.locator("[data-kind=config]")).to_contain_text("--from-ray 2.4.0 --target 2.61.0")
     expect(page.locator("[data-kind=env]")).to_contain_text("compat.with_env")
 
     page.get_by_label("and want to go to").select_option("2.44.1")
-    expect(answer).to_contain_text("1 of 2 break in stock Ray 2.44.1; 1 could not be tried")
+    expect(answer).to_contain_text("1 of 2 breaks in stock Ray 2.44.1; 1 could not be tried")
     expect(answer).to_contain_text("rllib-compat migrate CHECKPOINT -o migrated --target 2.44.1")
+    expect(page.locator("[data-kind=env]")).to_have_text("EnvsThis run tried none in Ray 2.44.1.")
     page.get_by_label("and want to go to").select_option("2.9.3")
-    expect(answer).to_contain_text("did not try to migrate them to Ray 2.9.3. It did for Ray 2.44")
+    expect(answer).to_contain_text("Nothing migrates to Ray 2.9.3: the oldest target is 2.40.")
     expect(answer).not_to_contain_text("rllib-compat migrate")
 
     page.get_by_label("I am on").select_option("2.58.0")
     expect(page.locator("#answer")).to_contain_text("That is a downgrade")
     page.get_by_label("and want to go to").select_option("2.61.0")
-    expect(answer).to_contain_text("Nothing: stock Ray passes every one.")
+    expect(answer).to_contain_text("Nothing: stock Ray passes all 12 that were tried.")
+
+
+NO_PROBE = replace(result(route="migrated", cause="no probe"), passed=("load", "resume"))
+#: For each case: the results, what the answer must say, and what it must not.
+ANSWERS = {
+    "a checkpoint of no known release fails": (
+        [result("known"), result("other", "unknown", **MOVED)],
+        "1 of 2 breaks",
+        "Nothing",
+    ),
+    "stock Ray was tried on only some": (
+        [result("a"), result("a", route="migrated"), result("b", route="migrated")],
+        "This includes 1 that stock Ray was not tried on.",
+        "Nothing",
+    ),
+    "stock Ray passes what migration refuses": (
+        [result("ppo-b"), REFUSED],
+        "Nothing: stock Ray passes the one that was tried.",
+        "rllib-compat migrate",
+    ),
+    "nothing could be tried": (
+        [result(cause="no TensorFlow")],
+        "No verdict: 1 could not be tried.",
+        "0 of 1",
+    ),
+    "there is no probe": ([NO_PROBE], "No verdict: 1 passed the stages that could be", "0 of 1"),
+    "only stock Ray was tried": (
+        [result(target="2.49.2", **MOVED)],
+        "-o migrated --target 2.49.2CopyThis run did not try that on them.",
+        "once migrated",
+    ),
+    "the installed Ray is no target": (
+        [replace(REFUSED, target="2.39.0")],
+        "0 of 1 train on",
+        "--target",
+    ),
+    "the pass took options": (
+        [result(route="migrated", given={"imports": ["mine"]})],
+        "1 was given more options",
+        "caveat",
+    ),
+    "it is the same release": ([result(stack="2.61.0")], "the same release", "downgrade"),
+    "a later Ray wrote some": (
+        [result(target="2.49.2"), result(stack="2.55.1", target="2.49.2", **MOVED)],
+        "This leaves out what a later Ray than 2.49.2 wrote.",
+        "class moved",
+    ),
+}
+
+
+@pytest.mark.parametrize(("results", "said", "unsaid"), ANSWERS.values(), ids=ANSWERS)
+def test_the_answer_claims_no_more_than_the_cells_show(visit, results, said, unsaid):
+    answer = visit(results=results).locator("#answer").text_content()
+    assert said in answer and unsaid not in answer
+
+
+def test_a_few_migrated_passes_do_not_stand_for_all_that_broke(visit):
+    lossy = result("ppo-a", route="migrated", caveats=("lost in migration: optimizer",))
+    page = visit(results=[*(result(name, **MOVED) for name in SCENARIOS), lossy])
+    expect(page.locator("#answer")).to_contain_text("did not try that on 11 of the broken ones")
+    bar = page.locator(".bar").last
+    assert bar.locator(".passed").bounding_box()["width"] < bar.bounding_box()["width"] / 10
+    page.get_by_role("link", name="1 passed with a caveat").click()
+    page.locator(".cell").click()
+    expect(page.locator("dialog")).to_contain_text("lost in migration: optimizer")
+
+
+@pytest.mark.parametrize("address", ["from=2.4.1", "from=any", "from=2.4.0%3B+ls", "to=9.9"])
+def test_a_release_that_the_run_lacks_gets_no_answer_and_no_command(visit, address):
+    expect(visit(f"#{address}").locator("#answer")).to_have_text(
+        re.compile(r"^This run (has|tried) nothing .* Choose another\.$")
+    )
+
+
+def test_the_commands_of_the_answer_work(visit, checkpoints, tmp_path):
+    target = str(installed_ray())
+    kinds = ("checkpoint", "config")
+    page = visit(results=[result(target=target, kind=kind, **MOVED) for kind in kinds])
+    fixture = str(checkpoints / "ray-2.4.0" / "ppo-frozenlake")
+    for command in page.locator("#answer code").all_text_contents():
+        words = [fixture if word.isupper() else word for word in shlex.split(command)]
+        assert words[0] == "rllib-compat" and words[-2:] == ["--target", target]
+        subprocess.run([sys.executable, "-m", "compat", *words[1:]], cwd=tmp_path, check=True)
+    assert (tmp_path / "migrated" / "migration.json").is_file()
+    assert "PPOConfig" in (tmp_path / "converted.py").read_text()
 
 
 def test_a_count_in_the_answer_leads_to_just_the_cells_that_it_counted(visit):
@@ -199,7 +290,10 @@ def test_an_address_from_another_report_says_that_nothing_matches(visit):
     expect(page.locator("#cause option:checked")).to_have_text("old gym (0)")
     expect(page.locator("#matches")).to_have_text("No cell matches.")
     expect(page.locator("dialog")).to_be_hidden()
+    expect(page.get_by_text("The cell that this link names is not in")).to_be_in_viewport()
     assert names(page) == []
+    page.select_option("#cause", "")
+    expect(page.locator("#gone")).to_be_hidden()
 
 
 def test_a_row_with_only_migrated_results_says_so(visit):
@@ -213,6 +307,10 @@ _LABELS_OF = """(cell) => {
   const at = (x, y, role) => document.elementFromPoint(x, y).closest(`[role=${role}]`).textContent;
   const label = cell.closest("[role=row]").firstChild.getBoundingClientRect();
   return [at(box.x + 9, 20, "columnheader"), at(label.right - 9, box.y + 9, "rowheader")];
+}"""
+_IS_ON_TOP = """(cell) => {
+  const box = cell.getBoundingClientRect();
+  return document.elementFromPoint(box.x + 3, box.y + 3) === cell;
 }"""
 _FILL = "it => getComputedStyle(it).backgroundColor"
 
@@ -242,6 +340,23 @@ def test_it_fits_the_screen_and_a_scrolled_grid_keeps_its_labels(visit, size, sc
     page.evaluate("new Promise(requestAnimationFrame)")
     assert far.evaluate(_LABELS_OF) == ["2.56.0", "ppo-kmigrated"]
     expect(page.locator(".first .name", has_text="ppo-k")).to_be_in_viewport(ratio=1)
+
+
+def test_every_listed_release_fits_a_desktop_and_a_narrower_grid_says_that_it_scrolls(visit):
+    wide = [result(stack=stack.ray) for stack in all_stacks()]
+    page = visit(results=wide, size={"width": 1280, "height": 1000})
+    expect(page.locator(".cell").last).to_be_in_viewport(ratio=0.99)
+    expect(page.locator(".overflowing")).to_have_count(0)
+    page.set_viewport_size({"width": 900, "height": 1000})
+    expect(page.locator(".overflowing")).to_have_count(1)
+
+
+def test_the_focused_cell_is_never_under_a_label(visit):
+    page = visit(size=PHONE)
+    cell(page, "ppo-l, from Ray 2.58.0, acts").focus()
+    for key in ["ArrowLeft"] * 14 + ["PageUp"] * 3 + ["ArrowUp"] * 2:
+        page.keyboard.press(key)
+        assert page.locator(":focus").evaluate(_IS_ON_TOP), focused(page)
 
 
 def test_a_grid_has_one_tab_stop_and_arrows_pass_over_what_is_filtered(visit):
@@ -313,7 +428,21 @@ def test_text_from_a_checkpoint_stays_text(visit):
     assert (page.locator("img").count(), page.title()) == (0, "RLlib compatibility matrix")
 
 
+@pytest.mark.parametrize(
+    "name", ["l'été  <b>&cell=#%41+", "not-utf-8-\udcff"], ids=["signs", "bytes"]
+)
+def test_any_name_goes_through_the_address(visit, name):
+    page = visit(results=[result(name, **MOVED), result("zoo")])
+    page.locator("#scenario").select_option(index=1)
+    page.locator(".cell").click()
+    page.reload()
+    expect(page.locator("dialog")).to_contain_text("class moved")
+    expect(page.locator("#matches")).to_have_text("Showing 1 of 2 cells.")
+
+
 def test_results_of_format_1_and_no_results_make_a_page(visit):
     page = visit(results=load_results(Path(__file__).parent / "format-1"))
     assert [name.split()[0] for name in names(page)] == ["Checkpoint", "Checkpoint", "Config"]
-    expect(visit(results=[]).locator("#matches")).to_have_text("Showing all 0 cells.")
+    empty = visit(results=[])
+    expect(empty.get_by_text("This run graded nothing.")).to_be_visible()
+    expect(empty.get_by_role("combobox")).to_have_count(0)

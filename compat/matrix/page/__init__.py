@@ -8,14 +8,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.resources import files
 
 import jinja2
 
+from compat.errors import InputError
 from compat.matrix import causes
 from compat.matrix.cells import MIGRATING, release_order
 from compat.matrix.reporting import tables
-from compat.matrix.results import CellResult, in_order
+from compat.matrix.results import NOT_RUN, CellResult, in_order
+from compat.releases.targets import OLDEST_TARGET, require_recent
 
 #: They become one script, in this order, and share their top-level names.
 _SCRIPTS = ("report.js", "answer.js", "filters.js", "grids.js", "dialog.js", "main.js")
@@ -26,10 +29,21 @@ def _source(name: str) -> str:
     return files(__name__).joinpath(name).read_text(encoding="utf-8")
 
 
+def _encodable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
+
+
 def _outline(result: CellResult) -> dict[str, object]:
     """What the page needs to count, filter and draw a cell."""
+    # The name goes into the page's address, which cannot hold a path that is not UTF-8.
+    result = replace(result, scenario=_encodable(result.scenario))
+    flags = {
+        "isPartlyRun": result.status == NOT_RUN and bool(result.passed),
+        "hasOptions": bool(result.given),
+    }
     return {
         **result.key._asdict(),
+        **{name: True for name, is_set in flags.items() if is_set},
         "family": result.family,
         "row": result.row,
         "status": result.status,
@@ -69,6 +83,15 @@ def _dates(results: Sequence[CellResult]) -> list[str]:
     return days if len(days) < 2 else [days[0], days[-1]]
 
 
+def _is_writable(release: str) -> bool:
+    """Whether `migrate` and `convert-config` take this release as their `--target`."""
+    try:
+        require_recent(release)
+    except InputError:
+        return False
+    return True
+
+
 def render_page(title: str, results: Sequence[CellResult]) -> str:
     ordered = in_order(results)
     releases = {name for each in ordered for name in (each.stack, each.target)}
@@ -85,9 +108,11 @@ def render_page(title: str, results: Sequence[CellResult]) -> str:
             "releases": sorted(releases, key=release_order),
             "advice": causes.ADVICE,
             "migrating": MIGRATING,
+            "writable": sorted(filter(_is_writable, releases)),
+            "oldestTarget": OLDEST_TARGET,
         },
         details=_details(ordered),
         style=_source("page.css"),
         script="\n".join(map(_source, _SCRIPTS)),
     )
-    return page.encode(errors="backslashreplace").decode()
+    return _encodable(page)

@@ -61,6 +61,7 @@ function factsOf(cell) {
 function drawDialog(choices) {
   const dialog = byId("detail");
   const cell = cells.find((each) => each.key === choices.cell);
+  byId("gone").hidden = Boolean(cell) || !choices.cell;
   if (!cell) return dialog.close();
   byId("name").replaceChildren(`${capital(cell.kind)} ${cell.scenario} `, element("small", {}, origin(cell)));
   const facts = factsOf(cell).flatMap(([name, content]) => [element("dt", {}, name), element("dd", {}, content)]);

@@ -1,6 +1,7 @@
 // The filters, and the table of causes, whose rows are filters too.
 
 const OURS = "failed with rllib-compat";
+const WITH_CAVEAT = "passed with a caveat";
 const UP_TO = "up to ";
 const CAUSES_SHOWN = 6;
 
@@ -12,7 +13,7 @@ const FILTERS = {
   scenario: (cell) => [cell.family],
   kind: (cell) => [cell.kind],
   target: (cell) => [cell.target],
-  result: (cell) => (isOurFailure(cell) ? [cell.status, OURS] : [cell.status]),
+  result: (cell) => [cell.status, isOurFailure(cell) && OURS, hasCaveat(cell) && WITH_CAVEAT].filter(Boolean),
 };
 const isFiltered = (choices) => Object.keys(FILTERS).some((name) => choices[name]);
 

@@ -6,7 +6,7 @@ const GLYPHS = { passed: "✓", ours: "!" };
 
 const lookOf = (cell) => (isOurFailure(cell) ? "ours" : cell.status.replace(" ", "-"));
 const glyphOf = (cell) => GLYPHS[lookOf(cell)] ?? cell.mark;
-const classOf = (cell) => `${lookOf(cell)}${cell.mark === "+*" ? " caveat" : ""}`;
+const classOf = (cell) => `${lookOf(cell)}${hasCaveat(cell) ? " caveat" : ""}`;
 const rowKey = (cell) => `${cell.kind} ${cell.row}`;
 const byRoute = (one, other) => ROUTES.indexOf(one) - ROUTES.indexOf(other);
 
@@ -37,6 +37,8 @@ function gridFrame(title, layout, corner, columns, rows) {
   }
   const attributes = { role: "grid", "aria-label": title, "aria-colcount": columns.length + 1 };
   const grid = element("div", { ...attributes, class: `grid ${layout}`, style: `--columns: ${columns.length}` }, head, body);
+  // Scroll bars may be hidden, so a grid says when some of its columns are off the edge.
+  new ResizeObserver(() => grid.classList.toggle("overflowing", body.scrollWidth > body.clientWidth)).observe(body);
   giveOneTabStop(grid);
   return grid;
 }
@@ -50,12 +52,13 @@ function gridRow(label, boxes, isFirst) {
   return element("div", { role: "row", class: isFirst ? "first" : "" }, header, placed);
 }
 
-/** A row for each route of each scenario, the scenarios of most releases first. */
+/** A row for each route of each scenario, the scenarios of most releases first, and the old API before the new. */
 function releaseGrid(title, some) {
   const releases = distinct(some, (cell) => cell.stack).sort(byAge);
   const fullness = (cell) => releasesOfFamily.get(`${cell.kind} ${cell.family}`);
   const scenarios = [...groupBy(some, rowKey).values()];
-  scenarios.sort(([one], [other]) => fullness(other) - fullness(one) || one.row.localeCompare(other.row));
+  const byName = (one, other) => one.family.localeCompare(other.family) || other.row.localeCompare(one.row);
+  scenarios.sort(([one], [other]) => fullness(other) - fullness(one) || byName(one, other));
   const rows = scenarios.flatMap((scenario) =>
     [...groupBy(scenario, (cell) => cell.route).values()].map((line, position) => {
       const name = element("span", { class: "name", title: line[0].row }, line[0].row);

@@ -62,7 +62,7 @@ function followClick(event) {
 }
 
 function followMenu({ target: menu }) {
-  go(addressOf({ ...chosen(), [menu.id]: menu.value }));
+  go(addressOf({ ...chosen(), cell: "", [menu.id]: menu.value }));
   if (menu.id in FILTERS) byId("results").scrollIntoView();
 }
 
@@ -79,5 +79,5 @@ byId("clear").addEventListener("click", () => {
   showMatches();
 });
 
-draw();
-if (isFiltered(chosen())) byId("results").scrollIntoView();
+if (cells.length) draw();
+if (isFiltered(chosen()) && byId("gone").hidden) byId("results").scrollIntoView();

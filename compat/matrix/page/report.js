@@ -13,9 +13,10 @@ const ROUTES = ["stock", "migrated", "acts"];
 const ranks = new Map(report.releases.map((release, rank) => [release, rank]));
 const byAge = (one, other) => ranks.get(one) - ranks.get(other);
 // The other labels are "any", for what no release wrote, and "unknown".
-const isRelease = (label) => /^\d/.test(label);
+const isRelease = (label) => /^\d[\w.]*$/.test(label);
 const isPassed = (cell) => cell.status === "passed";
 const isFailed = (cell) => cell.status === "failed";
+const hasCaveat = (cell) => cell.mark === "+*";
 // Every route but stock is this package's own.
 const isOurFailure = (cell) => isFailed(cell) && cell.route !== "stock";
 
@@ -25,7 +26,7 @@ const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 const routeName = (cell) => (cell.kind === "env" && cell.route === "migrated" ? "adapted" : cell.route);
 
 function verdict(cell) {
-  const caveat = cell.mark === "+*" ? ", with a caveat" : "";
+  const caveat = hasCaveat(cell) ? ", with a caveat" : "";
   return cell.status + (cell.stage ? ` at ${cell.stage}` : "") + (cell.cause ? `: ${cell.cause}` : caveat);
 }
 
@@ -63,7 +64,9 @@ function element(tag, attributes, ...children) {
 
 /** A command, with a button that copies it. */
 function commandBox(command) {
-  const code = element("code", {}, command);
+  // A word is a box, or a line could end between a flag's hyphens and its name.
+  const words = command.split(/( +)/).map((part) => (part.trim() ? element("span", {}, part) : part));
+  const code = element("code", {}, words);
   const button = element("button", { class: "copy", "aria-live": "polite" }, "Copy");
   button.addEventListener("click", async () => {
     try {
