@@ -190,6 +190,8 @@ class Suite:
         lines = [line for note in dict.fromkeys(self._notes) for line in wrapped(f"note: {note}")]
         lines += [matrix_text([result for _, result in finished])]
         lines += [surprises_text(surprises, len(finished), most=_SURPRISES_SHOWN)]
+        if unfinished := len(self.selected) - len(finished):
+            lines += [f"{unfinished} more did not finish, and are in no report"]
         if self._output and not self._is_shared:
             lines += [f"The page is {_from_here(self._output / PAGE)}"]
         terminalreporter.section("RLlib compatibility")

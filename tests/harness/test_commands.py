@@ -83,6 +83,15 @@ def test_the_example_grades_both_routes(project, checkpoints, current):
     assert ending[-2] == "The page is reports/matrix.html"
 
 
+def test_a_run_that_stops_early_says_how_many_cells_it_left(project, current):
+    for name in ("a", "b", "c"):
+        copy_fixture(current / "ppo-frozenlake", project / "agents" / name)
+    (project / "agents" / "a" / "probe.npz").write_bytes(b"")
+    done = run_pytest(project, "-x", "-k", "stock", "--rllib-jobs=1")
+    assert "0 of 1 cells as expected" in done.stdout
+    assert "2 more did not finish" in done.stdout
+
+
 def test_an_accepted_failure_is_expected_until_it_changes(project, current):
     def cut(folder):
         (folder / "checkpoint.zip").write_bytes(b"PK")
