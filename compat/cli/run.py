@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from typing import Annotated
 
@@ -10,7 +9,6 @@ from typer import Argument, Exit, Option
 
 from compat.cli import options
 from compat.cli.terminal import plain
-from compat.errors import InputError
 
 
 def run(
@@ -26,11 +24,10 @@ def run(
 ) -> None:
     """Run a command in the stack of a Ray release. The exit status is the command's own."""
     from compat.stacks import find_stack
+    from compat.stacks.catalog import check_requirements
     from compat.stacks.command import run_command
 
-    for requirement in requirements or ():
-        if not re.fullmatch(r"[\w./][^\n\r]*", requirement):
-            raise InputError(f"--with takes a requirement such as 'pkg==1.2', not {requirement!r}.")
+    check_requirements(requirements or ())
     stack = find_stack(version, python=python, additions=requirements or (), tf=tensorflow)
     status = run_command(
         stack,

@@ -1,7 +1,8 @@
 """Spreading `check` and `migrate` over a Ray cluster that the user names.
 
-`parcels` carries files there and back, `dispatch` feeds batches to Ray as tasks, and `grading` and
-`migrating` say what a task does. On its node, a task uses the same pool as a local run.
+Start at `dispatch`, which feeds batches to Ray as tasks. `cells` and `migrations` say what a task
+does, and `parcels` carries files there and back. On its node, a task uses the same pool as a local
+run.
 """
 
 from compat.cluster.cells import grade_on

@@ -1,4 +1,4 @@
-"""Cells as a cluster's work."""
+"""Grading cells on a cluster."""
 
 from __future__ import annotations
 

@@ -107,7 +107,7 @@ def _answers(work: Work[Item, Answer], batch: list[Item], done: Any) -> list[Ans
 
 
 def _require_listener(address: str) -> None:
-    """Ray itself would wait many minutes for a cluster that is not there, or start a new one."""
+    """Check that something listens at the address, since Ray would wait many minutes."""
     try:
         parts = urlsplit(address if "://" in address else f"//{address}")
         host, port = parts.hostname, parts.port

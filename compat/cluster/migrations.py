@@ -1,4 +1,4 @@
-"""Migrations as a cluster's work. Each result comes back to the driver, which writes it."""
+"""Migrating on a cluster. Each result comes back to the driver, which writes it."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def handler(
     scratch: Path,
     enter: Callable[[str], None],
 ) -> None:
-    """What the node's warm worker calls, so that a crash costs one checkpoint and no task."""
+    """Migrate one checkpoint in the node's warm worker, so that a crash does not end the task."""
     enter("migrate")
     outcome = attempt(Job(**job), Path(out), Hints.of(**given))
     Path(out, _OUTCOME).write_bytes(pickle.dumps(outcome))

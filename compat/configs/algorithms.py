@@ -99,9 +99,7 @@ def canonical_name(algorithm: Any) -> str:
 
 
 def _key_misfit(given: Mapping[str, Any], algorithm: str) -> float:
-    having = [
-        ray for ray in default_configs.listed() if algorithm in default_configs.algorithms_of(ray)
-    ]
+    having = default_configs.releases_with(algorithm)
     if default_configs.is_whole(given):
         return min(default_configs.misfit(given, ray, algorithm) for ray in having)
     defaults = [default_configs.flat_defaults(ray, algorithm) for ray in having]

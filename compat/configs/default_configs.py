@@ -31,6 +31,11 @@ def algorithms_of(ray: str) -> tuple[str, ...]:
     return tuple(defaults_of(ray)["algorithms"])
 
 
+def releases_with(algorithm: str) -> list[str]:
+    """Return the listed releases that have an algorithm, oldest first."""
+    return [ray for ray in listed() if algorithm in algorithms_of(ray)]
+
+
 def _nested(ray: str, algorithm: str) -> dict[str, Any]:
     return defaults_of(ray)["shared"] | defaults_of(ray)["algorithms"][algorithm]
 
@@ -118,7 +123,7 @@ def _listed_for(version: Version, algorithm: str) -> str:
     That is the listed patch of its minor release. For a version before 0.8, after the current
     stack, or without the algorithm, it is the nearest earlier release, or else the first.
     """
-    having = [ray for ray in listed() if algorithm in algorithms_of(ray)]
+    having = releases_with(algorithm)
     if not having:
         raise InputError(f"No release that is listed has an algorithm named {algorithm!r}.")
     if str(version) in having:
@@ -179,7 +184,7 @@ def choose_release(given: Mapping[str, Any], algorithm: str, stated: str | None)
         own = _listed_for(version, algorithm)
         is_series = len(version.release) < 3 and own.startswith(f"{version}.")
         return SourceRelease(Version(own) if is_series else version, own, (own,), True)
-    having = [ray for ray in listed() if algorithm in algorithms_of(ray)]
+    having = releases_with(algorithm)
     if any(map(is_from_before_0_8, given)):
         having = having[:1]
     scores = {ray: misfit(given, ray, algorithm) for ray in having}

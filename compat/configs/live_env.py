@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -14,7 +13,7 @@ from compat.configs.draft import EnvAgents
 from compat.configs.expressions import Call, Helper
 from compat.configs.result import Conversion
 from compat.configs.translate.environment import is_gymnasiums
-from compat.envs.context import driver_context
+from compat.envs.context import driver_context, is_multi_agent_class, registered_creator
 from compat.envs.layers import close_quietly, peek
 from compat.errors import CompatError
 
@@ -28,19 +27,11 @@ def make_env(conversion: Conversion, *, trusts_gymnasium: bool) -> Any:
         if env is None:
             raise CompatError("no env is named that may be imported")
         return env(context)
-    if creator := _registered(env):
+    if creator := registered_creator(env):
         return creator(context)
     if is_gymnasiums(env) or (trusts_gymnasium and env.rpartition(":")[2] in gym.registry):
         return gym.make(env, **context)
     raise CompatError(f"the env {env!r} is not registered")
-
-
-def _registered(name: str) -> Any:
-    """What Tune's registry has under an env's name, or None."""
-    tune = sys.modules.get("ray.tune.registry")  # Whoever registered an env has imported it.
-    if tune and tune._global_registry.contains(tune.ENV_CREATOR, name):
-        return tune._global_registry.get(tune.ENV_CREATOR, name)
-    return None
 
 
 def env_agents(conversion: Conversion) -> EnvAgents:
@@ -51,11 +42,11 @@ def env_agents(conversion: Conversion) -> EnvAgents:
         env = env.args[0]
     if isinstance(env, Call):  # an Atari game
         return EnvAgents.ONE
-    creator = _registered(env) if isinstance(env, str) else evaluate(env)
+    creator = registered_creator(env) if isinstance(env, str) else evaluate(env)
     if creator is None:
         is_made_by_gym = env is None or ":" in env or env in gym.registry
         return EnvAgents.ONE if is_made_by_gym else EnvAgents.UNKNOWN
-    if isinstance(creator, type) and not _is_multi_agent(creator):
+    if isinstance(creator, type) and not is_multi_agent_class(creator):
         return EnvAgents.ONE
     if isinstance(creator, type) and creator.__module__.startswith("ray."):
         return EnvAgents.LISTED
@@ -67,7 +58,7 @@ def env_agents(conversion: Conversion) -> EnvAgents:
     core = peek(made, "unwrapped") or made
     is_listed = _lists_its_agents(core)
     close_quietly(made)
-    if not _is_multi_agent(type(core)):
+    if not is_multi_agent_class(type(core)):
         return EnvAgents.ONE
     return EnvAgents.LISTED if is_listed else EnvAgents.UNLISTED
 
@@ -77,8 +68,3 @@ def _lists_its_agents(env: Any) -> bool:
     declared = [peek(env, f"{side}_spaces", f"{side}_space") for side in ("observation", "action")]
     by_agent = all(isinstance(it, Mapping) and set(agents or ()) <= set(it) for it in declared)
     return bool(agents) and by_agent
-
-
-def _is_multi_agent(kind: type) -> bool:
-    module = sys.modules.get("ray.rllib.env.multi_agent_env")  # Any subclass has imported it.
-    return module is not None and issubclass(kind, module.MultiAgentEnv)

@@ -1,8 +1,11 @@
-"""Environments in old conventions, in the current stack.
+"""Diagnosing envs that are written in old conventions, and adapting them to Gymnasium's.
 
-An env is judged by what it returns. `dialect` learns how to call it, `examination` runs it and
-collects findings, `diagnosis` prints those, `adapters` picks an adapter from them, and `binding`
-hands the result to RLlib. Only `multi_agent` and `old_api` import Ray when imported.
+The entry points are `diagnosis.diagnose`, `adapters.adapt` and `binding.with_env`. An env is judged
+by what it returns: `dialect` learns how to call it, `native` makes those calls, and `checks` runs
+it and collects findings. `single`, `multi_agent`, `vector` and `old_api` are the adapters. A row is
+one of the envs in a batched env.
+
+Only `multi_agent` and `old_api` import Ray when imported.
 """
 
 from compat.envs.adapters import adapt

@@ -33,7 +33,7 @@ class Actions:
         return own.sample() if mask is None else own.sample(mask)
 
     def __call__(self, observation: Any, info: Any) -> Any:
-        """What to step with next. With several agents, each one in `observation` acts."""
+        """Return the next action. With several agents, there is one for each in `observation`."""
         space = self._dialect.action_space
         if self._dialect.agents is not None:
             return {
@@ -51,7 +51,7 @@ class Actions:
         return self.made_legal(actions, range(rows), observations, infos)
 
     def made_legal(self, actions: Any, rows: Iterable[int], observations: Any, infos: Any) -> Any:
-        """A batch of actions, with a legal one for each of these rows that has a mask."""
+        """Return the actions, drawn again within its mask for each of these rows that has one."""
         masks = self._masks.by_row(observations, infos)
         if not masks:
             return actions
@@ -64,7 +64,7 @@ class Actions:
 
 
 def by_row(actions: Any, dialect: Dialect) -> Any:
-    """Four-value vector envs index their actions by row, so Dict and Tuple ones become a list."""
+    """Turn batched Dict or Tuple actions into a list by row, as old vector envs index them."""
     space = dialect.action_space
     if dialect.vector and dialect.step_size == 4 and isinstance(space, spaces.Dict | spaces.Tuple):
         return list(iterate(batch_space(space, dialect.rows or 1), actions))

@@ -5,7 +5,9 @@ from __future__ import annotations
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, overload
+
+import gymnasium
 
 from compat.envs.checks.examination import Examination, examine
 from compat.envs.checks.returned_values import Budget
@@ -20,13 +22,33 @@ from compat.envs.vector import VectorAdapter
 from compat.errors import InputError
 
 
+@overload
+def adapt(
+    env: gymnasium.vector.VectorEnv,
+    *,
+    options: Mapping[str, Any] | None = None,
+    observation_space: gymnasium.Space | None = None,
+    action_space: gymnasium.Space | None = None,
+) -> gymnasium.vector.VectorEnv: ...
+
+
+@overload
+def adapt(
+    env: object,
+    *,
+    options: Mapping[str, Any] | None = None,
+    observation_space: gymnasium.Space | None = None,
+    action_space: gymnasium.Space | None = None,
+) -> gymnasium.Env | gymnasium.vector.VectorEnv: ...
+
+
 def adapt(
     env: Any,
     *,
     options: Mapping[str, Any] | None = None,
-    observation_space: Any = None,
-    action_space: Any = None,
-) -> Any:
+    observation_space: gymnasium.Space | None = None,
+    action_space: gymnasium.Space | None = None,
+) -> gymnasium.Env | gymnasium.vector.VectorEnv:
     """Give an env in an old convention Gymnasium's interface.
 
     It warns of whatever is wrong that no adapter can mend.
@@ -34,21 +56,23 @@ def adapt(
     Args:
         env: The env itself, not its factory.
         options: Passed to every `reset`.
-        observation_space: That of one env or row, for an env that declares none.
-        action_space: Likewise.
+        observation_space: The observation space of one env or row, for an env that declares none.
+        action_space: The action space of one env or row, for an env that declares none.
 
     Returns:
         A `gymnasium.Env`, a `gymnasium.vector.VectorEnv` with next-step autoreset, or RLlib's
         `MultiAgentEnv`. A sound env is returned as it is.
 
     Raises:
-        CompatError: If the env cannot be run, or if its episodes would be wrong.
+        InputError: `env` is not an env.
+        RefusedError: The env cannot be run, or its episodes would be wrong.
     """
     if not is_env(env):
         hint = " Call the factory first." if callable(env) else ""
         raise InputError(f"Expected an env with reset() and step(), but got {name_of(env)}.{hint}")
     hints = EnvHints(dict(options or {}), observation_space, action_space)
-    if isinstance(env, Adapter) and hints.is_empty:
+    is_adapted = isinstance(env, Adapter)
+    if is_adapted and hints.is_empty:
         return env
     examination = examine(env, hints, Budget())
     refuse_faults(env, examination)

@@ -27,7 +27,7 @@ def naming_agent(agent: Any) -> Iterator[None]:
 
 
 def agent_infos(infos: Any, agents: Any) -> dict[Any, Any]:
-    """RLlib takes infos only for agents that it has an observation of, and common ones."""
+    """Return the infos of the agents that have an observation, and the rest under `__common__`."""
     sorted_out: dict[Any, Any] = {}
     for key, info in as_info(infos).items():
         if key in agents:
@@ -60,5 +60,5 @@ def agent_endings(step: Step) -> tuple[dict[Any, bool], dict[Any, bool]]:
 
 
 def agent_rewards(rewards: Mapping[Any, Any]) -> dict[Any, float]:
-    """Old envs give None to an agent that has only just appeared."""
+    """Return the rewards as floats. Old envs give None to an agent that has just appeared."""
     return {agent: 0.0 if r is None else number(r, "reward") for agent, r in rewards.items()}

@@ -50,7 +50,7 @@ class Pause(StrEnum):
 
 @dataclass(frozen=True)
 class ResetPlan:
-    """What a batched env does and offers."""
+    """How a batched env resets its rows, and which ways it offers to reset or pause one."""
 
     mode: Mode = Mode.MANUAL
     observed: bool = False  # the mode was seen, not assumed
@@ -106,7 +106,7 @@ def _marked_cut_off(infos: Any, ended: np.ndarray, default: np.ndarray) -> np.nd
 
 
 def normal_infos(infos: Any, count: int) -> Any:
-    """A list with a dict for each row, or one dict for all."""
+    """Normalize a batch's infos to a list with a dict for each row, or one dict for all."""
     if isinstance(infos, Mapping):
         return dict(infos)
     if isinstance(infos, list | tuple | np.ndarray) and len(infos) == count:
@@ -115,7 +115,7 @@ def normal_infos(infos: Any, count: int) -> Any:
 
 
 def row_info(infos: Any, row: int) -> dict[Any, Any]:
-    """One row's share of normal infos."""
+    """Return one row's info from the result of `normal_infos`."""
     if isinstance(infos, list):
         return infos[row]
     info = {}
@@ -136,7 +136,7 @@ def final_observation(infos: Any, row: int) -> Any:
 
 
 class BatchedEnv:
-    """A batched env with Gymnasium's types, and no resets but those asked for or its own."""
+    """Steps a batched env, converts its results to Gymnasium's types, and resets chosen rows."""
 
     def __init__(self, native: Native, plan: ResetPlan) -> None:
         self.native, self.plan = native, plan
@@ -161,7 +161,7 @@ class BatchedEnv:
         return self.latest, self._infos
 
     def shown(self) -> Shown:
-        """What each row last returned, from a step of all rows or from its own restart."""
+        """Return each row's latest observation and info, from a step or from its own restart."""
         if not self._restarts:
             return self._states, self._infos
         observations = conform(self._states, self.space, self.size)

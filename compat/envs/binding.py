@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from compat.envs.adapters import adapter_for, needs_adapter, refuse_faults, warn_of_findings
 from compat.envs.batch import Mode
@@ -26,6 +26,10 @@ from compat.envs.native import Native
 from compat.envs.time_limits import MARK, TimeLimit, own_time_limit, source_of
 from compat.envs.vector import BatchStepper, VectorAdapter
 from compat.errors import InputError, RefusedError
+
+if TYPE_CHECKING:
+    from gymnasium import Space
+    from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 
 #: Of the recipe that `make_env` takes, which checkpoints store.
 FORMAT = 1
@@ -73,12 +77,12 @@ def _for_old_api(env: Any, examination: Examination, key_order: KeyOrder) -> Any
 
 
 def map_to_shared_policy(*_: Any, **__: Any) -> str:
-    """Checkpoints store this name too."""
+    """Map every agent to one policy. Checkpoints store this name, so it never moves."""
     return SHARED_POLICY
 
 
 def _as_class(name: str, make: Callable[[Any], Any], limit: TimeLimit) -> type:
-    """RLlib takes a class but no function. This one has no code, so it pickles with no bytecode."""
+    """Wrap a function as an env class, as RLlib needs. The class pickles without bytecode."""
     metaclass = type("EnvFactory", (type,), {"__call__": staticmethod(make), "__module__": "abc"})
     return metaclass(name, (), {"__module__": "abc", **({MARK: asdict(limit)} if limit else {})})
 
@@ -91,7 +95,7 @@ def _plain_maker(factory: Any) -> Callable[[Any], Any]:
 
 @dataclass(frozen=True)
 class BoundEnv:
-    """A factory whose env has been run, ready to go into configs."""
+    """An env factory that has been examined, and can be put into a config with `apply`."""
 
     observation_space: Any  # of one env or row; with several agents, of the first
     action_space: Any
@@ -122,7 +126,7 @@ class BoundEnv:
         return config
 
     def _replace_env(self, config: Any, old_api: bool) -> None:
-        """The time limit that went with the config's env goes with this one, in evaluation too."""
+        """Set the config's env and its evaluation's, and keep the time limit that each had."""
         old, overrides = config.env, config.evaluation_config
         limit = TimeLimit.of(old, config.env_config)
         config.environment(self._env_class(self._limit or limit, old_api))
@@ -162,7 +166,7 @@ class BoundEnv:
             )
 
     def _share_one_policy(self, config: Any) -> None:
-        """The old API gave all agents the default policy; the new one needs to be told."""
+        """Give all agents one policy, as the old API did by default."""
         pair = self.observation_space, self.action_space
         if any(spaces != pair for spaces in (self.agent_spaces or {}).values()):
             raise InputError(
@@ -276,14 +280,14 @@ def bind_env(
 
 
 def with_env(
-    config: Any,
-    factory: Any,
+    config: AlgorithmConfig,
+    factory: Callable[..., Any],
     *,
     options: Mapping[str, Any] | None = None,
-    observation_space: Any = None,
-    action_space: Any = None,
-) -> Any:
-    """A copy of an AlgorithmConfig that trains on the factory's env, adapted if it needs to be.
+    observation_space: Space | None = None,
+    action_space: Space | None = None,
+) -> AlgorithmConfig:
+    """Return a copy of a config that trains on the factory's env, adapted if it needs to be.
 
     Choose the API and the policies before this call. A time limit that the config had for its
     earlier env, such as a converted `horizon`, is kept.
@@ -292,11 +296,16 @@ def with_env(
         config: The AlgorithmConfig, which is not changed.
         factory: A function or class that makes the env, from nothing or from the env config.
         options: Passed to every `reset`.
-        observation_space: That of one env or row, for an env that declares none.
-        action_space: Likewise.
+        observation_space: The observation space of one env or row, for an env that declares none.
+        action_space: The action space of one env or row, for an env that declares none.
+
+    Returns:
+        The new AlgorithmConfig. Nothing goes into Tune's registry, so it works on remote runners.
 
     Raises:
-        CompatError: If the env cannot be run, or if its episodes would be wrong.
+        InputError: `config` or `factory` is something else, or agents with different spaces would
+            have to share a policy.
+        RefusedError: The env cannot be run, or its episodes would be wrong.
     """
     if not hasattr(config, "env_runners"):
         raise InputError(

@@ -35,7 +35,7 @@ def declared_rows(env: Any) -> int | None:
 
 
 def _row_envs(env: Any) -> Iterator[Any]:
-    """One of a vector env's members: at hand if it runs here, else made afresh by its function."""
+    """Yield a member of a vector env: one in this process, or a new one from its function."""
     count = declared_rows(env)
     lists = [v for v in attributes(env).values() if isinstance(v, list | tuple) and len(v) == count]
     yield from (members[0] for members in lists if hasattr(type(members[0]), "step"))
@@ -52,7 +52,7 @@ def _first(value: Any) -> Any:
 
 
 def _from_dimensions(env: Any, kind: str) -> spaces.Space | None:
-    """ElegantRL gives sizes in place of spaces."""
+    """Make a space from `state_dim` or `action_dim`, which ElegantRL gives in place of spaces."""
     size = _first(peek(env, "state_dim" if kind == "observation" else "action_dim"))
     if size is None:
         return None

@@ -33,7 +33,16 @@ class Layer:
 
 
 class Diagnosis(list[Finding]):
-    """An env's findings, of which a sound env has none. Printing it gives a short report."""
+    """The list of an env's findings, empty for a sound env. Printing it gives a short report.
+
+    Attributes:
+        convention: The name of the convention that the env follows, such as "old gym".
+        reset_mode: "manual", "same-step", "next-step" or "unknown".
+        rows: The number of envs in a batched env, else None.
+        layers: What each wrapper and the env itself returned, outermost first.
+        steps: How many steps were run.
+        episodes: How many episodes ended in them.
+    """
 
     def __init__(self, findings: Iterable[Finding], examination: Examination | None = None) -> None:
         super().__init__(findings)
@@ -60,6 +69,7 @@ class Diagnosis(list[Finding]):
             self.reset_mode, self._resets = Mode.MANUAL.value, _MODES[Mode.MANUAL]
 
     def as_json(self) -> dict[str, Any]:
+        """Return what `check-env --json` prints about the env."""
         return {
             "convention": self.convention,
             "reset_mode": self.reset_mode,
@@ -112,7 +122,7 @@ def _layer_lines(stack: list[Layer]) -> list[str]:
 
 
 def _blame(env: Any, examination: Examination, hints: EnvHints, budget: Budget) -> list[Finding]:
-    """Move each finding inwards for as long as the layer below shows the same fault."""
+    """Attribute each finding to the innermost wrapper or env that still shows the fault."""
     of_wrappers = examination.inspection.findings
     mended = layers(apply_repairs(env, examination.inspection.repairs))
     stack = [layer for layer in mended if not isinstance(layer, Translation)]
@@ -151,6 +161,9 @@ def diagnose(
 
     Returns:
         A list of findings, which is empty for a sound env. Printing it gives a report.
+
+    Raises:
+        InputError: `env` is neither an env nor a factory, or `steps` is below 1.
     """
     if steps is not None and steps < 1:
         raise InputError(f"The number of steps must be at least 1, but is {steps}.")
@@ -165,7 +178,9 @@ def diagnose(
     try:
         examination = examine(env, hints, budget, deep=True)
         findings = _blame(env, examination, hints, budget)
-        return Diagnosis(findings + [shared_instance(env)] * shared, examination)
+        if shared:
+            findings.append(shared_instance(env))
+        return Diagnosis(findings, examination)
     finally:
         if made and not shared:
             close_quietly(env)

@@ -41,7 +41,7 @@ class EnvHints:
 
 @dataclass(frozen=True)
 class Contact:
-    """An env's dialect, and the structure of what it returned."""
+    """The result of a first reset and step: the env's dialect, and the structure of each result."""
 
     dialect: Dialect
     reset: str
@@ -49,7 +49,7 @@ class Contact:
 
 
 def _has_seed_method(env: Any) -> bool:
-    """Wrappers forward `seed` whether or not the env below has it."""
+    """Whether the env really has `seed()`. Wrappers forward it whether or not it does."""
     if not callable(peek(env, "seed")):
         return False
     *outer, innermost = (peek(layer, "seed") for layer in layers(env))
@@ -70,7 +70,7 @@ def _reset_keywords(env: Any) -> frozenset[str]:
 
 
 def _first_reset(env: Any, dialect: Dialect) -> tuple[Dialect, Any]:
-    """`return_info` is used only if it gets through: most old wrappers expect a bare result."""
+    """Reset the env, with `return_info` only if that gets through its wrappers."""
     if "return_info" in dialect.reset_keywords:
         with suppress(Exception):
             result = Native(env, dialect).raw_reset()
@@ -146,11 +146,10 @@ def _action_forms(dialect: Dialect, observation: Any) -> Iterator[Dialect]:
 
 
 def _require_fit(dialect: Dialect, step: Step) -> None:
-    """Refuse a way of calling whose answer shows that the env misunderstood it."""
+    """Raise EnvFault if a step's result shows that the env was called in the wrong form."""
     if (dialect.agents is not None) != isinstance(step.done, Mapping):
-        if dialect.agents is not None and isinstance(
-            dialect.observation_space.shared, spaces.Space
-        ):
+        has_agents = dialect.agents is not None
+        if has_agents and isinstance(dialect.observation_space.shared, spaces.Space):
             conform(step.observation, dialect.observation_space.shared)
         problem = f"The done flag is {describe(step.done)} for {describe(step.observation)}."
         raise EnvFault(Finding("step", problem, "Key all results by agent, or none."))
@@ -204,7 +203,7 @@ def _dropped_axis(step: Step, other: Step) -> bool:
 
 
 def _opening(env: Any, hints: EnvHints) -> Dialect:
-    """As much of the dialect as can be told before the env runs."""
+    """Return as much of the dialect as can be told before the env runs."""
     if attributes(env).get("is_async") is True:
         problem = "It steps its rows asynchronously, so a step returns only some of them."
         raise EnvFault(Finding("async", problem, "Build it without wait_num and timeout."))
@@ -225,7 +224,7 @@ def _opening(env: Any, hints: EnvHints) -> Dialect:
 
 
 def learn_dialect(env: Any, hints: EnvHints) -> Contact:
-    """Reset and step the env to see how it speaks. Raises EnvFault if it cannot be run."""
+    """Reset and step the env to learn its dialect. Raises EnvFault if it cannot be run."""
     dialect, result = _first_reset(env, _opening(env, hints))
     depth = count_infos(result, dialect.observation_space)
     observation, info = split_reset(result, depth)

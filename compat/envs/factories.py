@@ -1,4 +1,4 @@
-"""Calling a user's env factory, whatever it takes and even if it is not much of a factory."""
+"""Calling a user's env factory, whichever arguments it takes, and detecting a shared instance."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def keyword_settings(factory: Any, env_config: Mapping[str, Any]) -> dict[str, A
 
 
 def call_factory(factory: Any, env_config: Mapping[str, Any]) -> Any:
-    """What the factory makes. An env in place of a factory is its own result."""
+    """Make an env with a factory. An env given in place of a factory is returned as it is."""
     if is_env(factory):
         return factory
     if not callable(factory):

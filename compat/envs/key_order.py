@@ -46,7 +46,7 @@ def _sorted(keys: list[Any]) -> list[Any]:
 
 
 def ordered_like(value: Any, model: Any) -> Any:
-    """A value from `conform`, in the key order of `model`: its space, or the env's observation."""
+    """Reorder a conformed value's dicts like `model`: its space, or the env's own observation."""
     if isinstance(value, dict) and isinstance(model, Mapping):
         parts = {key: ordered_like(value[key], model[key]) for key in model}
         is_unsorted_space = isinstance(model, spaces.Dict) and list(parts) != _sorted(list(parts))

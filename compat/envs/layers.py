@@ -16,7 +16,7 @@ from gymnasium.vector import VectorEnv
 
 
 class Adapter:
-    """Marks our own adapters. What lies under one has been dealt with, so it is a last layer."""
+    """The base class of our adapters. `layers` stops at one, since what it wraps is dealt with."""
 
     native: Any
 
@@ -29,7 +29,7 @@ def is_env(thing: Any) -> bool:
 
 
 def peek(thing: Any, *names: str) -> Any:
-    """The first of these attributes that is set, or None.
+    """Return the first of these attributes that is set, or None, and ignore any error.
 
     Old vector envs answer with a list that has an item for each row, or recurse without end.
     """
@@ -90,7 +90,7 @@ def layers(env: Any) -> list[Any]:
 
 
 def rewrap(wrapper: Any, inner: Any) -> Any:
-    """The same wrapper around another env. The original is left as it is."""
+    """Return a copy of a wrapper around another env. The original is left as it is."""
     twin = object.__new__(type(wrapper))
     vars(twin).update(vars(wrapper), **{str(_inner_name(wrapper)): inner})
     return twin
@@ -107,7 +107,7 @@ def close_quietly(env: Any) -> None:
 
 
 class _Copier(cloudpickle.Pickler):
-    """Shares code with the original, and refuses whatever stands for something outside."""
+    """A pickler that shares code with the original, and refuses objects that hold a resource."""
 
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
@@ -125,7 +125,7 @@ class _Copier(cloudpickle.Pickler):
 
 
 def private_copy(env: Any) -> Any | None:
-    """A copy that can be run without a trace on the original; None if there can be none."""
+    """Return an independent copy of an env, or None if it cannot be copied safely."""
     file = io.BytesIO()
     copier = _Copier(file)
     try:

@@ -31,7 +31,7 @@ def masks_in(info: Mapping[Any, Any]) -> dict[Any, Any]:
 
 
 def _flags(value: Any, size: int) -> np.ndarray | None:
-    """The mask of one choice among `size`."""
+    """Return a value as the mask of one choice among `size`, or None if it is no such mask."""
     try:
         array = np.atleast_1d(as_array(value).squeeze())
     except (TypeError, ValueError):
@@ -99,7 +99,7 @@ def _search(observation: Any, key: str) -> Any:
 def _candidates(
     in_observation: Callable[[str], Any], in_info: Callable[[str], Any], ask: Callable[[], Any]
 ) -> Iterator[Any]:
-    """Likeliest first. The method comes before the info, which may be of an episode that ended."""
+    """Yield possible masks, likeliest first. The info comes late, as it may be a past episode's."""
     yield from map(in_observation, _KEYS)
     yield ask()
     yield from map(in_info, _KEYS)
@@ -121,7 +121,7 @@ def _in_info(info: Any, key: str) -> Any:
 
 
 def _of_row(column: Any, row: int, rows: int) -> Iterator[Any]:
-    """A row's share of a column. A tuple may have an item for each row, or for each choice."""
+    """Yield one row's part of a column. A tuple may be by row or by choice, so try both."""
     with suppress(TypeError, IndexError):
         if isinstance(column, Mapping | tuple):
             yield take(column, row)
@@ -136,7 +136,7 @@ def _all_layers(env: Any) -> list[Any]:
 
 
 def _call(env: Any, *arguments: Any) -> Any:
-    """Old vector envs answer with a list of their rows' methods."""
+    """Call `action_masks`. On an old vector env it is a list of the rows' methods."""
     method = getattr(env, _METHOD)
     if isinstance(method, list) and callable(method[0]):
         return [of_row() for of_row in method]
@@ -154,7 +154,7 @@ def _call_each(methods: list[Callable[..., Any] | None]) -> list[Any]:
 
 
 def _method_of(env: Any, rows: int | None) -> Callable[..., Any] | None:
-    """What asks the env, the env in its wrappers, or each of its rows."""
+    """Find `action_masks` on the env, inside its wrappers or on its rows, as one function."""
     for layer in _all_layers(env):
         if peek(layer, _METHOD) is not None:
             return partial(_call, layer)
@@ -193,7 +193,7 @@ class Masks:
         return _all_layers(self._native.env)
 
     def _whole_info(self, info: Any) -> dict[Any, Any]:
-        """With what a translation between two wrappers could not pass on from reset."""
+        """Return the info, with any that a `Translation` could not pass on from reset."""
         whole: dict[Any, Any] = {}
         for layer in self._layers:
             whole |= attributes(layer).get("withheld_info", {})

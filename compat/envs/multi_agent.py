@@ -34,7 +34,7 @@ class MultiAgentAdapter(Adapter, MultiAgentEnv):
         super().__init__()
 
     def _admit(self, agent: Any) -> None:
-        """Old envs did not have to list their agents, so one may turn up at any step."""
+        """Add an agent. Old envs did not have to list theirs, so one may appear at any step."""
         self.observation_spaces[agent] = self._calls.dialect.observation_space[agent]
         self.action_spaces[agent] = self._calls.dialect.action_space[agent]
         self.agents.append(agent)

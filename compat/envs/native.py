@@ -66,7 +66,7 @@ def _is_info(value: Any) -> bool:
 
 
 def _is_tuple_observation(pair: Any, space: Any) -> bool:
-    """An observation from Tuple(anything, Dict) looks just like (observation, info)."""
+    """Whether a pair is an observation from Tuple(any, Dict), and not (observation, info)."""
     if not (isinstance(space, spaces.Tuple) and len(space) == 2):
         return False
     last = space[1]
@@ -88,12 +88,11 @@ def split_reset(result: Any, depth: int) -> tuple[Any, Any]:
     info: Any = {}
     for _ in range(depth):
         result, inner = result
-        info = {**inner, **info} if isinstance(inner, Mapping) else inner if _size(inner) else info
+        if isinstance(inner, Mapping):
+            info = {**inner, **info}
+        elif inner is not None and len(inner):
+            info = inner
     return result, info
-
-
-def _size(info: Any) -> int:
-    return 0 if info is None else len(info)
 
 
 def split_step(result: Any) -> Step:
@@ -137,7 +136,7 @@ def ending(done: Any, truncated: Any, info: Any, out_of_time: bool = False) -> t
 
 
 class Native:
-    """An env behind Gymnasium's arguments. What it returns is taken apart, but not converted."""
+    """Calls an env with Gymnasium's arguments, in its dialect. Results are split, not converted."""
 
     def __init__(self, env: Any, dialect: Dialect) -> None:
         self.env = env
@@ -210,7 +209,7 @@ class Native:
         return {key: value for key, value in options.items() if key in named}
 
     def _with_axis(self, key: str, value: Any) -> Any:
-        """A single env's user may leave out the batch axis, as in its observations."""
+        """Add the batch axis to a reset option, if a single env's user left it out."""
         shape = getattr(self.dialect.observation_space, "shape", None)
         if key not in _BATCHED_OPTIONS or value is None or shape is None:
             return value

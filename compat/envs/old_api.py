@@ -15,7 +15,7 @@ from compat.envs.vector import BatchStepper
 
 
 class OldApiVectorEnv(VectorEnv):
-    """No row ever has to sit out a step here, so an env that resets by itself is exact too."""
+    """RLlib's old `VectorEnv` over a batched env. No row needs to pause, so it is always exact."""
 
     def __init__(self, episodes: BatchStepper) -> None:
         dialect = episodes.batch.native.dialect

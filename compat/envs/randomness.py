@@ -38,7 +38,7 @@ def global_names() -> tuple[str, ...]:
 
 
 def fresh_seed() -> int:
-    """For trial runs. A fixed seed could outlive the trial, and make all workers' envs alike."""
+    """Return a random seed for a trial run. A fixed one could make all workers' envs alike."""
     return secrets.randbits(30)
 
 

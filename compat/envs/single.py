@@ -26,7 +26,7 @@ def render_modes(env: Any) -> dict[str, Any]:
 
 
 def render(env: Any, mode: str | None) -> Any:
-    """Old envs take the mode with each call."""
+    """Render an env, passing the mode if its `render` takes one, as old envs do."""
     if mode is not None and "mode" in parameters(env.render):
         return env.render(mode=mode)
     return env.render()

@@ -1,4 +1,4 @@
-"""Old RLlib's `horizon` and `no_done_at_end`, which are now the env's own business."""
+"""Old RLlib's `horizon` and `no_done_at_end`, which a wrapper of the env must now provide."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class TimeLimit:
         return cls(horizon if is_set else None, marked.get("never_terminate", False))
 
     def beyond(self, own: int | None) -> TimeLimit:
-        """What is left to add to an env that stops by itself after `own` steps."""
+        """Return the part of this limit that an env which stops after `own` steps still needs."""
         is_met = own and self.horizon and own <= self.horizon
         return TimeLimit(None, self.never_terminate) if is_met else self
 

@@ -110,7 +110,7 @@ def _parts(value: Any, space: Any, rows: int | None) -> dict[Any, Any]:
 
 
 def leaves(value: Any, space: Any, rows: int | None = None) -> Iterator[tuple[Path, Any, Any]]:
-    """Each array of an observation, between its path and its own space."""
+    """Yield the path, the array and the space of each leaf of an observation."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for key, part in _parts(value, space, rows).items():
             for path, leaf, own in leaves(part, space[key], rows):

@@ -78,7 +78,7 @@ class BatchStepper:
         return result
 
     def _prepare_spare_step(self, rows: np.ndarray) -> None:
-        """A row that cannot sit a step out takes it in an episode that is thrown away."""
+        """Prepare rows that cannot pause to take one step in an episode that is thrown away."""
         plan = self.plan
         if plan.row_reset is None:
             raise EnvFault(no_row_reset(name_of(layers(self.batch.native.env)[-1])))
@@ -102,7 +102,7 @@ class BatchStepper:
         put(self._starts, rows, starts)
 
     def _recover_final(self, result: Transition, rows: np.ndarray) -> None:
-        """Put aside the next episode's first observation, which stands where the last belongs."""
+        """Put the final observation where the env gave the next episode's first, and keep that."""
         self._put_aside(rows, take(result.observations, rows))
         self._started[rows] = self.plan.observed
         # Only where the old episode's info is set apart is the rest of it the new episode's.
@@ -192,7 +192,7 @@ class VectorAdapter(Adapter, VectorEnv):
         return each(np.copy, result.observations), *result[1:4], infos
 
     def _with_start_masks(self, infos: dict[str, Any], rows: np.ndarray) -> dict[str, Any]:
-        """A row that has just begun an episode needs that episode's mask for its next action."""
+        """Add the action mask of each row that has just begun an episode to the infos."""
         for row in rows if self.episodes.plan.masked else ():
             infos = self._add_info(infos, self.episodes.start_masks.pop(row, {}), row)
         return infos

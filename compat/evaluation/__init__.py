@@ -1,7 +1,8 @@
-"""What an agent earns: seeded, greedy episodes in the user's env.
+"""The `evaluate` command: an agent's mean return over seeded, greedy episodes.
 
-`agent` opens a path as policies and an env, `episodes` plays them, `writing_stack` has the Ray
-that wrote a checkpoint do the same, and `results` holds the figures and their comparison.
+Start at `evaluator.evaluate`. `agent` loads a path's policies, `environment` makes its env, and
+`episodes` plays. With `--trust`, `writing_stack` also plays in the Ray that wrote the checkpoint.
+`results` compares the returns, and `table` prints them.
 """
 
 from compat.evaluation.evaluator import evaluate, find_agents, planned_episodes

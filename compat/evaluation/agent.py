@@ -1,4 +1,4 @@
-"""A path as something that plays: its policies, which of them acts for whom, and its env."""
+"""An agent to evaluate: its policies, which of them acts for whom, and its env."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ ALONE = None
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """`load_policy` logs and warns of what it assumed, which goes into the result here."""
+    """Silence the assumptions that `load_policy` logs, since the result lists them."""
     logger = logging.getLogger("compat")
     was_disabled, logger.disabled = logger.disabled, True
     try:
@@ -66,7 +66,7 @@ class Agent:
         self._held.close()
 
     def env_source(self, beside: EnvSource | None) -> EnvSource:
-        """`beside` is that of a checkpoint which is evaluated too, for a file that names none."""
+        """Return how to make the env. An exported file takes `beside`, a checkpoint's, if given."""
         if self._run_env is not None:
             return EnvSource.of_run(self._run_env)
         return beside or EnvSource.of_options(self._hints)
@@ -77,7 +77,7 @@ class Agent:
     def policy_for(
         self, agent: Any, observations: gym.Space[Any], actions: gym.Space[Any]
     ) -> Policy:
-        """A policy that is the agent's alone until the next episode, with no recurrent state."""
+        """Return a freshly reset policy that no other agent uses in this episode."""
         name = self._policy_id(agent)
         policy = self._idle[name].pop() if self._idle.get(name) else self._new_copy(name)
         self._require_fit(policy, observations, actions)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ import gymnasium as gym
 from compat.configs import read_config_file
 from compat.configs.translate.environment import is_gymnasiums, successor_id
 from compat.envs import adapt
-from compat.envs.context import driver_context
+from compat.envs.context import driver_context, registered_creator
 from compat.envs.factories import call_factory
 from compat.envs.findings import EnvWarning
 from compat.errors import CompatError, InputError
@@ -94,7 +93,6 @@ class EnvSource:
 def _make(name: str, arguments: dict[str, Any]) -> Any:
     if ":" in name:
         return call_factory(resolve(name), driver_context(arguments))
-    tune = sys.modules.get("ray.tune.registry")  # Whoever registered an env has imported it.
-    if tune and tune._global_registry.contains(tune.ENV_CREATOR, name):
-        return tune._global_registry.get(tune.ENV_CREATOR, name)(driver_context(arguments))
+    if creator := registered_creator(name):
+        return creator(driver_context(arguments))
     return gym.make(name, **arguments)

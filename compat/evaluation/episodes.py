@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import VectorEnv
 
+from compat.envs.context import is_multi_agent_class
 from compat.evaluation.agent import ALONE, Agent
 from compat.evaluation.results import Episode, require_finite
 from compat.policy import Policy
@@ -23,14 +23,9 @@ def play(agent: Agent, env: Any, seeds: range, limit: int) -> Iterator[Episode]:
         for first in seeds[:: env.num_envs]:
             yield from _batch(agent, env, range(first, seeds.stop)[: env.num_envs], limit)
         return
-    one_episode = _multi_agent if _is_multi_agent(env) else _single_agent
+    one_episode = _multi_agent if is_multi_agent_class(type(env.unwrapped)) else _single_agent
     for seed in seeds:
         yield one_episode(agent, env, seed, limit)
-
-
-def _is_multi_agent(env: Any) -> bool:
-    module = sys.modules.get("ray.rllib.env.multi_agent_env")
-    return module is not None and isinstance(env.unwrapped, module.MultiAgentEnv)
 
 
 def _single_agent(agent: Agent, env: Any, seed: int, limit: int) -> Episode:
@@ -49,7 +44,7 @@ def _single_agent(agent: Agent, env: Any, seed: int, limit: int) -> Episode:
 
 
 def _batch(agent: Agent, env: VectorEnv[Any, Any, Any], seeds: range, limit: int) -> list[Episode]:
-    """Only each row's first episode counts. Taking those that end first would favour short ones."""
+    """Play one episode in each row. Counting those that end first would favour short ones."""
     agent.begin_episode()
     policy = agent.policy_for(ALONE, env.single_observation_space, env.single_action_space)
     observations, _ = env.reset(seed=seeds[0])
@@ -72,7 +67,7 @@ def _batch(agent: Agent, env: VectorEnv[Any, Any, Any], seeds: range, limit: int
 
 
 def _multi_agent(agent: Agent, env: Any, seed: int, limit: int) -> Episode:
-    """An agent acts when it gets an observation, and sees the rewards since its last action."""
+    """Play one episode. An agent acts on each observation, with its rewards since its last."""
     agent.begin_episode()
     policies: dict[Any, Policy] = {}
     earned: dict[str, float] = defaultdict(float)

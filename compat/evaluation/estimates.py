@@ -33,7 +33,7 @@ class Estimate:
 
     @classmethod
     def of_difference(cls, values: Sequence[float], others: Sequence[float]) -> Estimate:
-        """Paired by seed, so that luck which both had cancels."""
+        """Estimate a mean difference from values that are paired by seed."""
         return cls.of([value - other for value, other in zip(values, others, strict=True)])
 
     @property

@@ -30,7 +30,7 @@ def find_agents(paths: Sequence[str]) -> list[Job]:
 
 
 def planned_episodes(jobs: Sequence[Job], request: EvaluationRequest) -> int:
-    """How often `evaluate` reports progress, if nothing fails."""
+    """Count the episodes that `evaluate` will play if nothing fails."""
     stacks = sum(request.trust and not is_exported(job.path) for job in jobs)
     return (len(jobs) + stacks) * request.episodes
 
@@ -42,9 +42,8 @@ def evaluate(
     results = [EvaluationResult(job.path) for job in jobs]
     first_env = None
     # Checkpoints go first, since an exported file names no env and takes that of the first.
-    for job, result in sorted(
-        zip(jobs, results, strict=True), key=lambda it: is_exported(it[0].path)
-    ):
+    in_order = sorted(zip(jobs, results, strict=True), key=lambda it: is_exported(it[0].path))
+    for job, result in in_order:
         try:
             with closing(Agent(job, request, result.notes)) as agent:
                 source = agent.env_source(first_env)

@@ -35,7 +35,7 @@ class Episode:
 
 @dataclass
 class Episodes:
-    """One agent's episodes in one env, or the error that there are none for."""
+    """One agent's episodes in one env, or the error that prevented them."""
 
     env: str | None = None
     played: list[Episode] = field(default_factory=list)
@@ -55,7 +55,7 @@ class Episodes:
 
     @property
     def agent_returns(self) -> dict[str, list[float]]:
-        """An agent earns nothing in an episode that it has no part in."""
+        """The returns by agent. An agent earns 0 in an episode that it has no part in."""
         agents = dict.fromkeys(agent for episode in self.played for agent in episode.by_agent)
         return {agent: [it.by_agent.get(agent, 0.0) for it in self.played] for agent in agents}
 
@@ -74,6 +74,8 @@ class Episodes:
 
 @dataclass
 class EvaluationResult:
+    """One agent's episodes in this process and, with `--trust`, in the Ray that wrote it."""
+
     path: str
     here: Episodes = field(default_factory=Episodes)
     #: Equal for two results if they had the same env with the same arguments.
@@ -140,12 +142,14 @@ def _as_json(estimate: Estimate | None) -> dict[str, Any] | None:
 
 
 def compare(results: Sequence[EvaluationResult]) -> None:
-    """Give each result its `best`. Returns from different envs say nothing of each other."""
+    """Set each result's `best`, among the results from the same env."""
     by_env: dict[str, list[EvaluationResult]] = {}
     for result in results:
         if result.here.played:
             by_env.setdefault(result.env_key, []).append(result)
     for rivals in by_env.values():
+        if len(rivals) == 1:
+            continue
         best = max(rivals, key=lambda result: result.here.estimate.mean)
-        for result in rivals if len(rivals) > 1 else ():
+        for result in rivals:
             result.best = best

@@ -13,7 +13,7 @@ Row = tuple[str, str, str, str, str]
 
 
 def _number(value: float, estimate: Estimate, sign: str = "") -> str:
-    """With the decimals that show the interval's width."""
+    """Format a value with enough decimals to show the interval's width."""
     scale = estimate.margin or abs(estimate.mean) / 100 or 1
     decimals = min(max(1 - math.floor(math.log10(scale)), 1), 6)
     return f"{value:{sign}.{decimals}f}"
@@ -92,7 +92,7 @@ def _remarks(result: EvaluationResult) -> list[str]:
 
 
 def _all_remarks(results: Sequence[EvaluationResult]) -> Iterator[str]:
-    """What holds for every result is said once."""
+    """Yield the notes and errors. One that every result has is given once."""
     each = [_remarks(result) for result in results]
     shared = [line for line in each[0] if all(line in lines for lines in each)]
     yield from shared
@@ -114,7 +114,7 @@ def _verdicts(results: Sequence[EvaluationResult], least: float | None) -> Itera
 
 
 def summary(results: Sequence[EvaluationResult], seeds: range, least: float | None) -> str:
-    """`least` is the mean return that each result must reach, if there is one."""
+    """Format the results. `least` is the mean return that each must reach, if there is one."""
     envs = {result.env_key: str(result.here.env) for result in results if result.here.played}
     title = f"{len(seeds)} greedy episodes, with the seeds {seeds[0]} to {seeds[-1]}"
     if len(seeds) == 1:

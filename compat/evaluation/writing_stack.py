@@ -24,7 +24,7 @@ TIMEOUT = 1800
 
 
 class WritingStack:
-    """All that runs a checkpoint's code, or acts on a fixture's manifest."""
+    """The parts of an evaluation that need `--trust`: they run code or follow a manifest."""
 
     def __init__(self, job: sources.Job, request: EvaluationRequest) -> None:
         self._job, self._request = job, request
@@ -57,7 +57,7 @@ class WritingStack:
         return replace(self._request.hints, **changes)  # type: ignore[arg-type]
 
     def traced(self, folder: Path) -> str:
-        """Record a fixture in `folder`, whose traces act where the network's code does not."""
+        """Record a fixture with traces in `folder`, for a network whose code does not run here."""
         fixture = recording.record(self._path, folder / "traced", self._asked, lambda line: None)
         return str(fixture.folder)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-from pathlib import Path
 from typing import Any
 
 
@@ -12,10 +11,5 @@ class Unknowable(Exception):
 
 
 def digest(*plain: Any) -> str:
-    """Of texts, bytes, numbers, and lists and dicts of them."""
+    """Return the SHA-256 of texts, bytes, numbers, and lists and dicts of them."""
     return hashlib.sha256(ascii(plain).encode()).hexdigest()
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

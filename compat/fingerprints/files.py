@@ -8,19 +8,19 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from compat import reading
-from compat.fingerprints.digests import digest, file_digest
-from compat.fixtures.store import Fixture
+from compat.fingerprints.digests import digest
+from compat.fixtures.store import Fixture, sha256
 from compat.reading import limits
 from compat.reading.discovery import TUNE_METADATA, Found, config_files, enclosing, trial_folders
 from compat.reading.storage.paths import Node, naming
 
 
 def fixture_digest(folder: Path) -> str:
-    return digest([(file.name, file_digest(file)) for file in Fixture.open(folder).files])
+    return digest([(file.name, sha256(file)) for file in Fixture.open(folder).files])
 
 
 def checkpoint_digest(path: str) -> str:
-    """Of the checkpoint that `read` takes from a path, an archive or a URI."""
+    """Digest the checkpoint that `read` takes from a path, an archive or a URI."""
     found = reading.latest(path)._found
     if found.error:
         raise found.error
@@ -41,7 +41,7 @@ def checkpoint_digest(path: str) -> str:
 
 
 def _own_files(found: Found) -> Iterator[Node]:
-    """A one-file checkpoint may share its folder with others, which are no part of it."""
+    """Yield the checkpoint's own files. A one-file checkpoint may share its folder with others."""
     if found.layout != "single" or found.state is None:
         yield from found.folder.walk(limits.FOLDER_DEPTH)
         return

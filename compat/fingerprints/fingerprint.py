@@ -12,10 +12,11 @@ from typing import Any
 from compat.configs import read_config_file
 from compat.errors import InputError
 from compat.fingerprints import files
-from compat.fingerprints.digests import Unknowable, file_digest
+from compat.fingerprints.digests import Unknowable
 from compat.fingerprints.modules import find, modules_digest
 from compat.fingerprints.software import software_digest
 from compat.fingerprints.values import Values
+from compat.fixtures.store import sha256
 
 _IN_WORDS = {
     "source": "the checkpoint",
@@ -27,7 +28,7 @@ _IN_WORDS = {
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """`digests` is None if some input has none, and the fingerprint then matches nothing."""
+    """The digests of a job's inputs. They are None if one has none, and then match nothing."""
 
     digests: dict[str, str] | None
     why_none: str = ""
@@ -100,11 +101,11 @@ def _with_contents(given: Mapping[str, Any]) -> dict[str, Any]:
 def _regular_file_digest(path: Path) -> str:
     if not path.is_file():  # Reading a pipe would leave nothing for the work itself.
         raise Unknowable(f"{path} is not a regular file")
-    return file_digest(path)
+    return sha256(path)
 
 
 def _config_content(source: str) -> list[Any]:
-    """`--config` may name a checkpoint, whose config may lie beside it, so it is read as well."""
+    """Return what `--config` stands for. It may be a checkpoint whose config lies beside it."""
     path = Path(source).expanduser()
     is_file = "://" not in source and not path.is_dir()
     return [is_file and _regular_file_digest(path), read_config_file(source).config]

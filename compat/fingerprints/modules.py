@@ -28,7 +28,7 @@ _first_seen: dict[str, tuple[ModuleSpec, bytes]] = {}
 
 
 def find(name: str) -> ModuleSpec | None:
-    """Where a module is. `importlib.util.find_spec` alone would run the packages above it."""
+    """Find a module's spec. `importlib.util.find_spec` alone would run the packages above it."""
     package, _, last = name.rpartition(".")
     if package:
         outer = find(package)
@@ -47,7 +47,7 @@ def named_in(text: str) -> list[str]:
 
 
 def modules_digest(names: Iterable[str]) -> str:
-    """A name that is no module adds nothing, so `package.module.Class` may be given too."""
+    """Digest these modules and the user's modules that they import. Other names are skipped."""
     sources: dict[str, str] = {}
     given = set(names)
     waiting, seen = list(given), set()
@@ -76,7 +76,7 @@ def modules_digest(names: Iterable[str]) -> str:
 
 
 def _require_as_imported(name: str, file: str, source: bytes) -> None:
-    """A module that this process has imported goes on running the source that it had then."""
+    """Raise Unknowable if a module's file changed after this process imported it."""
     spec = getattr(sys.modules.get(name), "__spec__", None)
     if spec is None:
         return
@@ -87,7 +87,7 @@ def _require_as_imported(name: str, file: str, source: bytes) -> None:
 
 
 def _has_other_bytecode(spec: ModuleSpec, file: str, source: bytes) -> bool:
-    """What Python cached on import is the only trace of an edit made before our first look."""
+    """Whether a module's cached bytecode shows that its file was edited since the import."""
     if sys.dont_write_bytecode or not spec.cached or type(spec.loader) is not SourceFileLoader:
         return False
     try:
@@ -99,7 +99,7 @@ def _has_other_bytecode(spec: ModuleSpec, file: str, source: bytes) -> bool:
 
 @lru_cache(maxsize=4096)
 def _imports(source: bytes, name: str, package: str) -> tuple[str, ...]:
-    """All that a module may import, in its functions too."""
+    """Return all that a module may import, in its functions too."""
     try:
         nodes = ast.walk(ast.parse(source))
         return tuple(found for node in nodes for found in _imported_by(node, name, package))

@@ -9,7 +9,8 @@ import sysconfig
 from functools import cache
 from pathlib import Path
 
-from compat.fingerprints.digests import digest, file_digest
+from compat.fingerprints.digests import digest
+from compat.fixtures.store import sha256
 
 _OWN_FOLDER = Path(__file__).resolve().parents[1]
 _PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
@@ -29,7 +30,7 @@ def is_installed(file: str) -> bool:
 
 
 def software_digest() -> str:
-    """A package's RECORD has its files' hashes, so it tells two builds of one version apart."""
+    """Digest Python, this package's files, and each package's RECORD, which has its hashes."""
     # Importing Ray puts a folder of its own on the path, with packages that it bundles.
     folders = [it for it in search_path() if _PACKAGE_FOLDERS.isdisjoint(Path(it).parts[:-1])]
     packages = {
@@ -37,7 +38,7 @@ def software_digest() -> str:
         for package in importlib.metadata.distributions(path=folders)
     }
     own = [
-        (file.relative_to(_OWN_FOLDER).as_posix(), file_digest(file))
+        (file.relative_to(_OWN_FOLDER).as_posix(), sha256(file))
         for file in sorted(_OWN_FOLDER.rglob("*"))
         if file.is_file() and "__pycache__" not in file.parts
     ]

@@ -75,7 +75,7 @@ class Values:
         return self._parts_of_object(value)
 
     def _parts_of_definition(self, value: type | FunctionType) -> list[Any]:
-        """A library's goes by its name. A user's goes by what it is now, and by its module."""
+        """Return a library's function or class as its name, and a user's as its whole content."""
         name = [str(value.__module__), value.__qualname__]
         if _is_of_a_library(value):
             return name

@@ -71,14 +71,14 @@ class BisectionResult:
 
 @dataclass(frozen=True)
 class Search:
-    """One checkpoint's cell in each release from its own on, oldest first."""
+    """The binary search for one checkpoint, over its cells in each release from its own on."""
 
     cells: Sequence[Cell]
     #: How many of the first ones can have written it.
     writers: int
 
     def step(self, graded: Mapping[str, CellResult]) -> Cell | BisectionResult:
-        """The cell to grade next, or the finding. `graded` has the results so far, by target."""
+        """Return the next cell to grade, or the final result. `graded` is by target."""
         found = [graded.get(cell.target.ray) for cell in self.cells]
         first, high = self.cells[0], len(found) - 1
         if untried := [it for it in found if it and it.status != FAILED and not it.passed]:
@@ -147,7 +147,7 @@ class Bisection:
         return [search.step(graded[name]) for name, search in self._searches.items()]
 
     def next_cells(self, results: Sequence[CellResult]) -> list[Cell]:
-        """What to grade after these results. Nothing, once every search has ended."""
+        """Return the cells to grade after these results. Empty once every search has ended."""
         return [step for step in self._steps(results) if isinstance(step, Cell)]
 
     def findings(self, results: Sequence[CellResult]) -> list[BisectionResult]:

@@ -103,7 +103,7 @@ _OF_ENVS = {"build": "env refused", "episodes": "wrong episodes", "trajectory": 
 
 
 def of_failure(kind: str, stage: str, error: str, traceback: str = "") -> str:
-    """The cause of a failed cell."""
+    """Classify a failed cell by its stage, error and traceback."""
     if kind == "env":
         return _OF_ENVS.get(stage, "other error")
     if error.startswith("AssertionError") and stage in _BY_STAGE and _OUR_CHECK.search(traceback):
@@ -118,14 +118,14 @@ def of_failure(kind: str, stage: str, error: str, traceback: str = "") -> str:
 
 
 def after_migration(cause: str, route: str) -> str:
-    """The cause where the checkpoint is a migrated one, so that advice to migrate is no help."""
+    """Adjust the cause for a checkpoint that is migrated already, so as not to advise that."""
     if "Migrate it" not in ADVICE[cause]:
         return cause
     return "migration fault" if route == "migrated" else MIGRATED_ALREADY
 
 
 def of_not_run(reason: str) -> str:
-    """The cause of a cell that did not fail and did not finish."""
+    """Classify a cell that neither failed nor finished."""
     if "TensorFlow" in reason:
         return "no TensorFlow"
     return "no probe" if "probe" in reason else "could not try"

@@ -28,7 +28,7 @@ def release_order(text: str) -> tuple[int, Version, str]:
 
 
 class CellKey(NamedTuple):
-    """What tells one cell from every other."""
+    """The fields that identify a cell."""
 
     kind: str
     route: str
@@ -74,7 +74,7 @@ class CellSource:
 
 @dataclass(frozen=True)
 class Cell:
-    """One job for the pool."""
+    """One checkpoint, config or env to grade, in one target and by one route."""
 
     kind: str
     route: str

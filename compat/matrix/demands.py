@@ -1,4 +1,4 @@
-"""What machine a checkpoint's config asks for, against what a worker's private Ray has."""
+"""The processes and GPUs that a checkpoint's config asks for, against what a worker has."""
 
 from __future__ import annotations
 
@@ -36,5 +36,5 @@ class Demands:
 
     @property
     def cpus(self) -> int:
-        """For the private Ray. `resave` runs a second algorithm beside the first."""
+        """The CPUs to give the private Ray. `resave` runs a second algorithm beside the first."""
         return _MOST_CPUS if self.fit and 2 * self.processes > USUAL_CPUS else USUAL_CPUS

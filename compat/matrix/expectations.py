@@ -41,7 +41,7 @@ _FIELDS = {"target", "kind", "route", "status", "stage", "cause", "evidence", "c
 
 @dataclass(frozen=True)
 class Known:
-    """How one cell is known to end."""
+    """The expected result of a cell that does not pass."""
 
     status: str
     stage: str | None
@@ -54,7 +54,7 @@ class Known:
 
 
 def _needs_evidence(route: str, cause: str | None) -> bool:
-    """All routes but stock are ours, so excusing a cell takes proof that the fault is not."""
+    """Whether an entry needs evidence. A failure on any route but stock may be our own fault."""
     return route != "stock" and cause != "no probe"
 
 
@@ -71,7 +71,7 @@ class Expectations:
         return self.known.get(key._replace(target=max(earlier, key=release_order, default="")))
 
     def surprise(self, result: CellResult) -> str | None:
-        """How a result differs from what was expected, or None."""
+        """Say how a result differs from what was expected, or return None."""
         known = self.of(result.key)
         if known is None:
             label = "new failure" if result.status == FAILED else "unlisted"
@@ -82,7 +82,7 @@ class Expectations:
         return f"{label}; expected {describe_verdict(*known.verdict)}"
 
     def updated(self, results: Iterable[CellResult]) -> Expectations:
-        """These expectations with the given cells as they came out. Other cells stay."""
+        """Return a copy that expects these results. Other cells' entries stay."""
         known, targets = dict(self.known), set(self.targets)
         for result in results:
             before = self.of(result.key)

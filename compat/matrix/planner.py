@@ -96,7 +96,7 @@ def _entry(fixture: Fixture, holder: Mapping[str, Any], name: str, kind: type) -
 
 
 def _asks(fixture: Fixture) -> dict[str, Any]:
-    """What a manifest gives migration, as keywords for `compat.migrate`."""
+    """Return the options that a manifest asks for, as keywords for `compat.migrate`."""
     entry = fixture.manifest.get("migrate") or {}
     if not isinstance(entry, dict):
         raise InputError(f"The manifest in {fixture.folder} needs 'migrate' as a dict.")
@@ -301,7 +301,7 @@ def _routes(request: CheckRequest) -> list[str]:
 
 
 def _routes_of(subject: _Subject, request: CheckRequest) -> list[str]:
-    """Unless the user chose, a fixture that cannot migrate is graded on acting instead."""
+    """Return one subject's routes. By default, a fixture that cannot migrate is graded on acts."""
     routes = _routes(request)
     if request.routes or "migrated" not in routes:
         return routes
@@ -331,7 +331,7 @@ def _notes(subjects: Sequence[_Subject], request: CheckRequest) -> Iterator[str]
 
 
 def _require_modules(request: CheckRequest) -> None:
-    """Find the user's modules without running them. A target stack may have more than we see."""
+    """Check that the user's modules exist, without running them. Skipped for a target stack."""
     for module in () if request.targets else modules_named(request.given):
         package = module.partition(".")[0]
         if not package or not (find_spec(package) or PathFinder.find_spec(package, [os.getcwd()])):
@@ -342,7 +342,7 @@ def _require_modules(request: CheckRequest) -> None:
 
 
 def plan(request: CheckRequest) -> CheckPlan:
-    """Every cell that the request asks for. Raises InputError if a path holds nothing to grade."""
+    """List every cell that the request asks for. Raises InputError if a path holds nothing."""
     request = replace(
         request, given={k: v for k, v in vars(Hints.of(**request.given)).items() if v}
     )

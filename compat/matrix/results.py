@@ -8,30 +8,49 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Final, Literal, TypedDict
 
-from compat.errors import InputError
+from compat.errors import InputError, require_known_format
 from compat.matrix import causes
 from compat.matrix.cells import Cell, CellKey
 from compat.migration.report import FILE_NAME as REPORT
 
 FORMAT = 1
-PASSED, FAILED, NOT_RUN = "passed", "failed", "not run"
+Status = Literal["passed", "failed", "not run"]
+PASSED: Final = "passed"
+FAILED: Final = "failed"
+NOT_RUN: Final = "not run"
 _ERROR_LIMIT, _LOG_LIMIT = 1500, 6000
 #: Fields that the first results of this format lack. They are written only if they are known.
 _ADDED_LATER = ("api", "finished")
 
 
+class CellOutcome(TypedDict, total=False):
+    """What a worker reports of a cell. `result_of` makes a `CellResult` of it."""
+
+    status: Status
+    stage: str  #: the one that failed
+    passed: list[str]
+    cause: str  #: if it is left out, `causes` works it out from the error
+    error: str | None
+    reason: str | None
+    traceback: str
+    caveats: list[str]
+    output: str  #: the end of what the worker printed
+    seconds: float
+    versions: dict[str, str]
+
+
 @dataclass(frozen=True)
 class CellResult:
-    """What came of one cell."""
+    """The result of grading one cell, as `results.json` stores it."""
 
     kind: str
     stack: str
     scenario: str
     target: str
     route: str
-    status: str
+    status: Status
     stage: str | None = None  #: the one that failed
     cause: str | None = None
     error: str | None = None
@@ -74,7 +93,7 @@ class CellResult:
 
     @property
     def is_no(self) -> bool:
-        """Whether it failed, or told nothing at all."""
+        """Whether it counts against the exit status: it failed, or not one stage passed."""
         return self.status == FAILED or (self.status == NOT_RUN and not self.passed)
 
     def to_json(self) -> dict[str, Any]:
@@ -93,8 +112,8 @@ def _shorten(text: str, limit: int) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def _unless_too_large(cell: Cell, outcome: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A restore that lacked the machine it asks for is not Ray's failure."""
+def _unless_too_large(cell: Cell, outcome: CellOutcome) -> CellOutcome:
+    """Turn a failure into "not run" if the config asks for more than a worker has."""
     lacked = outcome.get("cause") == causes.TIMED_OUT or "GPU" in (outcome.get("error") or "")
     if cell.demands.fit or outcome["status"] != FAILED or not lacked:
         return outcome
@@ -108,7 +127,7 @@ def _unless_too_large(cell: Cell, outcome: Mapping[str, Any]) -> Mapping[str, An
     }
 
 
-def result_of(cell: Cell, outcome: Mapping[str, Any]) -> CellResult:
+def result_of(cell: Cell, outcome: CellOutcome) -> CellResult:
     """Join a cell with what its worker reported, and name the cause."""
     outcome = _unless_too_large(cell, outcome)
     status = outcome["status"]
@@ -172,11 +191,7 @@ def require_format(found: Any, supported: int, path: Path) -> None:
     """Refuse a file that has no format version, or a newer one."""
     if not isinstance(found, int) or isinstance(found, bool) or found < 1:
         raise InputError(f"{path} should state format {supported}, but found {found!r:.40}.")
-    if found > supported:
-        raise InputError(
-            f"{path} has format {found}, and this version reads up to {supported}. "
-            "Upgrade rllib-compat."
-        )
+    require_known_format(path, found, supported)
 
 
 def load_results(path: Path) -> list[CellResult]:

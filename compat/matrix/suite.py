@@ -72,7 +72,7 @@ class Case:
 
 
 def _from_here(path: Path) -> str:
-    """Short in reports and commands, where it lies under the working folder."""
+    """Return a path relative to the working folder if it lies there, to keep reports short."""
     path = Path(os.path.normpath(path))
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
@@ -180,7 +180,7 @@ class Suite:
                 update_file(Path(str(file)), results)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_terminal_summary(self, terminalreporter: Any) -> Iterator[None]:
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> Iterator[None]:
         """End on the totals, the surprises and the page's path, after pytest's own lists."""
         yield
         finished = self._finished()

@@ -203,9 +203,7 @@ class Run:
         if self._named_release:
             return (self._named_release,)
         allowed, owner = self.snapshot.ray, self._defaults_owner
-        having = [
-            ray for ray in default_configs.listed() if owner in default_configs.algorithms_of(ray)
-        ]
+        having = default_configs.releases_with(owner)
         fitting = list(filter(allowed.allows, having))
         if not fitting:
             return (allowed.highest or allowed.lowest or having[-1],)

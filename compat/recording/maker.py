@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from compat.errors import CompatError, InputError, StackError
 from compat.fixtures import guests, privacy
@@ -21,6 +22,7 @@ from rllib_compat_guest import recipe_config, scenarios
 
 #: Seconds that one scenario may take, start-up included.
 TIMEOUT = 900
+Status = Literal["made", "up to date", "failed"]
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Order:
         return None if self.recipe.framework == "torch" else "tf"
 
     def digest(self) -> str:
-        """Changes when the lock, the scenario or its spelling does."""
+        """Return a digest that changes with the lock, the scenario or its config."""
         recipe, scenario = self.recipe, self.recipe.scenario
         parts = [
             recipe_config.spell(recipe),
@@ -57,11 +59,11 @@ class Order:
 
 @dataclass(frozen=True)
 class OrderResult:
-    """What became of an order: `made`, `up to date` or `failed`."""
+    """What became of an order."""
 
     stack: str
     scenario: str
-    status: str
+    status: Status
     error: str | None = None
 
 
@@ -123,7 +125,7 @@ class _Run:
         self.interrupted = threading.Event()
         self._report, self._force, self._lock = report, force, threading.Lock()
 
-    def _finish(self, order: Order, status: str, error: str | None = None) -> None:
+    def _finish(self, order: Order, status: Status, error: str | None = None) -> None:
         with self._lock:
             self.results.append(OrderResult(order.stack.ray, order.recipe.name, status, error))
             self._report(self.results[-1])
@@ -141,7 +143,7 @@ class _Run:
                 self._finish(order, "failed", str(error))
 
     def _in_one_process(self, venv: Venv, orders: list[Order]) -> None:
-        """Take orders off the list as they end. A crash or a hang costs one and the process."""
+        """Make the orders in one guest, and remove each from the list. A crash loses only one."""
         names = [order.recipe.name for order in orders]
         if any(order.recipe.scenario.is_traced for order in orders):
             venv = traces.with_tools(venv)

@@ -1,4 +1,4 @@
-"""Making the file that an exporter wrote fit to be a part of a policy's graph."""
+"""Editing an exporter's ONNX file so that it can be embedded in a policy's graph."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
 
 
 def _rename(outer: onnx.GraphProto, prefix: str) -> None:
-    """It also drops the exporter's notes, which name files on this machine."""
+    """Prefix every tensor's name, and drop the exporter's notes, which name local files."""
     for graph in _graphs(outer):
         for value in (*graph.input, *graph.output, *graph.initializer):
             value.name = prefix + value.name
@@ -47,7 +47,7 @@ def prefixed(content: bytes) -> onnx.ModelProto:
 
 
 def row_by_row(whole: onnx.ModelProto) -> onnx.ModelProto:
-    """The model, run once for each row of a batch, as in a sampler with one env.
+    """Wrap a model so that it runs once for each row of a batch, as in a sampler with one env.
 
     That is for code that takes the batch's size for a constant, or that mixes the rows.
     """

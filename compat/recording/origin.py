@@ -27,7 +27,7 @@ def _releases(snapshot: Snapshot) -> list[str]:
 
 
 def _python(snapshot: Snapshot, stack: Stack) -> str:
-    """Bytecode loads only in the Python that wrote it. Without any, the stack's own will do."""
+    """Return the Python to restore with. Saved bytecode loads only in the one that wrote it."""
     if snapshot.python.allows(stack.python) or not snapshot.by_value:
         return stack.python
     built_for = look_up(f"ray=={stack.ray}").pythons

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import subprocess
 import zipfile
 import zlib
@@ -30,6 +29,7 @@ from compat.recording.config_json import describe_space, tagged_config
 from compat.releases.algorithms import FAMILIES
 from compat.spaces import to_gymnasium
 from compat.stacks import Stack, build
+from compat.stacks.catalog import check_requirements
 from rllib_compat_guest import given_observations, registrations
 from rllib_compat_guest.tracing import OUTCOMES
 
@@ -64,7 +64,7 @@ def _holds_its_config(snapshot: reading.Snapshot) -> bool:
 
 
 def _for_the_old_config(snapshot: reading.Snapshot, request: RecordRequest) -> dict[str, str]:
-    """Those of `--set` that go into the config. A registered or pickled network stays as it is."""
+    """Return the `--set` values that go into the config. Registered or pickled networks stay."""
     model = (snapshot.config or {}).get("model") or {}
     kept = [key for key in registrations.KINDS if _is_self_contained(model.get(key))]
     return {
@@ -115,7 +115,7 @@ def user_paths() -> list[Path]:
 
 
 def _run_guest(stack: Stack, framework: str, work: Path) -> str | None:
-    """The error, if there is one."""
+    """Run the guest's `record` program in a stack, and return its error, if any."""
     venv = build(stack, None if framework == "torch" else "tf")
     with suppress(StackError):  # Offline, the probe is still made. A trace says what it lacked.
         venv = traces.with_tools(venv)
@@ -180,7 +180,7 @@ def _fields(
 
 
 def _with_framework(snapshot: reading.Snapshot, request: RecordRequest) -> reading.Snapshot:
-    """One flat vector does not show its framework, and each orders the weights in its own way."""
+    """Take the framework from `--config` for ES and ARS, whose flat vector does not show it."""
     if snapshot.framework or any(it.layout != "flat" for it in snapshot.policies.values()):
         return snapshot
     framework = request.config and read_config_file(request.config).config.get("framework")
@@ -200,9 +200,7 @@ def _check(snapshot: reading.Snapshot, request: RecordRequest) -> None:
     require_finite(snapshot, snapshot.policies.values())
     if request.config and _holds_its_config(snapshot):
         raise InputError(f"{snapshot.path} is restored with its own config, so leave out --config.")
-    for requirement in request.requirements:
-        if not re.fullmatch(r"[\w./][^\n\r]*", requirement):
-            raise InputError(f"--with takes a requirement such as 'pkg==1.2', not {requirement!r}.")
+    check_requirements(request.requirements)
 
 
 def _copy_observations(path: Path, copy: Path) -> None:

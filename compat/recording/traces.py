@@ -47,7 +47,7 @@ def with_tools(venv: Venv) -> Venv:
 
 
 def _problem(opened: sources.Opened, policy_id: str, checks: Mapping[str, probe.Probe]) -> str:
-    """How the policy with this trace answers otherwise than the sampler did, if it does."""
+    """Say how the traced policy's answers differ from the sampler's, or return ""."""
     try:
         model = resolve(opened, Hints(), policy_id).model
         policy = OnnxPolicy.of(model, policy_id)
@@ -99,7 +99,7 @@ def _checked(
 
 
 def checked_traces(work: Path, fixture: Path) -> Additions:
-    """The files and manifest fields for the traces in `work`, held to the fixture's probes."""
+    """Check the traces in `work` against the probes, and return what the fixture gains."""
     files: dict[str, bytes] = {}
     fields: dict[str, dict[str, str]] = {}
     outcomes = json.loads((work / OUTCOMES).read_bytes()) if (work / OUTCOMES).exists() else {}
@@ -112,9 +112,8 @@ def checked_traces(work: Path, fixture: Path) -> Additions:
                 reason = result.replace(str(fixture), "the checkpoint")
                 fields.setdefault("untraced", {})[policy_id] = reason
             else:
-                files[f"{stem}.json"], files[f"{stem}.onnx"] = (
-                    json.dumps(result[0]).encode(),
-                    result[1],
-                )
+                description, graph = result
+                files[f"{stem}.json"] = json.dumps(description).encode()
+                files[f"{stem}.onnx"] = graph
                 fields.setdefault("traces", {})[policy_id] = stem
     return files, fields

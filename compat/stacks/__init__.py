@@ -1,7 +1,11 @@
 """Stacks: locked sets of Python, Ray, gym and torch or TensorFlow, and their virtual environments.
 
+Start at `releases.find_stack`, which takes a Ray version, and `venvs.build`, which installs the
+stack into the `cache`. `calls` and `command` run things inside one. The head of `stacks.toml` says
+how to add a stack.
+
 The noxfile imports this package before anything is installed, so it keeps to Python 3.9 and to
-libraries that come with nox. The head of `stacks.toml` says how to add a stack.
+libraries that come with nox.
 """
 
 from compat.stacks.cache import cache_root, clean

@@ -90,7 +90,7 @@ def last_use(folder: Path) -> float:
 
 @contextmanager
 def if_idle(folder: Path) -> Iterator[bool]:
-    """Whether nobody builds or leases the folder. If so, nobody can until the block ends."""
+    """Yield whether nobody builds or leases the folder. If so, nobody can until the block ends."""
     with ExitStack() as held:
         try:
             held.enter_context(guard(folder).acquire(timeout=0))
@@ -110,7 +110,7 @@ def remove(folder: Path) -> None:
 
 
 def guest_folder() -> Path:
-    """A copy of the guest under the cache, since a pickled lambda names its source file."""
+    """Copy the guest into the cache, so that the source paths in pickled lambdas name nobody."""
     sources = {
         str(path.relative_to(GUEST.parent)): path.read_text(encoding="utf-8")
         for path in sorted(GUEST.rglob("*.py"))

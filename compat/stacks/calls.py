@@ -43,7 +43,7 @@ def package_folder() -> Path:
 
 
 def users_folders() -> list[Path]:
-    """Where the user's own modules may be: what this process imports from, less its packages."""
+    """Return the folders on `sys.path` that may hold the user's own modules."""
     prefixes = (Path(sys.prefix), Path(sys.base_prefix))
     return [
         folder
@@ -55,7 +55,7 @@ def users_folders() -> list[Path]:
 
 
 def _pickled(call: object, stack: Stack) -> bytes:
-    """Code that has no importable name travels as bytecode, which only the same Python reads."""
+    """Pickle a call for a stack. Lambdas go as bytecode, which works only in the same Python."""
     import cloudpickle
 
     is_same_python = stack.python == "{}.{}".format(*sys.version_info)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import datetime
+import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -74,6 +75,13 @@ def parse_version(text: str) -> Version:
         return Version(text.removeprefix("ray-"))
     except InvalidVersion:
         raise InputError(f"Expected a Ray version such as 2.9.3, but got {text!r}.") from None
+
+
+def check_requirements(requirements: Iterable[str]) -> None:
+    """Raise InputError for a `--with` value that uv would take for an option or for two lines."""
+    for requirement in requirements:
+        if not re.fullmatch(r"[\w./][^\n\r]*", requirement):
+            raise InputError(f"--with takes a requirement such as 'pkg==1.2', not {requirement!r}.")
 
 
 def listed_stack(text: str) -> Stack | None:

@@ -35,19 +35,19 @@ _FIXED_PYTHON = re.compile(rb"(#! ?|#!/bin/sh\n'''exec' ['\"]?)/\S*python")
 
 
 class NoSuchCommandError(InputError):
-    """The status is the one that a shell gives."""
+    """The command was not found. The exit status is a shell's for that."""
 
     exit_status = 127
 
 
 class NotRunnableError(InputError):
-    """The status is the one that a shell gives."""
+    """The command cannot be executed. The exit status is a shell's for that."""
 
     exit_status = 126
 
 
 def _variables(stack: Stack, venv: Venv, home: Path, scratch: str) -> dict[str, str]:
-    """Unlike a guest, the command keeps the user's threads, GPUs, display and PYTHONPATH."""
+    """Return the command's environment, which keeps the user's threads, GPUs and PYTHONPATH."""
     inherited = {name: value for name, value in os.environ.items() if name not in _FOREIGN}
     modules = [inherited.get("PYTHONPATH"), str(guest_folder())]
     variables = {
@@ -66,7 +66,7 @@ def _variables(stack: Stack, venv: Venv, home: Path, scratch: str) -> dict[str, 
 
 
 def _require_in_stack(name: str, stack: Stack, venv: Venv, path: str) -> None:
-    """A `pytest` from further down the PATH would run in its own Ray, and look as if in this."""
+    """Refuse a program, such as a `pytest` from the PATH, that would run in another Python."""
     found = shutil.which(name, path=path)
     if found is None or Path(found).parent == venv.python.parent:
         return

@@ -32,7 +32,7 @@ def limit() -> float:
 
 
 def _packages(stack: Path) -> dict[int, int]:
-    """Each installed package's bytes, by a number that is the same wherever it is shared."""
+    """Return each installed package's bytes, by an inode that all its hard links share."""
     sizes = {}
     for info in stack.glob("lib/python*/site-packages/*.dist-info"):
         try:
@@ -45,7 +45,7 @@ def _packages(stack: Path) -> dict[int, int]:
 
 
 def _drop_unused_packages() -> None:
-    """Each wheel in uv's cache is a link to its files, with notes beside it that must go too."""
+    """Remove the wheels in uv's cache that no stack links to any more."""
     with cache.if_idle(cache.packages_folder()) as is_idle:
         wheels = cache.packages_folder().glob("wheels-v*/**/*") if is_idle else ()
         for link in [it for it in wheels if it.is_symlink()]:

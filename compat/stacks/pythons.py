@@ -17,7 +17,7 @@ _REPORT = "import ssl, sys; print('%d.%d' % sys.version_info[:2]); print(sys.exe
 
 
 def _confirmed(candidate: str | Path, version: str) -> Path | None:
-    """The real program behind a candidate, if it runs: pyenv's idle shims exit with 127."""
+    """Return the real program behind a candidate, or None unless it runs and has this version."""
     try:
         done = subprocess.run(
             [candidate, "-c", _REPORT], capture_output=True, text=True, timeout=60

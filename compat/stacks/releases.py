@@ -122,7 +122,7 @@ def derive(release: IndexedRelease, python: str | None = None) -> Stack:
 
 
 def _tensorflow(release: IndexedRelease) -> tuple[str, ...]:
-    """The TensorFlow of the day, up to the last with Keras 2, which RLlib's models need."""
+    """Return the pins of a release's TensorFlow. RLlib's models need one with Keras 2."""
     last_with_keras_2 = ("tensorflow-cpu<2.16", "tensorflow-probability<0.24")
     return last_with_keras_2 if release.day.year > 2019 else ("tensorflow<2",)
 

@@ -105,7 +105,7 @@ def install(stack: Stack, folder: Path, requirements: Sequence[str]) -> Venv:
 
 
 def lock_digest(stack: Stack, extra: str | None = None) -> str:
-    """Changes whenever the environment would."""
+    """Return a digest that changes whenever the environment would."""
     return short_digest(stack.python, lock_file(stack, extra).read_text(encoding="utf-8"))
 
 

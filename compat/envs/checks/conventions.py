@@ -5,13 +5,13 @@ To add one, give it a row here. Its name is only for people: adapters go by the 
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
 import gymnasium
 from gymnasium.vector import VectorEnv
 
+from compat.envs.context import is_multi_agent_class
 from compat.envs.dialect import Contact
 from compat.envs.findings import Finding
 from compat.envs.layers import parameters, peek
@@ -59,8 +59,7 @@ def _has_current_base(env: Any, dialect: Dialect) -> bool:
         return isinstance(env, VectorEnv)
     if dialect.agents is None:
         return isinstance(env, gymnasium.Env)
-    module = sys.modules.get("ray.rllib.env.multi_agent_env")
-    return module is not None and isinstance(peek(env, "unwrapped"), module.MultiAgentEnv)
+    return is_multi_agent_class(type(peek(env, "unwrapped")))
 
 
 def _declares_spaces(env: Any, dialect: Dialect) -> bool:

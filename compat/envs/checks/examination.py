@@ -100,7 +100,7 @@ def _examine(
 
 
 def examine(env: Any, hints: EnvHints, budget: Budget, *, deep: bool = False) -> Examination:
-    """Run a copy of the env if it can be copied. `deep` looks at each layer, and at the seed."""
+    """Run an env briefly, as a copy if possible. `deep` also checks each wrapper and the seed."""
     twin = private_copy(env)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -114,7 +114,7 @@ def examine(env: Any, hints: EnvHints, budget: Budget, *, deep: bool = False) ->
 
 
 def _copy_is_to_blame(env: Any, hints: EnvHints, result: Examination) -> bool:
-    """A copy can be broken where the original is not: pickling may leave out a live part."""
+    """Whether only the copy fails, because the env's own pickling left out a live part."""
     if result.dialect is not None or not any(map(_customises_pickling, layers(env))):
         return False
     with borrowed_globals():

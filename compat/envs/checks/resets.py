@@ -65,7 +65,10 @@ def _offered_row_reset(native: Native) -> RowReset | None:
 
 
 def _checked_row_reset(native: Native) -> RowReset | None:
-    """`get_state` is of no use if a wrapper changes the observations but forwards that call."""
+    """Return how to reset one row.
+
+    `get_state` counts only if it matches the wrapped env's output.
+    """
     how = _offered_row_reset(native)
     if how is RowReset.METHOD and not hasattr(type(native.env), "get_state"):
         batch = BatchedEnv(native, ResetPlan())
@@ -107,7 +110,7 @@ def _features(batch: BatchedEnv, observations: Any) -> np.ndarray:
 
 @dataclass
 class _Ends:
-    """What was seen around the ends of rows."""
+    """The observations around the ends of episodes, from which the reset mode is inferred."""
 
     starts: list[np.ndarray] = field(default_factory=list)
     before: list[np.ndarray] = field(default_factory=list)
@@ -124,7 +127,7 @@ class _Ends:
 
     @property
     def enough(self) -> bool:
-        """Whether the mode is past doubt, or rests on too many ends to be chance."""
+        """Whether the mode is certain, or enough episodes have ended to infer it."""
         return self.resets_inside or self.fails_after or sum(map(len, self.at)) >= _ENOUGH_ENDS
 
     def like_a_start(self, seen: list[np.ndarray]) -> np.ndarray:
@@ -238,7 +241,7 @@ def _counters(env: Any) -> list[Any]:
 
 
 def _seeded(native: Native) -> Native:
-    """The env with every generator in hand, so that two runs can be compared."""
+    """Return the env with all its random generators seeded by us, so that runs can be compared."""
     dialect = replace(native.dialect, global_generators=global_names(), own_generators=True)
     return Native(native.env, dialect)
 
@@ -338,7 +341,7 @@ def _observe(
 
 
 def survey_resets(native: Native, watch: Watch, budget: Budget, *, disposable: bool) -> ResetSurvey:
-    """Run a batched env through its first episodes, with `watch` looking on."""
+    """Run a batched env through its first episodes, to learn how it resets its rows."""
     plan, ends = _observe(native, watch, budget, disposable=disposable)
     if plan.mode is Mode.NEXT_STEP:
         return ResetSurvey(plan, ends.staggered, False, False)
@@ -362,7 +365,7 @@ def restarts_rows(plan: ResetPlan) -> bool:
 
 
 def reset_findings(survey: ResetSurvey) -> list[Finding]:
-    """Where a batched env's resets differ from those that RLlib assumes."""
+    """List where a batched env's resets differ from those that RLlib assumes."""
     plan, found = survey.plan, []
     if plan.mode is not Mode.NEXT_STEP:
         does = (

@@ -76,7 +76,7 @@ _WHOLE = _Place()
 
 
 class Watch:
-    """Collects the first example of each fault, and the other places that have it."""
+    """Checks what an env returns. It keeps each fault's first example, and where else it occurs."""
 
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
@@ -200,7 +200,7 @@ class Watch:
         self._ends_with_both_flags += both_flags
 
     def summary(self) -> list[Finding]:
-        """Both flags are right now and then, when a time limit meets a true end; never always."""
+        """Return the findings. Setting both end flags is one only if every episode ends so."""
         if self.ends and self.ends == self._ends_with_both_flags:
             self.note(
                 "both-flags",
@@ -226,7 +226,7 @@ def _values(value: Any) -> list[Any]:
 
 
 def advance(native: Native, actions: Actions, shown: Shown) -> tuple[Step, bool, Shown]:
-    """One random step of an unbatched env: its result, whether it ended, and what to act on."""
+    """Take a random step. Return its result, whether it ended, and the next thing to act on."""
     step = native.step(actions(*shown))
     if native.dialect.agents is None:
         ended = any(ending(step.done, step.truncated, step.info))

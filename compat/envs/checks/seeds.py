@@ -50,7 +50,7 @@ def _repeats(env: Any, dialect: Dialect) -> bool:
 
 
 def check_seeding(env: Any, dialect: Dialect) -> tuple[Dialect, list[Finding]]:
-    """The dialect that makes seeds work, if there is one, and what is wrong without it."""
+    """Check that a seed fixes the episodes. Return a dialect under which it does, and findings."""
     generators = dialect.global_generators
     fix = "Draw from self.np_random, after super().reset(seed=seed)."
     with running("reset() with a seed"):

@@ -34,7 +34,7 @@ _EXPECTATIONS = ((False, 4), _GYMNASIUM, (False, 5), (True, 4))
 
 
 class Translation:
-    """An env, speaking the convention that the wrapper above it expects."""
+    """An env presented in the convention that the wrapper around it expects."""
 
     def __init__(self, env: Any, dialect: Dialect, with_info: bool, step_size: int) -> None:
         self.env = env
@@ -89,7 +89,7 @@ class Repair:
 
 
 def apply_repairs(env: Any, repairs: tuple[Repair, ...]) -> Any:
-    """A mended stack of wrappers around the same innermost env."""
+    """Rebuild the stack of wrappers with these repairs, around the same innermost env."""
     if not repairs:
         return env
     stack, by_depth = layers(env), {repair.depth: repair for repair in repairs}
@@ -115,7 +115,7 @@ def _runs_well(outcome: Contact | EnvFault) -> bool:
 
 
 def _episode(env: Any, dialect: Dialect, seed: int) -> list[Any]:
-    """What a seeded episode looks like from outside, in any convention."""
+    """Record a seeded episode in a form that is the same for every convention."""
     native = Native(env, replace(dialect, global_generators=global_names(), own_generators=True))
     actions = Actions(native)
     shown = native.reset(seed)

@@ -27,7 +27,7 @@ def _as_npy(array: np.ndarray) -> bytes:
 
 
 class SavedBytes:
-    """Whether an array is in a checkpoint, told without any loader.
+    """Tells whether an array is in a checkpoint by searching its bytes, without any loader.
 
     Pickle, msgpack and torch all store an array as its raw bytes. RLlib's connectors store a
     filter's arrays as text: a compressed `.npy` file in base 64.
@@ -46,7 +46,7 @@ class SavedBytes:
 
 @dataclass(frozen=True)
 class Recording:
-    """Taken from the live algorithm at the moment of saving."""
+    """The probes and the state of a live algorithm at the moment when it was saved."""
 
     api: str
     versions: dict[str, str]

@@ -2,6 +2,9 @@
 
 Ray accepts many old keys and ignores them, so `values` looks for each setting on the algorithm that
 was built. To check another setting, add a row to `_SETTINGS`.
+
+Only this repository's suite uses it. It stays in the guest, since `compat.matrix.causes` tells a
+failed check of ours from an error of Ray's by a traceback that ends there.
 """
 
 from __future__ import annotations

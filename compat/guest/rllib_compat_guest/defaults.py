@@ -68,14 +68,14 @@ def _default_config(algorithm: Any) -> Any:
 
 
 def _attributes(classes: Iterable[Any]) -> dict[str, list[str]]:
-    """A checkpoint may hold a config's attributes. These are not among the keys of its dict."""
+    """List the config attributes that a checkpoint may hold, and that its dict form lacks."""
     objects = [it for it in map(_own_default, classes) if not isinstance(it, dict)]
     names = {name for it in objects for name in vars(it).keys() - it.to_dict().keys()}
     return {"attributes": sorted(names)} if names else {}
 
 
 def _plain(value: Any) -> Any:
-    """JSON data. Classes, functions and other objects become `{"$ref": "module:name"}`."""
+    """Convert a value to JSON. Classes, functions and objects become `{"$ref": "module:name"}`."""
     if isinstance(value, enum.Enum):
         return _plain(value.value)
     if value is None or isinstance(value, (bool, int, float, str)):

@@ -9,19 +9,19 @@ import numpy as np
 
 
 def digest(array: Any) -> str:
-    """Of the values in their order."""
+    """Fingerprint an array's values in their order."""
     return hashlib.sha256(np.ascontiguousarray(array).tobytes()).hexdigest()[:16]
 
 
 def bag(array: Any) -> str:
-    """Of the values in any order, so that it survives a transposition."""
+    """Fingerprint an array's values in any order, so that a transposition does not change it."""
     values = np.asarray(array).ravel()
     # Adding zero turns -0.0 into 0.0: the two sort as equals but differ as bytes.
     return digest(np.sort(values + values.dtype.type(0)))
 
 
 def paired(weight: Any, moment: Any) -> str:
-    """Of a moment's values, each tied to the value of the weight that it belongs to.
+    """Fingerprint an optimizer moment, with each value tied to that of its weight.
 
     It survives any rearrangement that moves both alike, and no other.
     """

@@ -71,7 +71,7 @@ def same_filter(
 
 @dataclass(frozen=True)
 class Expected:
-    """A manifest's `state`, and for a migrated checkpoint the migration's report.
+    """The state to expect: a manifest's `state` and, after a migration, that one's report.
 
     Format 1 has no `paired` moments, `coefficients`, `target` or `schedule_step`.
     """
@@ -109,13 +109,16 @@ class Expected:
                 yield f"{owner}lost in migration: {entry['what']}"
 
     def _losses(self, view: View, policy_id: str) -> Losses | None:
-        """None where nothing may differ: on the stock route, and in a network of the user's own."""
+        """Return what may be lost.
+
+        None if nothing may: on the stock route, or in a custom network.
+        """
         if not self.migration or view.is_custom(policy_id):
             return None
         return Losses(self.state["policies"][policy_id], view.tensors(policy_id))
 
     def check_tensors(self, view: View, policy_id: str) -> None:
-        """All that was saved is there, and all that is there was saved."""
+        """Require that the restored tensors are exactly the saved ones."""
         recorded, found = self.state["policies"][policy_id]["tensors"], view.tensors(policy_id)
         losses, unsaved = self._losses(view, policy_id), self.unsaved(policy_id, "tensor")
         is_transposed = str((self.migration or {}).get("framework")).startswith("tf")
@@ -140,12 +143,12 @@ class Expected:
         require_none(strangers, f"{policy_id} has tensors that were not loaded")
 
     def may_lose_target(self, view: View, policy_id: str) -> bool:
-        """A saved target network is lost only to a Ray that has no way to save one."""
+        """Whether a saved target network may be lost, because this Ray cannot save one."""
         target = view.target(policy_id)
         return self._admitted(policy_id, TARGET) and target is not None and not target.saved
 
     def check_unsaved_target(self, policy_id: str, found: Answers) -> None:
-        """Migration starts a target network that was never saved as a copy of the trained one."""
+        """Require that a target network which was never saved starts as a copy of the online one."""
         recorded = self.state["policies"][policy_id].get("target")
         if not self.migration or not recorded or recorded["saved"]:
             return
@@ -157,7 +160,7 @@ class Expected:
         )
 
     def check_optimizer(self, view: View, policy_id: str, found: Sequence[Moment]) -> None:
-        """Each saved moment is back on its own parameter, each value in its place, at its step."""
+        """Require each saved moment on its own parameter, with its values in place and its step."""
         recorded = self.state["policies"][policy_id]["optimizer"]
         if recorded is None or self.unsaved(policy_id, "optimizer"):
             return
@@ -215,7 +218,7 @@ class Expected:
         )
 
     def check_coefficients(self, view: View, policy_id: str) -> None:
-        """Each that was saved is back, and so is each that migration does not list as lost."""
+        """Require each coefficient that was saved, or that migration does not list as lost."""
         policy, found = self.state["policies"][policy_id], view.coefficients(policy_id)
         for name, recorded in policy.get("coefficients", {}).items():
             is_claimed = self.migration and not self._admitted(policy_id, name)
@@ -239,7 +242,7 @@ class Expected:
             )
 
     def check_schedules(self, view: View, policy_id: str) -> None:
-        """Schedules go on from the step that they read, or else from the count of env steps."""
+        """Require that schedules go on from the step that they read, or else from the env steps."""
         recorded = self.state["policies"][policy_id].get("schedule_step")
         steps = (recorded, self.state["counters"].get("env_steps"))
         found = view.schedule_step(policy_id)

@@ -65,7 +65,7 @@ def _column(arrays: Mapping[str, np.ndarray], name: str, count: int, dtype: Any)
 def _probe(
     name: str, arrays: Mapping[str, np.ndarray], own: probe.Probe, space: Any
 ) -> probe.Probe:
-    """`own` with the file's observations, nested as its own are."""
+    """Return the probe `own` with the file's observations in place of its own."""
     spaces = dict(_leaf_spaces(space, f"{name}/obs"))
     known = {*spaces, f"{name}/obs_starts", f"{name}/obs_rewards"}
     lacking, strange = sorted(spaces.keys() - arrays.keys()), sorted(arrays.keys() - known)
@@ -84,7 +84,7 @@ def _probe(
 
 
 def read(path: Path, view: View, probes: Mapping[str, probe.Probe]) -> dict[str, probe.Probe]:
-    """Those of the probes that the file has observations for, with these in place of their own."""
+    """Return the probes that the file has observations for, with those in place of their own."""
     shares: dict[str, dict[str, np.ndarray]] = {}
     with np.load(str(path), allow_pickle=False) as file:
         for key in (key for key in file if key != "layout"):

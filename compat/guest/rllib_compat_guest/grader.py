@@ -203,7 +203,7 @@ class _Cell:
         )
 
     def _check_skill(self) -> None:
-        """An agent that was trained to a return must still reach it."""
+        """Require that an agent which was trained to a return still reaches it."""
         target = self.manifest.get("training", {}).get("target_return")
         if target is not None:
             reached = rollouts.greedy_return(self.view, episodes=2, cap=200)
@@ -257,7 +257,7 @@ def grade(
     """
     manifest: dict[str, Any] = {"algorithm": algorithm}
     if fixture is not None:
-        manifest = json.loads((fixture / "manifest.json").read_text(encoding="utf-8-sig"))
+        manifest = json.loads((fixture / "manifest.json").read_bytes())
     cell = _Cell(Path(checkpoint), fixture, manifest, migration, Path(scratch))
     with cell.cleanup:
         if "recipe" in manifest and demonstrations.are_needed(manifest["config"]):

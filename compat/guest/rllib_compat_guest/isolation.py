@@ -126,7 +126,7 @@ class Baseline:
         _reset_libraries()
 
     def _forget_modules(self) -> None:
-        """A module registers its envs when it is imported, which happens only once a process.
+        """Unload the user's modules, so that they register their envs again when next imported.
 
         So a user's module is forgotten along with what it registered. An installed package cannot
         be imported twice safely: if a new one brought envs, the process is spent.

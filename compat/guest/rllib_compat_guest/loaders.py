@@ -19,7 +19,7 @@ _MODULES = ("learner_group/learner/rl_module", "learner/module_state")
 
 
 def _is_self_contained(checkpoint: Path) -> bool:
-    """From format 1.0 on, a checkpoint has an algorithm state file with the config in it."""
+    """Whether a checkpoint holds its config, as it does from format 1.0 on."""
     return checkpoint.is_dir() and any(checkpoint.glob("algorithm_state.*"))
 
 
@@ -33,7 +33,7 @@ def tune_config(checkpoint: Path) -> dict[str, Any] | None:
 
 
 def _restore(algorithm: Any, checkpoint: Path) -> None:
-    """The latest releases cannot find Ray 2.0's state file in its folder, so name the file next."""
+    """Restore from the folder, or else from Ray 2.0's state file, which later Rays do not find."""
     try:
         algorithm.restore(save_restore.restore_argument(checkpoint))
     except FileNotFoundError:
@@ -44,7 +44,7 @@ def _restore(algorithm: Any, checkpoint: Path) -> None:
 
 
 def _build_then_restore(checkpoint: Path, manifest: Mapping[str, Any]) -> Any:
-    """The recipe that Ray's message gives where `from_checkpoint` does not apply."""
+    """Build from the config and then restore, as Ray advises where `from_checkpoint` fails."""
     config = revive(manifest["config"]) if manifest.get("config") else tune_config(checkpoint)
     if config is None or not manifest.get("algorithm"):
         lacking = "config" if config is None else "algorithm's name"

@@ -57,7 +57,7 @@ class Losses:
         return bool(is_merged or is_number or not values.any())
 
     def may_lose_optimizer(self, restored_kind: str) -> bool:
-        """Moments are of no use to another kind of optimizer than the one that made them."""
+        """Whether the moments may be lost, because another kind of optimizer trains it now."""
         kinds = {name.rpartition(":")[2] for name in self._recorded["optimizer"]["moments"]}
         return (restored_kind == "Adam") != (kinds >= _ADAM)
 

@@ -14,7 +14,7 @@ from rllib_compat_guest.live.optimizers import LOG_ALPHA
 
 
 def fingerprint(moment: Moment) -> str:
-    """Changes if a moment goes to another parameter, to another place in it, or to another kind.
+    """Fingerprint a moment with its kind and its parameter, so that any mix-up shows.
 
     The weight is left out for alpha, which may come back through its exponential, rounded.
     """
@@ -61,6 +61,6 @@ def _policy(view: View, policy_id: str) -> dict[str, Any]:
 
 
 def state_of(view: View) -> dict[str, Any]:
-    """A manifest's `state`, before anyone has looked for it in a checkpoint."""
+    """Return a manifest's `state`, not yet marked with which arrays the checkpoint holds."""
     policies = {policy_id: _policy(view, policy_id) for policy_id in view.policy_ids()}
     return {"counters": view.counters(), "policies": policies, "unsaved": []}

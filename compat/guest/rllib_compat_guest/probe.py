@@ -29,7 +29,7 @@ OUTPUTS = {
 
 @dataclass(frozen=True)
 class Answers:
-    """One row for each observation. None stands for a network that the policy does not have."""
+    """An agent's outputs and actions, a row for each observation. None if it lacks that network."""
 
     dist_inputs: np.ndarray
     values: np.ndarray | None
@@ -212,7 +212,7 @@ def caveats(probes: Mapping[str, Probe]) -> Iterator[str]:
 
 
 def disagreement(what: str, expected: Any, found: Any) -> str | None:
-    """How the rows of `found` differ from those of `expected`, if they do."""
+    """Say how the rows of `found` differ from those of `expected`, or return None."""
     if expected is None:
         return None
     if found is None:

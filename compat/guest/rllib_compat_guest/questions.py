@@ -60,7 +60,7 @@ def _draws(view: View, probe: Probe, seed: int = 0) -> Iterator[Steps]:
 
 
 def _ordered(sample: Any) -> Any:
-    """With OrderedDicts, since the old API sorts a plain dict's keys and not those of its space."""
+    """Convert a sample's dicts to OrderedDicts, since the old API sorts a plain dict's keys."""
     if isinstance(sample, dict):
         return OrderedDict((key, _ordered(part)) for key, part in sample.items())
     return tuple(map(_ordered, sample)) if isinstance(sample, tuple) else sample

@@ -199,7 +199,7 @@ def _custom_network(config: Config, recipe: Recipe) -> None:
 
 
 def _own_network(config: Config, recipe: Recipe, name: str) -> None:
-    """Across releases, the masked one is registered, named by its module, and held by value."""
+    """Add a custom network. By release, the masking one is registered, named or held by value."""
 
     def result_of(function: str) -> Config:
         return {"$call": {"name": f"rllib_compat_guest.{function}", "arguments": {}}}
@@ -236,7 +236,7 @@ def _offline(config: Config, recipe: Recipe) -> None:
 
 
 def _for_env_runners(config: Config, recipe: Recipe, flatten: bool) -> None:
-    """On the new API, connectors and the model config take over from the old keys."""
+    """Replace the old API's keys by the new API's connectors and model config."""
     if config.pop("observation_filter", None):
         config["_env_to_module_connector"] = ref("lambdas:normalize")
     if flatten:
@@ -309,7 +309,7 @@ def spell(recipe: Recipe) -> Config:
 
 
 def migration_flags(recipe: Recipe) -> Config:
-    """What the checkpoint cannot tell or may not import, and a user would pass to `migrate`."""
+    """Return the options that a user would pass to `migrate` for this recipe's checkpoint."""
     env, settings = env_name(recipe), recipe.scenario.settings
     replacements = {"env": env} if ":" in env else {}
     if settings.get("two_policies"):

@@ -64,7 +64,7 @@ _NEEDS: dict[str, dict[str, Any]] = {
 
 
 def _absent(cause: ImportError, name: str) -> None:
-    """Anything but the env class is needed, so the reason why its module is absent comes out."""
+    """Raise why a module is missing, unless only the env class is wanted from it."""
     raise AttributeError(name) if name.startswith("__") else cause
 
 
@@ -150,7 +150,7 @@ def _restored(checkpoint: Path, cls: Any, config: Any) -> live.View:
 
 
 def _act_with_what_was_trained(view: ModuleView) -> None:
-    """From some module specs Ray builds the runner another network, which gets no weights."""
+    """Give the runner the trained network, where Ray built it another that gets no weights."""
     for name, learned in view.fingerprint().items():
         held = view.runner_tensors(view.runner, name).values()
         if not set(map(digest, held)) <= set(learned.values()):
@@ -208,7 +208,7 @@ def _questions(
 
 
 def _forget_what_was_not_restored(state: dict[str, Any]) -> None:
-    """A counter at zero, and a coefficient that the release does not save, are at their start."""
+    """Drop the counters and coefficients that only have their initial values after a restore."""
     state["counters"] = {name: value for name, value in state["counters"].items() if value}
     for policy in state["policies"].values():
         for coefficient in policy["coefficients"].values():

@@ -103,7 +103,7 @@ class MappingError(AssertionError):
 
 
 def answer(view: View, probes: Mapping[str, Probe]) -> dict[str, Answers]:
-    """What the algorithm makes of each probe. Raises MappingError."""
+    """Replay each probe, and return the algorithm's answers. Raises MappingError."""
     runs = run(view, probes)
     _require_same_mapping(probes, runs)
     targets = dict(_targets(view, probes, runs))
@@ -120,7 +120,7 @@ def answer(view: View, probes: Mapping[str, Probe]) -> dict[str, Answers]:
 
 
 def answered(view: View, questions: Mapping[str, Probe]) -> dict[str, Probe]:
-    """The probes to store. A target network that the release does not save is left out."""
+    """Return the probes with their answers, without those of a target network that is not saved."""
     probes = {}
     for name, answers in answer(view, questions).items():
         target = view.target(questions[name].policy)

@@ -1,7 +1,7 @@
 """The scenarios: tiny training recipes, and which of them each release can run.
 
-To add one, append it to `SCENARIOS` with its settings spelled as `spelling.py` expects, and run
-`nox -s make_checkpoints -- --scenario NAME`. Where a release cannot run it, add a row to
+To add one, append it to `SCENARIOS` with its settings spelled as `recipe_config.py` expects, and
+run `nox -s make_checkpoints -- --scenario NAME`. Where a release cannot run it, add a row to
 `UNSUPPORTED` with the reason, or name in `made_by` the few that should. Importing this module
 imports no Ray.
 """
@@ -213,7 +213,7 @@ def _chosen(scenario: Scenario, ray: str, framework: str) -> Recipe:
 
 
 def recipes(ray: str, *, tensorflow: bool) -> Iterator[Recipe]:
-    """All that a release can run. A bare name is torch on the release's default API."""
+    """Yield every recipe that a release can run. A bare name is torch on its default API."""
     for scenario in SCENARIOS:
         if scenario.made_by is not None:
             framework = scenario.made_by.get(ray)
@@ -230,7 +230,7 @@ def recipes(ray: str, *, tensorflow: bool) -> Iterator[Recipe]:
 
 
 def core_recipes(ray: str) -> list[Recipe]:
-    """The few that every release makes.
+    """Return the few recipes that every release makes a fixture of.
 
     They are the filter and action scaling on each API, and SAC on the default one. DQN is the third
     where there is only one API. A new API that saved no filter also gets an agent without one.

@@ -11,7 +11,7 @@ _KINDS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
 
 
 def describe_space(space: Any) -> dict[str, Any]:
-    """A subclass of one of gym's spaces is described as that space."""
+    """Describe a space as JSON. A subclass of one of gym's spaces is described as that space."""
     lineage = [each.__name__ for each in type(space).__mro__]
     kind = next((name for name in lineage if name in _KINDS), lineage[0])
     description: dict[str, Any] = {"kind": kind, "dtype": str(space.dtype)}
@@ -26,7 +26,7 @@ def describe_space(space: Any) -> dict[str, Any]:
 
 
 def build_space(description: Mapping[str, Any], spaces: Any) -> Any:
-    """The space, of the classes in `spaces`, which is the module of that name of some gym."""
+    """Build a described space with the classes in `spaces`, the `spaces` module of some gym."""
     kind = description["kind"]
     start = {"start": description["start"]} if np.any(description.get("start")) else {}
     if kind == "Box":

@@ -177,8 +177,11 @@ def _through_tune(recipe: Recipe, folder: Path) -> tuple[Any, Path]:
 
 
 def _seed(seed: int) -> None:
-    """Seed the process, not the config: a restore that reused the seed would start an untrained
-    tensor at its saved value, and so could hide that it was never loaded."""
+    """Seed the process, and not the config.
+
+    A restore that reused the seed would start an untrained tensor at its saved value, and so could
+    hide that it was never loaded.
+    """
     random.seed(seed)
     np.random.seed(seed)
     if "torch" in sys.modules:

@@ -4,6 +4,9 @@ Usage: python -m rllib_compat_guest.untrained FOLDER
 
 FOLDER has `agents.json`. Each agent gets a folder in it, with an `outcome` that is empty or says
 why this Ray could not build it.
+
+Only this repository's sweep uses it. It stays in the guest, which runs from a copy whose path names
+nobody, since the sweep's checkpoints may be committed as fixtures.
 """
 
 from __future__ import annotations

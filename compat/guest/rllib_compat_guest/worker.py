@@ -91,7 +91,7 @@ def _import_rllib(framework: str) -> None:
 
 
 def _remember_frames() -> None:
-    """Each of RLlib's connectors looks up the source of every frame on the stack as it is built.
+    """Cache the source of stack frames, which each new RLlib connector looks up.
 
     That is a tenth of a cell's time, and a place in the code always gives the same answer.
     """

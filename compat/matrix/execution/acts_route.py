@@ -9,7 +9,7 @@ import copy
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,13 +17,16 @@ import compat
 from compat.fixtures.store import MANIFEST, PROBE, Fixture
 from compat.matrix import causes
 from compat.matrix.execution.migrated_route import Enter, our_failure
-from compat.matrix.results import FAILED, NOT_RUN, PASSED
+from compat.matrix.results import FAILED, NOT_RUN, PASSED, CellOutcome
 from rllib_compat_guest import grader, probe
+
+if TYPE_CHECKING:
+    from compat.policy import Policy
 
 LOAD, BEHAVIOUR = "load", "behaviour"
 
 
-def _answers(policy: Any, questions: probe.Probe) -> probe.Answers:
+def _answers(policy: Policy, questions: probe.Probe) -> probe.Answers:
     dist_inputs, values, actions = [], [], []
     for episode in questions.episodes():
         policy.reset()
@@ -36,8 +39,8 @@ def _answers(policy: Any, questions: probe.Probe) -> probe.Answers:
     return probe.Answers(np.stack(dist_inputs), np.array(values) if has_values else None, actions)
 
 
-def _problems(policy: Any, recorded: probe.Probe) -> list[str]:
-    """Critics and target networks play no part in acting, so they are left out."""
+def _problems(policy: Policy, recorded: probe.Probe) -> list[str]:
+    """List where a policy differs from a probe. Critics and target networks are not compared."""
     assert recorded.answers is not None
     answers = recorded.answers
     expected = probe.Answers(answers.dist_inputs, answers.values, answers.actions)
@@ -45,14 +48,14 @@ def _problems(policy: Any, recorded: probe.Probe) -> list[str]:
 
 
 def _caveats(fixture: Path, probes: Mapping[str, probe.Probe]) -> list[str]:
-    manifest = json.loads((fixture / MANIFEST).read_text(encoding="utf-8-sig"))
+    manifest = json.loads((fixture / MANIFEST).read_bytes())
     assumed = [f"assumed in recording: {line}" for line in probe.assumptions(manifest)]
     return [*assumed, *probe.caveats(probes)]
 
 
 def grade(
     checkpoint: Path, fixture: Path | None, scratch: Path, enter: Enter, given: Mapping[str, Any]
-) -> dict[str, Any]:
+) -> CellOutcome:
     """Load each policy, and replay the probes. Without a fixture, the policies are only loaded."""
     probes = probe.load(fixture / PROBE) if fixture else {}
     enter(LOAD)
@@ -68,7 +71,11 @@ def grade(
         return {"status": NOT_RUN, "passed": [LOAD], "reason": f"{BEHAVIOUR}: {grader.NO_PROBE}"}
 
     enter(BEHAVIOUR)
-    so_far = {"stage": BEHAVIOUR, "passed": [LOAD], "caveats": _caveats(fixture, probes)}
+    so_far: CellOutcome = {
+        "stage": BEHAVIOUR,
+        "passed": [LOAD],
+        "caveats": _caveats(fixture, probes),
+    }
     for name, recorded in probes.items():
         try:
             problems = _problems(policies[recorded.policy], recorded)

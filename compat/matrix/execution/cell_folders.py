@@ -5,20 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
 from compat.errors import CompatError
 from compat.fixtures import Fixture
 from compat.matrix import causes
 from compat.matrix.cells import STAGES, Cell, CellSource
-from compat.matrix.results import FAILED, NOT_RUN
+from compat.matrix.results import FAILED, NOT_RUN, CellOutcome
 from compat.scratch import scratch_folder
 
 
 class Unfit(Exception):
     """The cell ended before it reached a worker."""
 
-    def __init__(self, outcome: dict[str, Any]) -> None:
+    def __init__(self, outcome: CellOutcome) -> None:
         super().__init__(outcome)
         self.outcome = outcome
 
@@ -28,7 +27,11 @@ def _unpack_fixture(folder: Path, into: Path) -> Path:
         fixture = Fixture.open(folder)
         fixture.verify()
     except CompatError as error:
-        outcome = {"status": NOT_RUN, "cause": causes.DAMAGED_FIXTURE, "reason": str(error)}
+        outcome: CellOutcome = {
+            "status": NOT_RUN,
+            "cause": causes.DAMAGED_FIXTURE,
+            "reason": str(error),
+        }
         raise Unfit(outcome) from error
     return fixture.unpack(into)
 
@@ -48,13 +51,13 @@ def _paths_of(source: CellSource, root: Path, cleanup: ExitStack) -> dict[str, P
         folder = Path(source.path).absolute()
         return {"checkpoint": _unpack_fixture(folder, root / "source"), "fixture": folder}
     except CompatError as error:
-        outcome = {"status": FAILED, "stage": STAGES[0], "cause": causes.DAMAGED_FILE}
+        outcome: CellOutcome = {"status": FAILED, "stage": STAGES[0], "cause": causes.DAMAGED_FILE}
         raise Unfit({**outcome, "error": str(error)}) from error
 
 
 @contextmanager
 def staged(cell: Cell) -> Iterator[dict[str, Path | None]]:
-    """The paths that the cell's handler takes. Raises Unfit if the source is not usable."""
+    """Yield the paths that the cell's handler takes. Raises Unfit if the source is not usable."""
     with ExitStack() as cleanup:
         root = cleanup.enter_context(scratch_folder())
         (root / "scratch").mkdir()

@@ -60,7 +60,7 @@ class Interpreter:
 
 
 def _folders(profile: Profile) -> tuple[str, ...]:
-    """What a worker imports from, beyond its environment's packages."""
+    """Return the folders that a worker imports from, besides its environment's packages."""
     folders = users_folders()
     if profile.route != "stock" and profile.target.stack:
         folders.insert(0, package_folder())

@@ -27,7 +27,7 @@ FORMAT = 1
 
 
 def _lock_of(target: Target, *, tensorflow: bool) -> str | None:
-    """What stands for the packages of the stack that grades a cell. None for the installed ones."""
+    """Return the digest of a target's lock file, or None for the installed packages."""
     if target.stack is None and (not tensorflow or has_tensorflow()):
         return None
     stack = stacks.find_stack(target.stack or target.ray, additions=target.additions, tf=tensorflow)
@@ -41,7 +41,7 @@ def _snapshot_of(source: CellSource) -> reading.Snapshot:
 
 
 class Journal:
-    """Ask it to `recall` each cell before the cell runs, and to `record` the result after."""
+    """The finished cells of a run. Call `recall` before a cell runs, and `record` after."""
 
     def __init__(self, folder: Path, *, isolate: bool = False) -> None:
         self._path = folder / NAME
@@ -94,7 +94,7 @@ class Journal:
         return result if now.matches(inputs) else None
 
     def record(self, cell: Cell, result: CellResult) -> None:
-        """Keep a result, unless it may be the work of whatever interrupts the run."""
+        """Append a result, unless an interruption may have caused it, as with a crash."""
         is_untried = result.status == NOT_RUN and not result.passed
         if is_untried or result.cause in (causes.CRASHED, causes.TIMED_OUT):
             return

@@ -12,18 +12,19 @@ from typing import Any
 import compat
 from compat.errors import CompatError
 from compat.matrix.cells import STAGES
+from compat.matrix.results import CellOutcome
 from rllib_compat_guest import grader, isolation, worker
 
 Enter = Callable[[str], None]
 
 
-def our_failure(error: Exception, fault: str = "migration fault") -> dict[str, Any]:
-    """A failure at `load` that is not Ray's. `fault` is its cause, unless it is a refusal."""
+def our_failure(error: Exception, fault: str = "migration fault") -> CellOutcome:
+    """Report an error of ours at the `load` stage. `fault` is the cause unless it is a refusal."""
     from compat.model.errors import UnsavedWeightsError
 
     causes = {UnsavedWeightsError: "never saved", CompatError: "refused"}
     cause = next((causes[kind] for kind in causes if isinstance(error, kind)), fault)
-    failure = {"status": "failed", "stage": STAGES[0], "cause": cause}
+    failure: CellOutcome = {"status": "failed", "stage": STAGES[0], "cause": cause}
     return {**failure, "error": worker.describe(error), "traceback": traceback.format_exc()}
 
 
@@ -42,7 +43,7 @@ def package_hidden() -> Iterator[None]:
 
 def checkpoint(
     checkpoint: Path, fixture: Path | None, scratch: Path, enter: Enter, given: Mapping[str, Any]
-) -> Any:
+) -> CellOutcome | grader.Grade:
     """Migrate, undo whatever that did to the process, and let Ray's own loader restore."""
     from compat.migration.twins.twin import names_twin
 

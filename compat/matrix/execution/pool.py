@@ -6,14 +6,13 @@ keeps one worker alive and feeds it every cell that fits its profile.
 
 from __future__ import annotations
 
-import os
 import threading
 import time
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, as_completed
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import psutil
 
@@ -22,7 +21,8 @@ from compat.matrix.cells import Cell
 from compat.matrix.execution.cell_folders import Unfit, staged
 from compat.matrix.execution.interpreters import Interpreter, Profile, find_interpreter
 from compat.matrix.execution.workers import Worker
-from compat.matrix.results import NOT_RUN, CellResult, result_of
+from compat.matrix.results import NOT_RUN, CellOutcome, CellResult, result_of
+from compat.reading.parallel import usable_cores
 
 #: A second worker for a profile pays for its start only if this many cells wait for each.
 _CELLS_PER_START = 12
@@ -31,13 +31,13 @@ _BYTES_PER_WORKER = 2 * 2**30
 
 def default_jobs() -> int:
     """One worker a core, as far as memory allows, and at most eight."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, min(cores or 1, psutil.virtual_memory().available // _BYTES_PER_WORKER, 8))
+    affordable = psutil.virtual_memory().available // _BYTES_PER_WORKER
+    return max(1, min(usable_cores(), affordable, 8))
 
 
 @dataclass
 class _Line:
-    """The cells that wait for one profile."""
+    """The queue of cells for one profile."""
 
     waiting: deque[tuple[Cell, Future[CellResult]]] = field(default_factory=deque)
     interpreter: Interpreter | None = None
@@ -97,7 +97,7 @@ class Pool:
             thread.join(30)  # one that is still installing a stack has no worker to end
 
     def _choose(self, current: Profile | None) -> Profile | None:
-        """Stay with the warm worker; else take the least served line that is worth a start."""
+        """Pick the next profile: the warm worker's, else the least served that is worth a start."""
         if current is not None and self._lines[current].waiting:
             return current
         for profile, line in sorted(self._lines.items(), key=lambda it: self._serving[it[0]]):
@@ -141,7 +141,7 @@ class Pool:
             for worker in warm:
                 worker.close()
 
-    def _outcome(self, cell: Cell, profile: Profile, warm: list[Worker]) -> dict[str, Any]:
+    def _outcome(self, cell: Cell, profile: Profile, warm: list[Worker]) -> CellOutcome:
         try:
             with staged(cell) as paths:
                 if not warm:
@@ -164,7 +164,7 @@ class Pool:
         raise Unfit({"status": NOT_RUN, "reason": line.obstacle})
 
     def _start_twice(self, interpreter: Interpreter, profile: Profile) -> Worker:
-        """On a busy machine Ray sometimes loses a race for a port, or times out as it starts."""
+        """Start a worker, and retry once: on a busy machine Ray can lose a port or time out."""
         start = time.monotonic()
         try:
             worker = Worker(interpreter, profile, self._closed)

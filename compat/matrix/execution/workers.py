@@ -20,7 +20,7 @@ from compat.errors import StackError
 from compat.matrix import causes
 from compat.matrix.cells import Cell
 from compat.matrix.execution.interpreters import Interpreter, Profile
-from compat.matrix.results import FAILED, NOT_RUN
+from compat.matrix.results import FAILED, NOT_RUN, CellOutcome
 from compat.scratch import process_folder
 
 #: A script, so that `sys.path` begins with no folder but those that the worker was given.
@@ -94,8 +94,8 @@ class Worker:
             raise StackError(f"The worker did not start: {answer['unable']}")
         return dict(answer["ready"])
 
-    def run(self, cell: Cell, paths: Mapping[str, Path | None]) -> dict[str, Any]:
-        """The outcome of a cell. A crash or a time-out is the failure of the stage it was in."""
+    def run(self, cell: Cell, paths: Mapping[str, Path | None]) -> CellOutcome:
+        """Grade a cell. A crash or a time-out counts as a failure of the stage that it was in."""
         start, offset = time.monotonic(), self._log.stat().st_size
         entered: list[str] = []
         try:
@@ -103,7 +103,7 @@ class Worker:
             while "done" not in (message := self._receive(cell.timeout)):
                 if message["stage"] not in entered:
                     entered.append(message["stage"])
-            outcome = message["done"]
+            outcome: CellOutcome = message["done"]
         except _Lost as lost:
             self.usable = False
             outcome = _outcome_of_loss(lost, entered)
@@ -174,10 +174,10 @@ class Worker:
         self._cleanup.close()
 
 
-def _outcome_of_loss(lost: _Lost, entered: list[str]) -> dict[str, Any]:
+def _outcome_of_loss(lost: _Lost, entered: list[str]) -> CellOutcome:
     if not entered:
         return {"status": NOT_RUN, "reason": f"Before the first stage: {lost}"}
-    failure = {"status": FAILED, "stage": entered[-1], "passed": entered[:-1]}
+    failure: CellOutcome = {"status": FAILED, "stage": entered[-1], "passed": entered[:-1]}
     return {**failure, "cause": lost.cause, "error": str(lost)}
 
 

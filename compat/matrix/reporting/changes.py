@@ -17,6 +17,8 @@ _ORDER = ("broke", "changed", "fixed", "added", "removed")
 
 @dataclass(frozen=True)
 class Change:
+    """One cell's results in two runs. One of them is None if that run lacks the cell."""
+
     old: CellResult | None
     new: CellResult | None
 
@@ -36,17 +38,14 @@ class Change:
         return "broke" if newly_failed or self.old.status == PASSED else "changed"
 
     def to_json(self) -> dict[str, Any]:
-        sides = {
-            name: side
-            and {
-                "target": side.target,
-                "status": side.status,
-                "stage": side.stage,
-                "cause": side.cause,
-            }
-            for name, side in (("old", self.old), ("new", self.new))
-        }
+        sides = {"old": _side_as_json(self.old), "new": _side_as_json(self.new)}
         return {**self.cell.key._asdict(), "change": self.label, **sides}
+
+
+def _side_as_json(side: CellResult | None) -> dict[str, str | None] | None:
+    if side is None:
+        return None
+    return {"target": side.target, "status": side.status, "stage": side.stage, "cause": side.cause}
 
 
 def changes(old: Iterable[CellResult], new: Iterable[CellResult]) -> list[Change]:

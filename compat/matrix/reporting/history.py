@@ -30,7 +30,7 @@ def restores(result: CellResult) -> bool:
 
 @dataclass(frozen=True)
 class Career:
-    """One checkpoint in each target, oldest first."""
+    """One checkpoint's results in each target, oldest first."""
 
     stack: str
     scenario: str
@@ -47,7 +47,10 @@ class Career:
 
     @property
     def breaks(self) -> list[CellResult]:
-        """Each failure in the first target where it appears. Targets before the writer aside."""
+        """Each failure, in the first target that has it.
+
+        Targets older than the writer are skipped.
+        """
         found: list[CellResult] = []
         previous = None
         for result in filter(is_backward, self.results):
@@ -72,7 +75,7 @@ def careers(results: Iterable[CellResult]) -> list[Career]:
 
 @dataclass(frozen=True)
 class Promise:
-    """How one target keeps Ray's promise, over the checkpoints of earlier releases under it."""
+    """How many checkpoints from `PROMISED_FROM` on load and pass in one later target."""
 
     target: str
     tried: int

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from compat.matrix import causes
 from compat.matrix.cells import KINDS, MIGRATING, ROUTES, release_order
 from compat.matrix.reporting import history
-from compat.matrix.results import FAILED, NOT_RUN, PASSED, CellResult, in_order
+from compat.matrix.results import FAILED, NOT_RUN, PASSED, CellResult, Status, in_order
 
 #: Up to this many cells read better as a list, with their errors, than as a grid.
 _LISTED = 24
@@ -45,7 +45,7 @@ class Table:
 
 
 def mark(result: CellResult) -> str:
-    """A cell in one or two characters, so that nothing rests on colour."""
+    """Return a result as one or two characters, so that no meaning rests on colour."""
     if result.status == PASSED:
         return "+*" if result.caveats else "+"
     stage = result.stage or "X"
@@ -77,7 +77,7 @@ def route_name(kind: str, route: str) -> str:
 
 
 def totals_table(results: Iterable[CellResult]) -> Table:
-    statuses = (PASSED, FAILED, NOT_RUN)
+    statuses: tuple[Status, ...] = (PASSED, FAILED, NOT_RUN)
     groups = _grouped(in_order(results), "kind", "target", "route")
     rows = []
     for (kind, target, route), cells in groups.items():
@@ -148,7 +148,7 @@ def _list(title: str, cells: Sequence[CellResult]) -> Table:
 
 
 def _laid_out(title: str, cells: Sequence[CellResult]) -> Iterator[Table]:
-    """A grid for many cells whose scenarios recur from stack to stack, and else a list.
+    """Lay cells out as a grid if there are many and their scenarios recur, else as a list.
 
     Releases with far fewer scenarios than the fullest get a grid of their own, to spare the holes.
     """
@@ -164,7 +164,7 @@ def _laid_out(title: str, cells: Sequence[CellResult]) -> Iterator[Table]:
 
 
 def _acts_tables(results: Sequence[CellResult]) -> Iterator[Table]:
-    """The target is only the Ray that was installed, so just a run with several names it."""
+    """Yield the tables of the acts route. They name the installed Ray only if there are several."""
     groups = _grouped((each for each in results if each.route == "acts"), "target")
     for (target,), cells in groups.items():
         beside = f", beside Ray {target}" if len(groups) > 1 else ""
@@ -172,7 +172,7 @@ def _acts_tables(results: Sequence[CellResult]) -> Iterator[Table]:
 
 
 def _training_tables(results: Sequence[CellResult]) -> Iterator[Table]:
-    """An older target with many cells, all stock, is left to the page and to the summaries."""
+    """Yield a table for each kind and target, except older targets with many stock cells."""
     groups = _grouped((each for each in results if each.route != "acts"), "kind", "target")
     for kind in dict.fromkeys([*KINDS, *(each.kind for each in results)]):
         targets = _releases(target for other, target in groups if other == kind)

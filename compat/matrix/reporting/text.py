@@ -29,7 +29,7 @@ def _texts(table: Table) -> list[list[str]]:
 
 
 def _bands(table: Table) -> Iterator[list[list[str]]]:
-    """A table's texts. A grid that is too wide comes in bands, each with the labels of its rows."""
+    """Split a table that is too wide into bands of columns, each with the rows' labels."""
     rows = _texts(table)
     widths = [max(map(len, column)) + 1 for column in zip(*rows, strict=True)]
     start = 1

@@ -170,9 +170,7 @@ def _other_algorithm(saved: Run, config: Mapping[str, Any]) -> Iterator[str]:
 
 @cache
 def _keys_of(algorithm: str) -> set[str]:
-    having = [
-        ray for ray in default_configs.listed() if algorithm in default_configs.algorithms_of(ray)
-    ]
+    having = default_configs.releases_with(algorithm)
     return {
         key.partition(".")[0]
         for ray in having

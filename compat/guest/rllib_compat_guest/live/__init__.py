@@ -1,4 +1,8 @@
-"""One face over a live Algorithm of any release and either API."""
+"""One interface to a live Algorithm of any release and either API.
+
+`view` returns a `base.View`: from `policies` for the old API, `modules` for the new, and
+`evolution` for ES and ARS.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What every view offers, and the parts that are the same on both APIs."""
+"""`View`, the interface to a live algorithm, with the parts that both APIs share."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ class TargetNetwork:
 
 @dataclass(frozen=True)
 class Decision:
-    """What the sampler got from the network for one observation."""
+    """The network's outputs for one observation, as the sampler received them."""
 
     agent: Any
     policy_id: str
@@ -85,7 +85,7 @@ class Statistics:
 
 
 class NoCallbacks:
-    """In place of the run's callbacks, which expect the infos of its real env."""
+    """Callbacks that do nothing, in place of the run's own, which expect its real env's infos."""
 
     def __getattr__(self, name: str) -> Callable[..., None]:
         return lambda *args, **kwargs: None
@@ -103,7 +103,7 @@ def swapped(owner: Any, **attributes: Any) -> Iterator[None]:
 
 
 def first_attribute(owner: Any, *names: str) -> Any:
-    """The first of these that is set. Newer names come first: the older ones raise or warn."""
+    """Return the first of these attributes that is set. List newer names first: old ones warn."""
     for name in names:
         if hasattr(type(owner), name) or name in vars(owner):
             return getattr(owner, name)
@@ -115,7 +115,7 @@ def _evaluation_group(algorithm: Any) -> Any:
 
 
 def runner_group(algorithm: Any) -> Any:
-    """In the latest releases, an offline algorithm has runners only to evaluate with."""
+    """Return the algorithm's env runners. An offline one may have only evaluation runners."""
     group = first_attribute(algorithm, "env_runner_group", "workers")
     return _evaluation_group(algorithm) if group is None else group
 
@@ -134,7 +134,7 @@ def local_runner(algorithm: Any) -> Any:
 
 
 def to_numpy(tensor: Any) -> np.ndarray:
-    """A copy, since training goes on in the original."""
+    """Copy a tensor to an array, since training goes on changing the original."""
     if hasattr(tensor, "detach"):
         tensor = tensor.detach().cpu()
     return np.array(tensor.numpy() if hasattr(tensor, "numpy") else tensor)
@@ -207,7 +207,7 @@ class View(ABC):
 
     @abstractmethod
     def coefficients(self, policy_id: str) -> dict[str, Coefficient]:
-        """Those of KL, ALPHA and TARGET_ENTROPY that it has."""
+        """Return the loss coefficients that it has, of KL, ALPHA and TARGET_ENTROPY."""
 
     @abstractmethod
     def schedule_step(self, policy_id: str) -> int:
@@ -245,7 +245,7 @@ class View(ABC):
 
     @abstractmethod
     def holding(self, policy_id: str, weights: Arrays) -> ContextManager[None]:
-        """Have the network that acts hold other weights, until the block ends."""
+        """Swap other weights into the acting network until the block ends."""
 
     def assumptions(self) -> Iterator[str]:
         """Where `sample` departs from what the release's sampler does."""

@@ -38,7 +38,7 @@ def is_evolution(algorithm: Any) -> bool:
 
 
 class _Graph:
-    """In place of a graph-mode policy's session. It fetches the distribution's inputs as well."""
+    """A stand-in for a graph-mode policy's session that also fetches the distribution's inputs."""
 
     def __init__(self, policy: Any) -> None:
         self.heard: list[np.ndarray] = []

@@ -40,7 +40,7 @@ def value_of(policy: Any, variable: Any) -> np.ndarray:
 
 
 def weights_of(policy: Any, network: Any) -> Arrays:
-    """By name in torch. In TensorFlow by place, since a target's variables have other names."""
+    """Return a network's weights: by name in torch, and by position in TensorFlow."""
     if is_torch(network):
         return {name: to_numpy(tensor) for name, tensor in network.state_dict().items()}
     return {str(place): value_of(policy, it) for place, it in enumerate(network.variables())}
@@ -61,7 +61,7 @@ def _load(policy: Any, network: Any, weights: Arrays) -> None:
 
 @contextmanager
 def holding(policy: Any, network: Any, weights: Arrays) -> Iterator[None]:
-    """Have a network hold those of the weights that it has a place for, until the block ends."""
+    """Swap these weights into a network, as far as it has them, until the block ends."""
     own = weights_of(policy, network)
     _load(policy, network, {name: weights.get(name, array) for name, array in own.items()})
     try:

@@ -45,7 +45,7 @@ def _moments(learner: Any, policy_id: str, module: Any) -> list[Moment]:
 
 
 def _coefficients(learner: Any, policy_id: str, adapts_kl: bool) -> dict[str, Coefficient]:
-    """A Learner's state holds none of them. The config settles the target entropy."""
+    """Read the loss coefficients from a live Learner, since its saved state has none."""
     found = {}
     if adapts_kl and hasattr(learner, "curr_kl_coeffs_per_module"):
         value = to_numpy(learner.curr_kl_coeffs_per_module[policy_id]).item()

@@ -129,7 +129,7 @@ class ModuleView(LearnerView):
 
     @staticmethod
     def runner_tensors(runner: Any, policy_id: str) -> Arrays:
-        """Without those that only training uses, which Ray never sends to a runner."""
+        """Return a runner's weights. Ray never sends it those that only training uses."""
         module = _module(runner, policy_id)
         unsent = tuple(f"{it}." for it in getattr(module, "get_non_inference_attributes", list)())
         return {n: it for n, it in module_tensors(module).items() if not n.startswith(unsent)}

@@ -62,7 +62,7 @@ def _slots(optimizer: Any, variable: Any) -> dict[str, Any]:
 
 
 def _step(policy: Any, optimizer: Any) -> int | None:
-    """Graph mode's Adam counts no steps. It holds its second beta to the power of the next."""
+    """Return a TensorFlow optimizer's step. Graph mode's Adam has only `beta2 ** (step + 1)`."""
     if hasattr(optimizer, "iterations"):
         return int(frameworks.value_of(policy, optimizer.iterations))
     for variable in optimizer.variables():
@@ -74,7 +74,7 @@ def _step(policy: Any, optimizer: Any) -> int | None:
 
 
 def of_tensorflow(policy: Any, tensors: Arrays) -> list[Moment]:
-    """Those of the one optimizer that a TensorFlow Policy saves. `tensors` gives the names."""
+    """Return the moments of the optimizer that a TensorFlow Policy saves, named as `tensors`."""
     optimizer = first_attribute(policy, "_optimizer")
     if optimizer is None:
         return []

@@ -31,7 +31,7 @@ from rllib_compat_guest.scripted import Script, Spaces
 
 
 def _filters(worker: Any, policy_id: str) -> list[Any]:
-    """With connectors, rollouts use the connector's filter, whatever `worker.filters` holds."""
+    """Return the filters in use: the connector's if there is one, else `worker.filters`."""
     pipeline = getattr(worker.policy_map[policy_id], "agent_connectors", None)
     if pipeline is None:
         return [worker.filters[policy_id]]
@@ -61,7 +61,7 @@ def custom_preprocessor(policy: Any, worker: Any, policy_id: str) -> Any:
 
 
 def policy_tensors(policy: Any) -> Arrays:
-    """Eager TensorFlow gives a list, whose places serve as names."""
+    """Return a policy's weights by name. Eager TensorFlow's list is keyed by position."""
     weights = policy.get_weights()
     named = weights.items() if hasattr(weights, "items") else enumerate(weights)
     return {str(name): to_numpy(array) for name, array in named}

@@ -43,7 +43,7 @@ def filter_connectors(runner: Any) -> list[Any]:
 
 
 def _dist_inputs(module: Any, inputs: Any, outputs: Any) -> np.ndarray:
-    """A DQN module gives actions alone, so it is asked again for its Q-values."""
+    """Return the distribution's inputs. A DQN module is asked again, for its Q-values."""
     if "action_dist_inputs" in outputs:
         return to_numpy(outputs["action_dist_inputs"]).ravel()
     q_values = first_attribute(module, "compute_q_values", "_qf")
@@ -53,12 +53,12 @@ def _dist_inputs(module: Any, inputs: Any, outputs: Any) -> np.ndarray:
 
 
 def _copied(nest: Any) -> Any:
-    """With dicts of its own, since a masking module takes the mask out of the one it is given."""
+    """Copy a nest's dicts, since a masking module removes the mask from its input."""
     return {key: _copied(it) for key, it in nest.items()} if isinstance(nest, dict) else nest
 
 
 class _Listener:
-    """Stands before a runner's two pipelines, and notes the module's inputs and outputs."""
+    """Wraps a runner's two connector pipelines, to record the module's inputs and outputs."""
 
     def __init__(self, runner: Any) -> None:
         self.decisions: list[Decision] = []
@@ -101,7 +101,7 @@ def _config(live: Any, env: type, only: str | None) -> Any:
 
 
 def _copy(live: Any, config: Any) -> Any:
-    """The runner, with nothing in common with the live one that sampling changes."""
+    """Copy a runner, so that sampling changes nothing in the live one."""
     runner = copy.copy(live)
     for name, value in vars(live).items():
         if isinstance(value, dict):

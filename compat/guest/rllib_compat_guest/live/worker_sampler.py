@@ -88,7 +88,7 @@ def _kept(policy: Any, name: str) -> Iterator[None]:
 
 
 def _wrapped(env: Any, view: View) -> Any:
-    """Before 1.5, the algorithm unsquashed actions in a wrapper that it put around the env."""
+    """Wrap an env to unsquash actions, as the algorithm itself did before Ray 1.5."""
     if since("1.5") or not view.algorithm.config["normalize_actions"]:
         return env
     live = view.runner.env
@@ -166,7 +166,7 @@ def _valuing(module: Any) -> Iterator[None]:
 
 
 def _listening(evaluate: Callable[..., Any], view: View, decisions: list[Decision]) -> Any:
-    """The sampler's step that asks the policies, with each answer added to `decisions`."""
+    """Wrap the sampler's policy evaluation, to append each answer to `decisions`."""
 
     def listen(*, to_eval: Any, **keywords: Any) -> Any:
         results = evaluate(to_eval=to_eval, **keywords)

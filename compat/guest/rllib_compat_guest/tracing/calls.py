@@ -62,7 +62,7 @@ class NetworkCall:
 
 
 def plain(nest: Any) -> Any:
-    """With dicts in place of RLlib's own kinds of mapping."""
+    """Convert RLlib's own kinds of mapping in a nest to dicts."""
     if hasattr(nest, "asdict"):
         nest = nest.asdict()
     return {key: plain(nest[key]) for key in nest} if isinstance(nest, Mapping) else nest
@@ -88,7 +88,7 @@ def has_own_distribution(view: View, distribution: Any) -> bool:
 
 
 def _heard(view: View, trial: Probe, owner: Any, method: str, read: Any) -> list[Any]:
-    """What `read` makes of the arguments of each call of a method, while the sampler plays."""
+    """Let the sampler play, and return what `read` makes of each call of a method."""
     heard, original = [], getattr(owner, method)
 
     def listen(*arguments: Any, **keywords: Any) -> Any:
@@ -185,7 +185,7 @@ def _keeping_tensors(policy: Any) -> Iterator[None]:
 
 
 def _helped(policy: Any, helper: str, columns: Columns, is_training: Any) -> Any:
-    """The actions, states and extra outputs from a policy's own helper, greedily."""
+    """Call a policy's `_compute_action(s)_helper` greedily: actions, states and extra outputs."""
     batch, states = plain(columns), states_in(columns)
     is_torch, lengths = frameworks.is_torch(policy.model), None
     if states:
@@ -224,9 +224,11 @@ def _of_policy(view: View, trial: Probe, has_values: bool) -> NetworkCall:
         if helper:
             actions, states, extra = _helped(policy, helper, columns, is_training)[:3]
         elif frameworks.has_session(policy):
-            from rllib_compat_guest.tracing.tensorflow_export import copy_of_graph
+            from rllib_compat_guest.tracing.tensorflow_graphs import copy_of_graph
 
-            actions, states, extra = copy_of_graph(policy, columns, with_actions=is_own)
+            actions, states, extra = copy_of_graph(
+                policy, columns, states_in(columns), with_actions=is_own
+            )
         else:  # eager TensorFlow, before it had a helper
             past = columns.get("prev_actions"), columns.get("prev_rewards")
             actions, states, extra = policy.compute_actions(

@@ -156,7 +156,7 @@ class Symbol(np.lib.mixins.NDArrayOperatorsMixin):
 
 
 def _converting(original: Any, value: Any, dtype: Any = None, **keywords: Any) -> Any:
-    """`numpy.array`, which unlike NumPy's other functions cannot be overridden by its argument."""
+    """Stand in for `numpy.array`, which its argument cannot override as it can other functions."""
     found = [it for it in tree.flatten(value) if isinstance(it, Symbol)]
     if not found:
         return original(value, dtype, **keywords)
@@ -165,7 +165,7 @@ def _converting(original: Any, value: Any, dtype: Any = None, **keywords: Any) -
 
 
 def _blank(start: Symbol, zeros: Any, *arguments: Any, **keywords: Any) -> Any:
-    """`numpy.zeros`, as an array that parts of the observation can be written into."""
+    """Stand in for `numpy.zeros`, so that parts of the observation can be written into it."""
     array = zeros(*arguments, **keywords)
     is_users = not user_lines.is_foreign(sys._getframe(1).f_code.co_filename)
     return start._symbol(array) if is_users else array

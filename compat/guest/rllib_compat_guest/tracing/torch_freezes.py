@@ -43,7 +43,7 @@ def _numbers_in_callers() -> list[float]:
 
 
 def _alterations(value: Any) -> Iterator[Callable[[Any], Any]]:
-    """Each gives another value of the same type."""
+    """Yield functions that each turn a value into another of the same type."""
     if np.asarray(value).dtype == bool:
         yield lambda it: ~it if isinstance(it, np.ndarray) else np.logical_not(it).tolist()
         return

@@ -74,7 +74,7 @@ def _is_part_of(value: Any, inputs: set[int]) -> bool:
 
 
 def values_of(inputs: Sequence[Any]) -> set[int]:
-    """Take these as a trace begins: a call that returns its own tensor gives that a new value."""
+    """Return the ids of the inputs' traced values. Call it first, since a call can renew them."""
     return {torch._C._get_value_trace(it).unique() for it in inputs}
 
 

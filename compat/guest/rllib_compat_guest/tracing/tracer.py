@@ -83,7 +83,7 @@ def _trace(view: View, recorded: probe.Probe, example: probe.Probe, file: Path) 
 
 
 def _answered(view: View, trials: list[probe.Probe]) -> list[probe.Probe]:
-    """Those that the network takes, and to which it gives numbers."""
+    """Return the trials that the network accepts, and answers without NaN."""
     answered = []
     for trial in trials:
         try:
@@ -98,8 +98,10 @@ def _answered(view: View, trials: list[probe.Probe]) -> list[probe.Probe]:
 def trace_policies(
     view: View, probes: Mapping[str, probe.Probe], folder: Path, *, has_env: bool, every: bool
 ) -> None:
-    """Trace the policies that run their user's code, or with `every` all. Do this last: tracing
-    leaves the networks unfit to train."""
+    """Trace the policies that run their user's code, or all of them with `every`.
+
+    Do this last, since tracing leaves the networks unfit to train.
+    """
     sys.path.append(os.environ.get(TOOLS, ""))
     chosen = {it.policy: it for it in probes.values() if every or runs_own_code(view, it.policy)}
     outcomes: dict[str, Any] = {it: {"problem": "the exporter ended the process"} for it in chosen}
