@@ -7,7 +7,7 @@ from typing import Any
 
 from typer.core import TyperCommand, TyperGroup
 
-#: A meaning may use the words below it, which are then defined too.
+#: A meaning may use the words below it, which are then defined too. docs/glossary.md has the same.
 WORDS = {
     "cell": "One checkpoint, tried in one Ray release by one route.",
     "stage": "One step of trying a checkpoint, such as loading it or training on.",
@@ -19,6 +19,8 @@ WORDS = {
     "fixture": "A folder with a checkpoint and its probe.",
     "probe": "Observations, and what an agent answered to them in the Ray that wrote it.",
     "stack": "One Ray release with the packages of its day, installed apart on first use.",
+    "target": "The Ray release to write for, or to try something in.",
+    "twin": "Your own network, written again in torch for today's Ray.",
 }
 
 
