@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import difflib
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -19,6 +21,7 @@ from compat.code.target import Target
 
 #: One fix can lay open another, but not for ever.
 _MOST_ROUNDS = 6
+_DICT_CALLS = ("dict", ".update", ".setdefault")
 
 
 def _syntax_findings(source: Source) -> Iterator[Finding]:
@@ -46,29 +49,55 @@ def _merged(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(merged.values(), key=lambda it: it.place)
 
 
+def _is_read_unseen(project: Project, review: Review, finding: Finding) -> bool:
+    """Whether a file outside this review imports the dict that a fix changes, and names its key."""
+    if finding.kind not in ("config", "result", "argument") or not _is_in_a_dict(finding):
+        return False
+    quoted = re.compile(rf"""['"]{re.escape(finding.name)}\\?['"]""".encode())
+    others = project.with_importers([finding.file]) - review.trace.modules.keys()
+    return any(quoted.search(project.content(it)) for it in others)
+
+
+def _is_in_a_dict(finding: Finding) -> bool:
+    """Whether a fix changes a key where it is put into a dict."""
+    for edit in finding.edits:
+        parent = edit.spot.parent
+        is_call = isinstance(parent, ast.Call) and ast.unparse(parent.func).endswith(_DICT_CALLS)
+        is_item = isinstance(parent, ast.Subscript) and isinstance(parent.ctx, ast.Store)
+        if is_call or is_item or isinstance(parent, ast.Dict):
+            return True
+    return False
+
+
+def _checked(project: Project, review: Review) -> Iterator[Finding]:
+    check_all(review)
+    for finding in review.findings:
+        yield replace(finding, edits=()) if _is_read_unseen(project, review, finding) else finding
+
+
 def find_all(project: Project, target: Target) -> list[Finding]:
     """Every finding, in the order of the files' lines."""
     findings: list[Finding] = []
     waiting: dict[Path, Review] = {}
     around: dict[Path, Surroundings] = defaultdict(Surroundings)
-    for path in filter(project.may_matter, project.files):
+    for path in project.short_bystanders():
+        findings += _syntax_findings(project.source(path))
+    for path in project.scripts:
         source = project.source(path)
-        findings += _syntax_findings(source)
         trace = Interpreter(target, project.find_module).follow(source)
         review = Review(trace, target, surroundings_of(trace, target))
-        for module in trace.modules:
+        for module, read in trace.modules.items():
             around[module] |= review.surroundings
+            findings += _syntax_findings(read)
         if review.surroundings.apis:
-            check_all(review)
-            findings += review.findings
+            findings += _checked(project, review)
         else:  # whatever imports it tells which API it is for
             waiting[path] = review
     for path, review in waiting.items():
         review.surroundings = around[path]
         if not around[path].apis and "OldAPIStack" in project.source(path).text:  # Ray's own mark
             review.surroundings |= Surroundings(frozenset({"old"}))
-        check_all(review)
-        findings += review.findings
+        findings += _checked(project, review)
     return _merged(findings)
 
 

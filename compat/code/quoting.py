@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import copy
+import re
 from collections.abc import Iterator
 
 from compat.code.checks.moves import move_of
@@ -19,6 +20,7 @@ from compat.code.flow.values import (
     Ref,
     Scope,
     Table,
+    Unknown,
     Value,
     plain,
 )
@@ -61,25 +63,37 @@ class _Inliner(ast.NodeTransformer):
 class Quoter:
     """Quotes values, and collects the imports and definitions that they need."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, key: str) -> None:
         self.target = target
+        #: The name that stands for a value which no one expression of the script gives.
+        self._stand_in = "my_" + re.sub(r"\W", "_", key)
         self.statements: list[str] = []
         self.missing: list[str] = []  #: names that only the running script has
         self._seen: set[str] = set()
         self._depth = 0
 
     def text(self, value: Value) -> str:
-        """An expression for the value."""
+        """An expression for the value, or else a name that the user has to define."""
+        written = self._written(value)
+        if written is None:
+            written = value.name if isinstance(value, Unknown) and value.name else self._stand_in
+            while written == self._stand_in and written in self.missing:
+                written = self._stand_in = f"{written}_"
+            self.missing.append(written)
+        return written
+
+    def _written(self, value: Value) -> str | None:
+        written: str | None
         try:
             written = repr(plain(value))
             ast.literal_eval(written)
         except (NotPlain, ValueError, SyntaxError):
             self._depth += 1
-            written = self._source(value) if self._depth < _DEEPEST else "..."
+            written = self._source(value) if self._depth < _DEEPEST else None
             self._depth -= 1
         return written
 
-    def _source(self, value: Value) -> str:
+    def _source(self, value: Value) -> str | None:
         node = value.spot.node if value.spot else None
         if isinstance(value, Function | Class) and not isinstance(value.node, ast.Lambda):
             self._define(value.node.name, value)
@@ -88,12 +102,13 @@ class Quoter:
             return (
                 f"{{{', '.join(f'{it.key!r}: {self.text(it.value)}' for it in value.current())}}}"
             )
-        if isinstance(value, Items) and value.complete and value.kind is list:
-            return f"[{', '.join(map(self.text, value.items))}]"
+        if isinstance(value, Items) and value.complete and not value.is_changed:
+            items = f"[{', '.join(map(self.text, value.items))}]"
+            return items if value.kind is list else f"{value.kind.__name__}({items})"
         if isinstance(value, Either) and not isinstance(node, ast.IfExp | ast.BoolOp):
             return self.text(value.options[-1])
-        if node is None or value.scope is None:
-            return getattr(value, "name", "") or "..."
+        if node is None or value.scope is None or value.is_changed:
+            return None
         return self._quoted(node, value.scope)
 
     def _quoted(self, node: ast.AST, scope: Scope) -> str:
@@ -128,8 +143,8 @@ class Quoter:
             return self._quoted(value.node, value.scope)
         if isinstance(value, Object) and not value.kind:
             return None
-        written = self.text(value)
-        is_itself = written in (name, "...") or (
+        written = self._written(value)
+        is_itself = written in (name, None) or (
             not isinstance(value, Const) and value.spot and name in _names_in(value.spot.node)
         )
         return None if is_itself else f"{name} = {written}"

@@ -26,6 +26,9 @@ RLLIB_ROLES = {
     "SingleAgentEpisode": ("env.single_agent_episode.SingleAgentEpisode",),
     "MultiAgentEpisode": ("env.multi_agent_episode.MultiAgentEpisode",),
     "EnvRunnerGroup": ("env.env_runner_group.EnvRunnerGroup", "evaluation.worker_set.WorkerSet"),
+    "RolloutWorker": ("evaluation.rollout_worker.RolloutWorker",),
+    "SingleAgentEnvRunner": ("env.single_agent_env_runner.SingleAgentEnvRunner",),
+    "MultiAgentEnvRunner": ("env.multi_agent_env_runner.MultiAgentEnvRunner",),
     "MetricsLogger": ("utils.metrics.metrics_logger.MetricsLogger",),
     "PolicySpec": ("policy.policy.PolicySpec",),
     "RLModuleSpec": (

@@ -141,14 +141,14 @@ class _Reader:
         return self._expression(value, name)
 
     def _expression(self, value: Value, name: str, *also: Value) -> Expression:
-        quoter = Quoter(self.target)
+        quoter = Quoter(self.target, name)
         text = quoter.text(value)
         for it in also:
             quoter.statements.append(quoter.text(it))
         if any(it.startswith(("class ", "def ", "@")) for it in quoter.statements):
             self.assumed.append("Your copied classes and functions work today. `check-code` tells.")
         if quoter.missing:
-            missing = ", ".join(f"`{it}`" for it in quoter.missing)
+            missing = ", ".join(f"`{it}`" for it in dict.fromkeys(quoter.missing))
             self.assumed.append(f"You define {missing} in the written file, for `{name}`.")
         is_search = isinstance(value, Made) and value.path.startswith("ray.tune.")
         parameters = None
@@ -180,13 +180,16 @@ class _Reader:
 def _fitting_releases(trace: Trace) -> dict[str, int]:
     """The releases in which the script has the fewest errors, with the number of its notes."""
     scores = {}
+    uses_agents = any(it.path.startswith("ray.rllib.agents") for it in trace.imports)
     for target in map(Target, surveyed()):
         review = Review(trace, target, surroundings_of(trace, target))
         check_all(review)
         places = {it.place: it.breaks for it in review.findings}
         is_early = not target.since("gymnasium")
         too_new = is_early and any(it.module.startswith("gymnasium") for it in trace.imports)
-        scores[target.ray] = sum(places.values()) + too_new, len(places)
+        # `ray.rllib.agents` lingered for some releases, in which nobody wrote it any more.
+        is_dated = uses_agents and target.can_import("ray.rllib.algorithms")
+        scores[target.ray] = sum(places.values()) + too_new, len(places) + is_dated
     fewest = min(scores.values())[0]
     return {ray: notes for ray, (errors, notes) in scores.items() if errors == fewest}
 

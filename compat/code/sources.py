@@ -10,6 +10,7 @@ import shutil
 import tempfile
 import tokenize
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -22,7 +23,15 @@ from compat.errors import InputError
 SUFFIXES = (".py", ".ipynb")
 _NOT_OWN_CODE = ("site-packages", "dist-packages", "node_modules", "__pycache__")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_MENTION = re.compile(r"^(?:config/)?(\w+)$|(?:{\w*\[|{|%\()(\w+)")
 _SILENCER = re.compile(r"#\s*rllib-compat:\s*ignore\b")
+
+
+def _holds_as_key(parent: ast.AST, text: ast.AST) -> bool:
+    if isinstance(parent, ast.Dict):
+        return text in parent.keys
+    is_get = isinstance(parent, ast.Call) and getattr(parent.func, "attr", "") == "get"
+    return is_get or isinstance(parent, ast.Subscript | ast.JoinedStr | ast.Expr)
 
 
 def split_lines(text: str) -> list[str]:
@@ -100,6 +109,18 @@ class Source:
                 names.add(node.name)
         return names
 
+    @cached_property
+    def mentions(self) -> dict[str, list[ast.AST]]:
+        """Texts that name a key and are not written as one: in a list, a test or a template."""
+        found = defaultdict(list)
+        for cell in self.cells:
+            for node, parent in cell.parents.items():
+                is_text = isinstance(node, ast.Constant) and isinstance(node.value, str)
+                if is_text and not _holds_as_key(parent, node):
+                    for mention in _MENTION.finditer(str(getattr(node, "value", ""))):
+                        found[mention[1] or mention[2]].append(node)
+        return found
+
     def with_cells(self, texts: Mapping[Cell, str]) -> bytes:
         """The file's content with other text in some cells."""
         text = self.text
@@ -170,6 +191,8 @@ def _add_cell(source: Source, text: str, stored: notebooks.StoredCell | None = N
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         line, column = getattr(error, "lineno", 1) or 1, getattr(error, "offset", 1) or 1
         reason = getattr(error, "msg", None) or str(error) or "it is nested too deeply"
+        if _SILENCER.search("".join(split_lines(text)[line - 1 : line])):
+            return
         if stored:
             line, column = stored.place(line, column - 1)
         number = stored.number if stored else None

@@ -21,6 +21,16 @@ def _uses(function: Function, name: str) -> list[ast.Name]:
     return [it for it in ast.walk(function.node) if isinstance(it, ast.Name) and it.id == name]
 
 
+def _is_called_by_position(review: Review, method: Function) -> bool:
+    """Whether the user's own code calls a method of this name with positional arguments."""
+    cells = (cell for source in review.trace.modules.values() for cell in source.cells)
+    return any(
+        isinstance(it, ast.Call) and it.args and getattr(it.func, "attr", "") == method.name
+        for cell in cells
+        for it in ast.walk(cell.tree)
+    )
+
+
 def _loosened(function: Function, spot: Spot, **changes: object) -> list[Edit]:
     if not function.node.args.kwarg and _uses(function, "kwargs"):
         return []
@@ -98,6 +108,8 @@ def _check_signature(review: Review, name: str, method: Function, spot: Spot) ->
         elif not found.state.works and _is_needed(method, parameter.arg, found):
             _check_gone_parameter(review, method, spot.at(parameter), found)
     edits = _loosened(method, spot, optional=tuple(it.arg for it in unused), by_keyword=True)
+    if unused and _is_called_by_position(review, method):
+        edits = []
     for parameter in unused:
         _report_parameter(review, spot.at(parameter), parameter.arg, "Make it optional.", edits)
     passed = {it for it in names_of(owner) if target.has(owner, it)} - {ITSELF, ANY_KEYWORD}

@@ -10,12 +10,12 @@ from compat.code.checks.review import Review, sentence
 from compat.code.edits import Reimport
 from compat.code.flow.ray_api import ENV
 from compat.code.flow.trace import ImportUse
-from compat.code.flow.values import Class, Function, Value, options, text_of
+from compat.code.flow.values import Class, Function, Items, Made, Table, Value, options, text_of
 from compat.code.sources import Source
 from compat.releases.names import ENV_IDS, names_of
 
 _ENV_CLASS = re.compile(
-    r"gym(nasium)?\.(core\.)?(Env|\w*Wrapper)|gym(nasium)?\.(envs|wrappers)\..*|ray\.rllib\..*\.MultiAgentEnv"
+    r"gym(nasium)?\.(core\.)?(Env|\w*Wrapper)|gym(nasium)?\.(envs|wrappers)\..*|ray\.rllib\.(.*\.)?MultiAgentEnv"
 )
 #: What Gymnasium has under the same name and with the same meaning.
 _ALIKE = re.compile(r"gym(\.spaces(\..*)?|\.(core\.)?Env|\.core)?")
@@ -31,10 +31,21 @@ def _returned(node: ast.AST) -> Iterator[ast.expr]:
             yield from _returned(child)
 
 
-def _widths(method: Value | None) -> set[int | None]:
+def _width(value: Value) -> int | None:
+    """How many values a result unpacks to. A dict or an array counts as one."""
+    if isinstance(value, Items):
+        return len(value.items) if value.complete else None
+    is_array = isinstance(value, Made) and value.path.startswith("numpy.")
+    return 1 if is_array or isinstance(value, Table) else None
+
+
+def _widths(review: Review, method: Value | None) -> set[int | None]:
     """How many values each `return` gives, as far as it shows."""
     if not isinstance(method, Function):
         return set()
+    seen = [set(map(_width, options(it))) for it in review.trace.returned.get(method.node, ())]
+    if seen:
+        return {it.pop() if len(it) == 1 else None for it in seen}
     return {
         len(it.elts)
         if isinstance(it, ast.Tuple | ast.List)
@@ -53,7 +64,7 @@ def _takes_seed(method: Function) -> bool:
 def _check_class(review: Review, kind: Class, since: str) -> bool:
     """Say whether the class is seen to follow Gymnasium's convention."""
     step, reset = (kind.attributes.get(name) for name in ("step", "reset"))
-    if isinstance(step, Function) and step.spot and 4 in _widths(step):
+    if isinstance(step, Function) and step.spot and 4 in _widths(review, step):
         text = f"`step` returns four values, and since Ray {since} it takes five."
         advice = f"Return `obs, reward, terminated, truncated, info`, or: {_ADAPT}"
         review.add("env", step.spot, "step", text, advice, since=since)
@@ -62,7 +73,11 @@ def _check_class(review: Review, kind: Class, since: str) -> bool:
         advice = "Take both as keywords, and return `obs, info`."
         review.add("env", reset.spot, "reset", text, advice, since=since)
         return False
-    return _widths(step) <= {5}
+    if isinstance(reset, Function) and reset.spot and _widths(review, reset) - {2, None}:
+        text = f"`reset` returns only the observation, and since Ray {since} it takes a pair."
+        review.add("env", reset.spot, "reset", text, "Return `obs, info`.", since=since)
+        return False
+    return _widths(review, step) <= {5}
 
 
 def _check_gym_import(review: Review, uses: list[ImportUse], since: str, is_safe: bool) -> None:
@@ -93,9 +108,13 @@ def _check_gym_import(review: Review, uses: list[ImportUse], since: str, is_safe
 
 def _check_gym(review: Review, since: str) -> None:
     trace, unsafe = review.trace, set[Source]()
+    given = [it.value for config in trace.configs for it in config.entries if it.key == "env"]
     for kind in trace.classes:
-        is_env = any(map(_ENV_CLASS.fullmatch, kind.imported_bases()))
-        if is_env and not _check_class(review, kind, since) and kind.spot:
+        if kind in given or any(map(_ENV_CLASS.fullmatch, kind.imported_bases())):
+            is_current = _check_class(review, kind, since)
+        else:  # it may be an env all the same, or only the simulator inside one
+            is_current = 4 not in _widths(review, kind.attributes.get("step"))
+        if not is_current and kind.spot:
             unsafe.add(kind.spot.cell.source)
     for spot in trace.old_steps:
         text = f"`step` returns five values in Gymnasium, which RLlib uses since Ray {since}."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections import Counter
 from itertools import groupby
 
@@ -89,6 +90,17 @@ def _check_name(review: Review, use: ImportUse, module_trouble: Standing | None)
     )
 
 
+def _loses_a_name(review: Review, star: ImportUse) -> bool:
+    """Whether the code uses a name that `import *` would no longer bring from the new module."""
+    move = move_of(review.target, star.module)
+    for use in review.trace.paths:
+        if move and use.base == star.module and isinstance(use.spot.node, ast.Name):
+            found = review.target.path(f"{move.path}.{use.name}")
+            if not found or not found.state.works:
+                return True
+    return False
+
+
 def _check_statement(review: Review, uses: list[ImportUse]) -> None:
     """One module of an import statement, with the names that it takes from it."""
     target, first = review.target, uses[0]
@@ -112,6 +124,8 @@ def _check_statement(review: Review, uses: list[ImportUse]) -> None:
     if move and not edits:  # each name has its own finding, whose fix mends this one too
         own_findings = review.findings[-len(uses) :]
         edits = [edit for it in own_findings for edit in it.edits if edit.spot == first.statement]
+    if first.name == "*" and _loses_a_name(review, first):
+        edits = []
     review.add(
         "import",
         first.statement if first.name else first.statement.at(first.alias),
@@ -153,6 +167,8 @@ def _check_attribute(review: Review, use: PathUse, is_shared: bool) -> None:
         advice = f"Write `{config_class.rpartition('.')[2]}().to_dict()`."
         if not is_shared:
             edits = _respelled(use, base, config_class, f"{ITSELF}().to_dict()")
+    if isinstance(use.spot.node, ast.Name):  # from `import *`, which may not bring the new one
+        edits = []
     review.add(
         "import",
         use.spot,

@@ -7,7 +7,7 @@ from functools import cache
 
 from compat.code.checks.review import Review
 from compat.code.edits import Edit, Remove, Rename, is_written_key
-from compat.code.flow.values import Config, Entry
+from compat.code.flow.values import Config, Entry, Way
 from compat.code.roles import config_role
 from compat.code.target import Standing, Target
 from compat.configs import default_configs
@@ -115,18 +115,35 @@ def attribute_for(
     return None
 
 
+def _is_direct(entry: Entry) -> bool:
+    """Whether it is a keyword of a config's method, which no dict holds."""
+    return entry.call is not None and isinstance(entry.call.node, ast.Call) and bool(entry.method)
+
+
 def _is_seen_in_full(review: Review, entry: Entry) -> bool:
     """Whether every place that looks this entry up is known."""
-    is_direct = (
-        entry.call is not None and isinstance(entry.call.node, ast.Call) and bool(entry.method)
-    )
-    return None not in entry.readers and (is_direct or entry.key not in review.trace.loose_keys)
+    is_loose = not _is_direct(entry) and entry.key in review.trace.loose_keys
+    return None not in entry.readers and not is_loose
 
 
-def respelled(review: Review, entry: Entry, new: str) -> list[Edit]:
+def _is_named_elsewhere(review: Review, entry: Entry) -> bool:
+    """Whether a text or a file may mean the same key, and would go on with its old spelling."""
+    if entry.way is Way.KEY and any(
+        it.unread and any(other.spot == entry.spot for other in it.entries)
+        for it in review.trace.configs
+    ):
+        return True
+    own = {it.node for it in (entry.spot, *entry.readers) if it}
+    sources = review.trace.modules.values()
+    return any(it not in own for source in sources for it in source.mentions.get(entry.key, ()))
+
+
+def respelled(review: Review, entry: Entry, new: str, *, is_setting: bool = True) -> list[Edit]:
     """Rename a key wherever it is written, or else nowhere."""
     spots = [entry.spot, *filter(None, entry.readers)]
     if not _is_seen_in_full(review, entry) or not all(map(is_written_key, spots)):
+        return []
+    if is_setting and not _is_direct(entry) and _is_named_elsewhere(review, entry):
         return []
     if isinstance(entry.spot.node, ast.keyword) and not new.isidentifier():
         return []
@@ -137,6 +154,8 @@ def removed(review: Review, entry: Entry) -> list[Edit]:
     """Leave a key out of the call or the dict that it is written in, if nothing else changes."""
     node, parent = entry.spot.node, entry.spot.parent
     if entry.readers or not _is_seen_in_full(review, entry):
+        return []
+    if not _is_direct(entry) and _is_named_elsewhere(review, entry):
         return []
     if isinstance(node, ast.keyword):
         value = node.value

@@ -8,36 +8,41 @@ from compat.code import replacements
 from compat.code.checks.keys import attribute_for, config_standing
 from compat.code.checks.review import Review, sentence
 from compat.code.edits import Rename
-from compat.code.flow.ray_api import EPISODE
+from compat.code.flow.ray_api import EPISODE, RUNNER
 from compat.code.flow.trace import MemberUse
 from compat.code.flow.values import Function
 from compat.code.roles import ALGORITHM, CALLBACKS, role_of
 from compat.code.target import Standing
 from compat.releases.names import BASE_CONFIG, ITSELF, State, base_of
 
-_OLD_EPISODES = ("rllib.Episode", "rllib.EpisodeV2")
-_NEW_EPISODES = ("rllib.SingleAgentEpisode", "rllib.MultiAgentEpisode")
+#: Roles that other classes play on each API: the word for them, the old classes and the new.
+_BY_API = {
+    EPISODE: ("episode", ("Episode", "EpisodeV2"), ("SingleAgentEpisode", "MultiAgentEpisode")),
+    RUNNER: ("env runner", ("RolloutWorker",), ("SingleAgentEnvRunner", "MultiAgentEnvRunner")),
+}
 #: Ray marks it as the old API's, and yet it works on both.
 _ON_BOTH_APIS = ("from_state",)
 _STAY = "Or keep the old API with `config.api_stack(False, False)`."
 
 
-def _check_episode(review: Review, use: MemberUse) -> None:
+def _check_by_api(review: Review, use: MemberUse) -> None:
     target, api = review.target, review.api(use.config)
+    noun, *classes = _BY_API[use.role]
     old, new = (
-        [found for role in roles if (found := target.name(role, use.name))]
-        for roles in (_OLD_EPISODES, _NEW_EPISODES)
+        [found for it in each if (found := target.name(f"rllib.{it}", use.name))]
+        for each in classes
     )
     in_use = {"old": old, "new": new, "either": old + new}[api]
     if not old or any(it.state.works for it in in_use):
         return
-    advice = replacements.member_advice(EPISODE, use.name)
+    advice = replacements.member_advice(use.role, use.name)
     if api == "old":
-        text, since, advice = sentence(f"An episode's `{use.name}`", old[0]), old[0].since, ""
+        text, since, advice = sentence(f"An {noun}'s `{use.name}`", old[0]), old[0].since, ""
     else:
-        text = f"Episodes have no `{use.name}` {review.on_new_api(use.config)}."
+        text = f"{noun.capitalize()}s have no `{use.name}` {review.on_new_api(use.config)}."
         since = review.new_api_since(use.config)
-    review.add("member", use.spot, use.name, text, advice or "Use the env's `info`.", since=since)
+    otherwise = "Use the env's `info`." if use.role == EPISODE else ""
+    review.add("member", use.spot, use.name, text, advice or otherwise, since=since)
 
 
 def _report_old_only(review: Review, use: MemberUse, role: str) -> None:
@@ -116,8 +121,8 @@ def _check_overrides(review: Review) -> None:
 
 def check(review: Review) -> None:
     for use in review.trace.members:
-        if use.role == EPISODE:
-            _check_episode(review, use)
+        if use.role in _BY_API:
+            _check_by_api(review, use)
         elif use.role != CALLBACKS:  # whose methods are checked where they are defined
             _check_member(review, use)
     for path in review.trace.paths:

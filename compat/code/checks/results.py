@@ -101,9 +101,11 @@ def _has_fallback(read: ResultRead, change: Change) -> bool:
         is_test = isinstance(node, ast.If | ast.IfExp) and any(
             isinstance(it, ast.In | ast.NotIn | ast.Is | ast.IsNot) for it in ast.walk(node.test)
         )
-        is_chain = is_soft and isinstance(node, ast.BoolOp | ast.Call | ast.Assign | ast.For)
+        is_chain = is_soft and isinstance(node, ast.BoolOp | ast.Call | ast.Assign)
         if is_test or is_chain:
             around.append(node)
+        if is_soft and isinstance(node, ast.For):
+            around.append(node.iter)
         if is_soft and isinstance(node, ast.Assign):
             body = getattr(read.lookup.cell.parents[node], "body", [])
             around += body[body.index(node) + 1 :][:1] if node in body else []
@@ -138,7 +140,10 @@ def _read_edits(read: ResultRead, new: tuple[str, ...]) -> list[Edit]:
 
 def _check_read(review: Review, read: ResultRead) -> None:
     result, api = read.result, review.api(read.result.config)
-    if read.key in review.trace.own_metrics or (result.is_guess and read.key in _COMMON):
+    is_reported = read.key in review.trace.reported and not result.is_algorithms
+    if is_reported or read.key in review.trace.own_metrics:
+        return
+    if result.is_guess and read.key in _COMMON:
         return
     if (result.is_flat or "/" in read.key) and not result.path:
         change = flat_change(review.target, api, read.key)
@@ -158,7 +163,7 @@ def _metric_edits(review: Review, entry: Entry, new: str) -> list[Edit]:
         is_own = any(use.spot.node in entry.spot.ancestors() for use in review.trace.calls)
         return [Rename(entry.spot, new)] if is_own and not is_option else []
     taken = [getattr(it, "value", None) for it in getattr(parent, "keys", ())]
-    return [] if new in taken else keys.respelled(review, entry, new)
+    return [] if new in taken else keys.respelled(review, entry, new, is_setting=False)
 
 
 def check(review: Review) -> None:
@@ -169,7 +174,7 @@ def check(review: Review) -> None:
         _check_read(review, read)
     config = trace.configs[0] if len(trace.configs) == 1 else None
     for entry in trace.metrics:
-        if isinstance(entry.key, str) and entry.key not in trace.own_metrics:
+        if isinstance(entry.key, str) and entry.key not in trace.own_metrics | trace.reported:
             metric = entry.key.removeprefix("min-")
             if change := flat_change(review.target, review.api(config), metric):
                 new = entry.key.removesuffix(metric) + "".join(change.new)

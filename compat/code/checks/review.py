@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -18,7 +19,9 @@ from compat.releases.names import State
 #: "either": it depends on how the script is run, so only what fails on both is reported.
 Api = Literal["old", "new", "either"]
 _SWITCHES = ("enable_rl_module_and_learner", "enable_env_runner_and_connector_v2")
-_ADAPTERS = ("compat", "shimmy", "gymnasium.wrappers.EnvCompatibility", "gymnasium.wrappers.comp")
+_ADAPTERS = re.compile(
+    r"compat\.(envs\.)?(with_env|adapt|bind_env)|shimmy|gymnasium\.wrappers\.(EnvComp|comp)"
+)
 _VERBS = {
     State.ABSENT: "is gone",
     State.RAISES: "raises",
@@ -77,7 +80,7 @@ def surroundings_of(trace: Trace, target: Target) -> Surroundings:
     if trace.has_both_apis:
         apis |= {"either"}
     paths = [it.path for it in trace.imports] + [f"{it.base}.{it.name}" for it in trace.paths]
-    return Surroundings(apis, any(path.startswith(_ADAPTERS) for path in paths))
+    return Surroundings(apis, any(map(_ADAPTERS.match, paths)))
 
 
 def sentence(subject: str, standing: Standing, verb: str = "") -> str:

@@ -40,19 +40,22 @@ from compat.code.flow.values import (
     text_of,
     wrapped,
 )
-from compat.code.roles import config_role
+from compat.code.roles import RLLIB_ROLES, config_role
 from compat.code.sources import Spot
 from compat.code.target import Target
 from compat.configs.dotted_keys import SECTIONS
 from compat.configs.rules import setting_name
-from compat.releases.names import KEY_ALIASES, State
+from compat.releases.names import KEY_ALIASES, State, names_of
 
 #: A condition that is not known, and has one of these names in it, chooses between releases.
-_ABOUT_RELEASES = re.compile(r"(?i)^hasattr$|__version__|ray_?(ver|major|minor|v?\d)|(old|new)_ray")
+_ABOUT_RELEASES = re.compile(
+    r"(?i)__version__|(?<![a-z])ray_?(ver|major|minor|v?\d)|(old|new)_ray(?![a-z])"
+)
 _ABOUT_APIS = re.compile(r"(?i)(old|new)_?(api|stack)|enable_(rl_module|env_runner)")
 _RESULT_NAMES = re.compile(r"(\w+_)?(results?|res|metrics)")
 _DICTS_INSIDE = (*SECTIONS, "env_config", "evaluation_config", "policies")
 _MOST_ITEMS = 64
+_IN_PLACE = ("update", "append", "extend", "insert", "remove", "pop", "setdefault", "sort", "add")
 
 
 class Evaluator(ABC):
@@ -67,6 +70,9 @@ class Evaluator(ABC):
         self.trace = Trace()
         self.ray = RayApi(self.trace, self.run, take_defaults=take_defaults)
         self.conditional = False
+        #: What `import *` brought from Ray, with its module and its name there.
+        self.starred: dict[Value, tuple[str, str]] = {}
+        self._release_tests = 0  #: how often `hasattr` has asked for something of Ray's
 
     @abstractmethod
     def invoke(self, callee: Function | Class | Object, call: Call) -> Value:
@@ -110,9 +116,11 @@ class Evaluator(ABC):
 
     def decide(self, test: ast.expr, scope: Scope, *branches: ast.AST) -> bool | None:
         """Which way a condition goes, or None for both."""
-        value = self.evaluate(test, scope)
+        asked, value = self._release_tests, self.evaluate(test, scope)
         if isinstance(value, Const) and (value.settled or self.take_defaults):
             return bool(value.value)
+        if self._release_tests > asked:
+            self.trace.guard(scope.cell, *branches)
         for node in ast.walk(test):
             name = getattr(node, "id", None) or getattr(node, "attr", "")
             if name == "TYPE_CHECKING" or (_ABOUT_RELEASES.search(name) and _is_rays(test, name)):
@@ -141,7 +149,11 @@ class Evaluator(ABC):
     def _Name(self, node: ast.Name, scope: Scope) -> Value:
         owner = scope.owner(node.id)
         if owner:
-            return owner.names[node.id]
+            value = owner.names[node.id]
+            if value in self.starred and self.starred[value][1] == node.id:
+                use = PathUse(Spot(scope.cell, node), *self.starred[value], scope, value)
+                self.trace.paths.append(use)
+            return value
         return Ref(node.id) if hasattr(builtins, node.id) else Unknown(node.id)
 
     def _NamedExpr(self, node: ast.NamedExpr, scope: Scope) -> Value:
@@ -209,6 +221,8 @@ class Evaluator(ABC):
 
     def _BinOp(self, node: ast.BinOp, scope: Scope) -> Value:
         sides = self.evaluate(node.left, scope), self.evaluate(node.right, scope)
+        if isinstance(node.op, ast.Mod) and isinstance(sides[1], Result):
+            self._read_fields(sides[0], r"%\((\w+)\)", sides[1], Spot(scope.cell, node))
         return library.operate(node.op, *sides)
 
     def _UnaryOp(self, node: ast.UnaryOp, scope: Scope) -> Value:
@@ -256,7 +270,7 @@ class Evaluator(ABC):
             if path == "ray.__version__":
                 return Const(self.target.ray, settled=True)
             found = self.ray.path_value(path)
-            if value.path.startswith(("ray", "gym")):
+            if value.path.startswith(("ray", "gym", "compat")):
                 self.trace.paths.append(PathUse(spot, value.path, name, scope, found))
                 self.trace.uses_rllib |= path.startswith("ray.rllib")
             return found
@@ -272,6 +286,9 @@ class Evaluator(ABC):
             return Method(value, name)
         if isinstance(value, Config) or (isinstance(value, Made) and value.role):
             return self.ray.attribute(value, name, spot)
+        if isinstance(value, Method) and value.name == "config":  # as in `spec.config.lr`
+            self.trace.loose_keys.add(name)
+        value.is_changed |= name in _IN_PLACE
         # Something imported may well be the project's own, from a file that is not checked.
         may_be_rays = isinstance(value, Made) and name == "compute_single_action"
         if may_be_rays or isinstance(value, Unknown | Method):
@@ -339,7 +356,7 @@ class Evaluator(ABC):
         name = text_of(key)
         if name is None or name == "config" or result.is_flat:
             return Unknown()
-        return Result(result.config, (*result.path, name), is_guess=result.is_guess)
+        return replace(result, path=(*result.path, name), spot=None)
 
     def _read_key(self, owner: Table | Config, key: Const, spot: Spot, is_soft: bool) -> Value:
         entries = [it for it in owner.entries if it.key == key.value]
@@ -366,6 +383,14 @@ class Evaluator(ABC):
     def store(self, container: Value, key: Value, value: Value, spot: Spot) -> None:
         """`container[key] = value`."""
         for owner in options(container):
+            owner.is_changed = True
+            index = key.value if isinstance(key, Const) else None
+            if isinstance(owner, Items):
+                is_known = owner.complete and not self.conditional and type(index) is int
+                if is_known and index in range(-len(owner.items), len(owner.items)):
+                    owner.items[index], owner.is_changed = value, False
+                    owner.spot = owner.scope = None
+                continue
             if not isinstance(key, Const) or not key.spot:
                 if isinstance(owner, Table | Config):
                     owner.unread.append(spot)
@@ -396,7 +421,7 @@ class Evaluator(ABC):
             if keyword.arg:
                 keywords.entries.append(Entry(keyword.arg, value, spot.at(keyword), call=spot))
             elif isinstance(value, Result):
-                self._read_fields(callee, value, spot)
+                self._read_fields(getattr(callee, "receiver", None), r"{(\w+)", value, spot)
                 keywords.unread.append(spot.at(keyword.value))
             else:
                 library.updated(keywords, value, spot=spot.at(keyword.value))
@@ -406,11 +431,10 @@ class Evaluator(ABC):
         self.ray.watch(value)
         return value
 
-    def _read_fields(self, callee: Value, result: Result, spot: Spot) -> None:
-        """`"{episode_reward_mean}".format(**result)`."""
-        template = callee.receiver if isinstance(callee, Method) else None
+    def _read_fields(self, template: Value | None, form: str, result: Result, spot: Spot) -> None:
+        """As in `"{episode_reward_mean}".format(**result)`. `form` finds the fields."""
         if template and template.spot:
-            for field in re.findall(r"{(\w+)", text_of(template) or ""):
+            for field in re.findall(form, text_of(template) or ""):
                 self.trace.reads.append(ResultRead(field, template.spot, result, spot))
 
     def call(self, callee: Value, call: Call) -> Value:
@@ -452,7 +476,11 @@ class Evaluator(ABC):
                 subject.unread.append(call.spot)
         if function == "getattr" and name and isinstance(subject, Object):
             return subject.attributes.get(name) or Unknown()
+        if function == "getattr" and name and isinstance(subject, Config) and call.args[1].spot:
+            if len(call.args) == 2:  # with a default, it is ready for the name to be gone
+                return self.ray.attribute(subject, name, call.args[1].spot)
         if function == "hasattr" and name and subject:
+            self._release_tests += _may_be_rays(subject, name)
             return self._has_attribute(subject, name)
         return Unknown()
 
@@ -474,7 +502,9 @@ class Evaluator(ABC):
                 entry = Entry(name, value, spot, Way.ATTRIBUTE, conditional=self.conditional)
                 owner.entries.append(entry)
                 self.ray.watch(owner)
-            elif isinstance(owner, Object | Class):
+            elif not isinstance(owner, Object | Class):
+                owner.is_changed = True
+            else:
                 before = owner.attributes.get(name)
                 is_kept = before and self.conditional
                 owner.attributes[name] = either([before, value]) if before and is_kept else value
@@ -487,13 +517,20 @@ class Evaluator(ABC):
         if isinstance(receiver, Table):
             return library.table_method(receiver, name, call)
         if isinstance(receiver, Const | Items):
+            self._lose(call)
+            if name in ("format", "format_map") and isinstance(key, Result):
+                form = r"{0?\[(\w+)]" if name == "format" else r"{(\w+)"
+                self._read_fields(receiver, form, key, call.spot)
             return library.plain_method(receiver, name, call)
         if isinstance(receiver, Result):
             for column in filter(None, [call.argument(0, "by", "x"), call.keywords.get("y")]):
                 self._read_result(receiver, column, call.spot)
             return receiver if name == "copy" else Unknown()
         if isinstance(receiver, Unknown | Method):
-            return self.ray.guess(name, call)
+            guessed = self.ray.guess(name, call)
+            if not isinstance(guessed, Config):
+                self._lose(call)
+            return guessed
         if isinstance(receiver, Made) and receiver.role == library.PARSER:
             return library.parser_method(receiver, name, call)
         return self.ray.method(receiver, name, call)
@@ -509,6 +546,16 @@ class Evaluator(ABC):
         if name == "pop":
             receiver.entries = [it for it in receiver.entries if it.key != key.value]
         return default if is_missing and not receiver.unread else found
+
+
+def _may_be_rays(subject: Value, name: str) -> bool:
+    """Whether `hasattr(subject, name)` can be a way to tell Ray's releases apart."""
+    if isinstance(subject, Ref):
+        return subject.path.startswith(("ray", "gym"))
+    if isinstance(subject, Object):
+        return subject.inherited is not None
+    is_known = isinstance(subject, Config) or (isinstance(subject, Made) and subject.role)
+    return bool(is_known) or any(name in names_of(f"rllib.{it}") for it in RLLIB_ROLES)
 
 
 def _is_rays(test: ast.expr, name: str) -> bool:

@@ -29,6 +29,7 @@ from compat.code.flow.values import (
     either,
     options,
 )
+from compat.code.project import search_folders
 from compat.code.sources import Source, Spot
 from compat.code.target import Target
 
@@ -41,6 +42,7 @@ _ANY_ERROR = {"Exception", "BaseException"}
 _IMPORT_ERRORS = {"ImportError", "ModuleNotFoundError"}
 _PROBE_ERRORS = {"AttributeError", "KeyError", "TypeError", "ValueError", "DeprecationWarning"}
 _ONLY_REPORTS = re.compile(r"print|traceback\.|log|warn|sys\.exit|exit|ray\.shutdown")
+_STAND_IN = re.compile(r"None|True|False|-?[\d.e]+|-?float\(.*\)|-?\w+\.(nan|inf)|'.*'|\[]|{}")
 
 
 def _caught(handler: ast.ExceptHandler) -> set[str]:
@@ -54,8 +56,37 @@ def _gives_up(handler: ast.ExceptHandler) -> bool:
     return isinstance(last, ast.Raise) or bool(re.match(r"(sys\.)?exit\(", ast.unparse(last)))
 
 
+def _jobs(body: list[ast.stmt]) -> set[str]:
+    """What statements do: the names that they work out, and the objects that they give to."""
+    jobs = set()
+    for node in (it for statement in body for it in ast.walk(statement)):
+        if isinstance(node, ast.Assign | ast.Return) and node.value and _looks_up(node.value):
+            jobs.update(["return"] if isinstance(node, ast.Return) else map(_root, node.targets))
+        if isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store):
+            jobs.add(_root(node))
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+            arguments = [*node.value.args, *node.value.keywords]
+            is_report = _ONLY_REPORTS.match(ast.unparse(node))
+            if arguments and (not is_report or any(map(_reads_item, arguments))):
+                jobs.add(_root(node.value))
+    return jobs
+
+
+def _root(node: ast.AST) -> str:
+    return re.split(r"\W", ast.unparse(node))[0]
+
+
+def _reads_item(node: ast.AST) -> bool:
+    return any(isinstance(it, ast.Subscript) for it in ast.walk(node))
+
+
+def _looks_up(value: ast.expr) -> bool:
+    """Whether a value is more than a stand-in such as `None`, `float("nan")` or `np.nan`."""
+    return not _STAND_IN.fullmatch(ast.unparse(value))
+
+
 def _falls_back(handler: ast.ExceptHandler) -> bool:
-    """Whether a handler does the job in another way, and does not just tell of the error."""
+    """Whether a handler goes on in some way, and does not just tell of the error."""
     simple = ast.Pass | ast.Continue | ast.Break
     return not _gives_up(handler) and any(
         not isinstance(it, simple) and not _ONLY_REPORTS.match(ast.unparse(it))
@@ -92,7 +123,7 @@ class Interpreter(Evaluator):
             is_package = source.path.stem == "__init__"
             module = Object(package=str(source.path.parent) if is_package else None)
             self._modules[source.path] = module
-            self.trace.modules.add(source.path)
+            self.trace.modules[source.path] = source
             module.attributes["__name__"] = Const(name, settled=True)
             for cell in source.cells:
                 self.block(cell.tree.body, Scope(cell, names=module.attributes))
@@ -107,8 +138,7 @@ class Interpreter(Evaluator):
         parts = name.split(".") if name else []
         if not level and parts[0] in ("ray", "gym", "gymnasium"):
             return None
-        folders = list(scope.cell.source.path.absolute().parents)
-        for folder in folders[level - 1 : level] if level else folders[:5]:
+        for folder in search_folders(scope.cell.source.path, level):
             source = self.find(folder.joinpath(*parts))
             if source and source is not scope.cell.source:
                 return self._load(source, name)
@@ -142,7 +172,10 @@ class Interpreter(Evaluator):
         self._note_import(use)
         if use.name == "*":
             for name in self.target.exported_by(use.module):
-                use.scope.names.setdefault(name, self.ray.path_value(f"{use.module}.{name}"))
+                path, before = f"{use.module}.{name}", use.scope.names.get(name)
+                if not before or (before in self.starred and self.target.can_import(path)):
+                    use.scope.names[name] = self.ray.path_value(path)
+                    self.starred[use.scope.names[name]] = use.module, name
         if use.path == "ray.__version__":
             return Const(self.target.ray, settled=True)
         return self.ray.path_value(use.path)
@@ -192,12 +225,15 @@ class Interpreter(Evaluator):
         else:
             after = library.operate(node.op, before, change)
             after.spot = Spot(scope.cell, node.target)
+            before.is_changed |= isinstance(before, Items)  # `+=` extends the list itself
             self.assign(node.target, after, scope)
 
     def _Delete(self, node: ast.Delete, scope: Scope) -> None:
         for target in node.targets:
             if isinstance(target, ast.Subscript):
                 table, key = self.evaluate(target.value, scope), self.evaluate(target.slice, scope)
+                self._look_up(table, key, Spot(scope.cell, target), is_soft=True)
+                table.is_changed |= not isinstance(table, Table)
                 if isinstance(table, Table) and isinstance(key, Const):
                     table.entries = [it for it in table.entries if it.key != key.value]
 
@@ -278,7 +314,9 @@ class Interpreter(Evaluator):
             if item.optional_vars:
                 self.assign(item.optional_vars, value, scope)
             if isinstance(value, Made) and value.path == "contextlib.suppress":
-                self.trace.guard(scope.cell, *node.body)
+                caught = {getattr(it, "path", "") for it in value.args}
+                if caught & (_PROBE_ERRORS | _IMPORT_ERRORS | _ANY_ERROR) and len(node.body) <= 3:
+                    self.trace.guard(scope.cell, *node.body)
         return self.block(node.body, scope)
 
     _AsyncWith = _With
@@ -300,7 +338,7 @@ class Interpreter(Evaluator):
             handlers.remove(for_imports[0])
         for handler in handlers:
             is_probe = _caught(handler) & (_PROBE_ERRORS | _ANY_ERROR) and len(node.body) <= 3
-            if is_probe and _falls_back(handler):
+            if is_probe and not _gives_up(handler) and _jobs(node.body) & _jobs(handler.body):
                 self.trace.guard(scope.cell, *node.body, handler)
         if not has_ended:
             self.block(node.orelse, scope)
@@ -397,9 +435,10 @@ class Interpreter(Evaluator):
             self._enter(function, args, Table(), is_alone=True)
 
     def run(self, callee: Value, args: list[Value]) -> Value:
-        if isinstance(callee, Class):
-            args = [self._object_of(callee), *args]
-            callee = callee.find("setup") or Unknown()
+        if isinstance(callee, Class):  # a Trainable, whose `step` gives its results
+            made = self._object_of(callee)
+            self.run(callee.find("setup") or Unknown(), [made, *args])
+            callee, args = callee.find("step") or Unknown(), [made]
         if not isinstance(callee, Function):
             return Unknown()
         return self._enter(callee, [*filter(None, [callee.receiver]), *args], Table())
@@ -435,6 +474,7 @@ class Interpreter(Evaluator):
             self.block(node.body, scope)
         finally:
             self._stack.pop()
+        self.trace.returned.setdefault(node, []).extend(scope.returned)
         return either(scope.returned)
 
     def _bind_parameters(

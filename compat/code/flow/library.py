@@ -20,6 +20,7 @@ from compat.code.flow.values import (
     NotPlain,
     Object,
     Ref,
+    Result,
     Scope,
     Table,
     Unknown,
@@ -148,6 +149,7 @@ def table_method(table: Table, name: str, call: Call) -> Value:
         for other in (*call.args, call.keywords):
             before = len(table.entries)
             updated(table, other, spot=call.spot)
+            table.is_changed = True
             if call.conditional:
                 table.entries[before:] = [
                     replace(it, conditional=True) for it in table.entries[before:]
@@ -186,6 +188,7 @@ def _not_known(*_: Any) -> Any:
 
 def parser_method(parser: Made, name: str, call: Call) -> Value:
     """An ArgumentParser keeps its options' defaults as its keywords."""
+    parser.is_changed = True
     if name == "add_argument":
         _add_option(parser, call)
     elif name == "set_defaults":
@@ -194,7 +197,7 @@ def parser_method(parser: Made, name: str, call: Call) -> Value:
             value = replace(value, option=entry.key) if isinstance(value, Const) else value
             parser.keywords.entries.append(replace(entry, value=value))
     elif name.startswith("parse_"):
-        parsed = Object({it.key: it.value for it in parser.keywords.entries})
+        parsed = Object({it.key: it.value for it in parser.keywords.entries}, is_changed=True)
         return Items([parsed, Unknown()], tuple) if "known" in name else parsed
     elif name.endswith("_group"):
         return parser
@@ -207,6 +210,7 @@ def plain_method(receiver: Const | Items, name: str, call: Call) -> Value:
         if name == "append" and len(receiver.items) < _LARGEST:
             receiver.items += call.args
         receiver.complete &= name in ("copy", "index", "count")
+        receiver.is_changed |= name not in ("copy", "index", "count")
         return replace(receiver, items=list(receiver.items)) if name == "copy" else Unknown()
     if name in _TEXT_METHODS and text_of(receiver) is not None:
         return computed(getattr(str, name), [receiver, *call.args])
@@ -237,7 +241,7 @@ def function_call(path: str, call: Call, ray: str) -> Value | None:
         return _copied(first, 8 if name == "deepcopy" else 0)
     if path in ("list", "tuple", "set") and isinstance(first, Items):
         kind = {"list": list, "tuple": tuple, "set": set}[path]
-        return Items(list(first.items), kind, first.complete)
+        return Items(list(first.items), kind, first.complete and not first.is_changed)
     if path == "vars" and isinstance(first, Object):
         entries = [Entry(key, it, call.spot) for key, it in first.attributes.items()]
         return Table(entries, unread=[call.spot])
@@ -252,6 +256,9 @@ def function_call(path: str, call: Call, ray: str) -> Value | None:
     if path.startswith("ray.") and name in _MERGES and len(call.args) > 1:
         merged = first if isinstance(first, Table) and name == "deep_update" else None
         return updated(merged or updated(Table(), first), call.args[1], deep=8, spot=call.spot)
+    if path == "pandas.DataFrame" and isinstance(first, Items):
+        rows = [it for it in first.items if isinstance(it, Result) and not it.path]
+        return replace(rows[0], spot=None, is_flat=True) if rows else None
     if path == "typing.cast" and len(call.args) == 2:
         return call.args[1]
     return None

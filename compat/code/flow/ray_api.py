@@ -39,7 +39,8 @@ from compat.releases.names import ANY_KEYWORD, BASE_CONFIG, names_of
 
 #: Roles that are no one class of Ray's.
 EPISODE, ENV, STEP, SAVED, TRIAL = "episode", "env", "step", "saved", "trial"
-GROUP = "rllib.EnvRunnerGroup"
+RUNNER, GROUP = "runner", "rllib.EnvRunnerGroup"
+_RUNNERS = ("env_runner", "eval_env_runner", "local_env_runner")
 _GROUPS = ("workers", "evaluation_workers", "env_runner_group", "eval_env_runner_group")
 _TUNE_RESULTS = ("tune.ResultGrid", "tune.ExperimentAnalysis", "air.Result", TRIAL)
 #: What the attributes and methods of Tune's results give.
@@ -127,6 +128,8 @@ class RayApi:
             return Config(algorithm_of(path), is_custom=is_subclass or role == BASE_CONFIG)
         if role and "Episode" in role:
             return Made(path, EPISODE)
+        if role and role.endswith(("RolloutWorker", "AgentEnvRunner")):
+            return Made(path, RUNNER)
         if role in ("tune.Result", "train.Result", "tune.Trial"):
             return Made(path, TRIAL if role == "tune.Trial" else "air.Result")
         return Made(path, role) if role and names_of(role) else None
@@ -137,7 +140,7 @@ class RayApi:
         method = getattr(function.node, "name", "")
         is_tunes = any(it and it.startswith("tune.") for it in bases)
         if name == "result" and (is_tunes or CALLBACKS in bases):
-            return Result()
+            return Result(is_algorithms=not is_tunes)
         first = [it.arg for it in function.node.args.args if it.arg != "self"][:1]
         if name == "episode" and first in (["agent_id"], ["aid"]):  # a policy mapping
             return Made("", EPISODE)
@@ -145,7 +148,7 @@ class RayApi:
             return None
         if name == "evaluation_metrics":
             return Result(path=("evaluation",))
-        roles = {"episode": EPISODE, "metrics_logger": "rllib.MetricsLogger"}
+        roles = {"episode": EPISODE, "env_runner": RUNNER, "metrics_logger": "rllib.MetricsLogger"}
         role = ALGORITHM if name in ("algorithm", "trainer") else roles.get(name)
         return Made("", role) if role else None
 
@@ -170,6 +173,8 @@ class RayApi:
             return self._quiet_copy(value.config)
         if value.role == ALGORITHM and name in _GROUPS:
             return Made("", GROUP, config=value.config)
+        if value.role in (ALGORITHM, GROUP) and name in _RUNNERS:
+            return Made("", RUNNER, config=value.config)
         if value.role == ENV and name == "unwrapped":
             return Unknown()
         is_called = name.startswith("get_") or name in ("fit", "dataframe")
@@ -335,7 +340,13 @@ class RayApi:
             return Made("", ALGORITHM) if name == "from_checkpoint" else Unknown()
         self._note(f"{role}.{name}()", call, config)
         if role == ALGORITHM and name in ("train", "step", "evaluate"):
-            return Result(config, ("evaluation",) if name == "evaluate" else ())
+            return Result(config, ("evaluation",) * (name == "evaluate"), is_algorithms=True)
+        if (role, name) == (ALGORITHM, "get_config"):
+            return self._quiet_copy(config)
+        if (role, name) == (GROUP, "local_worker"):
+            return Made("", RUNNER, config=config)
+        if role == GROUP and re.fullmatch("foreach_(worker|env_runner)(_async)?", name):
+            self.run(call.argument(0, "func") or Unknown(), [Made("", RUNNER, config=config)])
         if (role, name) in ((ALGORITHM, "save"), (ENV, "step")):
             return Made("", SAVED if name == "save" else STEP)
         if role in _TUNE_RESULTS and _METRIC_METHODS.fullmatch(name):
@@ -443,11 +454,15 @@ class RayApi:
             elif isinstance(value, Function):
                 self.run(value, [Unknown(), Result()])
 
+    def _note_reported(self, metrics: Value | None) -> None:
+        for table in options(metrics):
+            self.trace.reported.update(it.key for it in getattr(table, "entries", ()))
+
     def _tune(self, made: Made, call: Call) -> Value:
         name = made.path.rpartition(".")[2]
         if name == "report":
             for table in (call.keywords, call.argument(0, "metrics")):
-                self.trace.own_metrics.update(it.key for it in getattr(table, "entries", ()))
+                self._note_reported(table)
             return made
         self._note_metrics(call, 0 if name.endswith("PlateauStopper") else -1)
         self._note_stop(call.keywords.get("stop"))
@@ -507,7 +522,7 @@ class RayApi:
             )
             if is_own:
                 outer, self.in_trial = self.in_trial, True
-                self.run(option, [either(options(given) or [Table()])])
+                self._note_reported(self.run(option, [either(options(given) or [Table()])]))
                 self.in_trial = outer
             elif algorithm or ALGORITHM in bases or is_rllibs:
                 config = self._use(given, self._chosen(option), settings.find("env"))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from compat.code.flow.values import Class, Config, Entry, Made, Result, Scope, Table, Value
-from compat.code.sources import Cell, Spot
+from compat.code.sources import Cell, Source, Spot
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,10 @@ class Trace:
     #: Names of results that are given to Tune, and config keys that a scheduler changes.
     metrics: list[Entry] = field(default_factory=list)
     mutations: list[Entry] = field(default_factory=list)
-    own_metrics: set[str] = field(default_factory=set)  #: what the script itself reports
+    own_metrics: set[str] = field(default_factory=set)  #: what the script adds to results
+    reported: set[str] = field(default_factory=set)  #: what its own trainables give to Tune
+    #: What each of its functions was seen to return.
+    returned: dict[ast.AST, list[Value]] = field(default_factory=dict)
     classes: list[Class] = field(default_factory=list)
     #: Where what `env.step` gives is unpacked into four names.
     old_steps: list[Spot] = field(default_factory=list)
@@ -99,7 +102,7 @@ class Trace:
     optional: set[Spot] = field(default_factory=set)
     #: The calls that register an env or a model, by its name.
     registered: dict[str, Value] = field(default_factory=dict)
-    modules: set[Path] = field(default_factory=set)
+    modules: dict[Path, Source] = field(default_factory=dict)
     uses_rllib: bool = False
     #: A condition chooses between code for the old API and code for the new.
     has_both_apis: bool = False

@@ -48,6 +48,8 @@ class Value:
 
     spot: Spot | None = field(default=None, kw_only=True, repr=False)
     scope: Scope | None = field(default=None, kw_only=True, repr=False)
+    #: It was changed in place since, so that `spot` no longer says what it is.
+    is_changed: bool = field(default=False, kw_only=True, repr=False)
 
 
 @dataclass(eq=False)
@@ -138,7 +140,7 @@ class Table(Value):
             else it
             for it in self.entries
         ]
-        return Table(entries, self.base, list(self.unread))
+        return Table(entries, self.base, list(self.unread), is_changed=self.is_changed)
 
 
 @dataclass(eq=False)
@@ -177,6 +179,7 @@ class Result(Value):
     path: tuple[str, ...] = ()
     is_flat: bool = False  #: a data frame, whose keys have slashes
     is_guess: bool = False
+    is_algorithms: bool = False  #: straight from an algorithm, and not from a trial of Tune's
 
 
 @dataclass(eq=False)
@@ -189,6 +192,10 @@ class Function(Value):
     defaults: dict[str, Value] = field(default_factory=dict)
     receiver: Value | None = None
     owner: Class | None = None
+
+    @property
+    def name(self) -> str:
+        return getattr(self.node, "name", "<lambda>")
 
 
 @dataclass(eq=False)
@@ -266,7 +273,7 @@ def plain(value: Value, depth: int = 0) -> Any:
     """The Python value. Raises NotPlain."""
     if isinstance(value, Const):
         return value.value
-    if depth < 20 and isinstance(value, Items) and value.complete:
+    if depth < 20 and isinstance(value, Items) and value.complete and not value.is_changed:
         items = [plain(it, depth + 1) for it in value.items]
         if value.kind is not set or not any(isinstance(it, list | dict) for it in items):
             return value.kind(items)

@@ -125,6 +125,8 @@ def _function(node: Function) -> Definition:
     keywords = {name: State.PRESENT for name in named if name not in ("self", "cls")}
     pairs = zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
     retired = [it.arg for it, default in pairs if default and _last_name(default) in _RETIRED]
+    if node.name == "__init__":  # `Experiment` still takes `local_dir`, and never reads it
+        retired += [it for it in keywords if it.endswith("_dir")]
     if retired:
         used = {it.id for it in ast.walk(node) if isinstance(it, ast.Name)}
         keywords |= {name: State.IGNORED for name in retired if name not in used}
