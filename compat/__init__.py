@@ -47,7 +47,7 @@ if _GUEST not in sys.path:
 _SUBMODULES = {
     "CompatError": "errors",
     "adapt": "envs",
-    "convert_config": "configs",
+    "convert_config": "code.any_config",
     "diagnose": "envs",
     "export": "agents",
     "load_policy": "agents",

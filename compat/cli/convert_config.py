@@ -115,16 +115,6 @@ def _convert_all(
         yield experiment, *attempt
 
 
-def _read(file: str, from_ray: str | None) -> list[Experiment]:
-    if file.lower().endswith((".py", ".ipynb")):
-        from compat.code.script_configs import read_script
-
-        return read_script(Path(file), from_ray)
-    from compat.configs import read_experiments
-
-    return read_experiments(file)
-
-
 def _require_free(output: Path, source: str, force: bool) -> None:
     if output.exists() and Path(source).exists() and output.samefile(source):
         raise InputError(f"{output} is the input. Name another file.")
@@ -177,6 +167,7 @@ def run(
     requirements: options.TargetRequirements = None,
 ) -> None:
     """Convert an old config for today's Ray, and say what became of every key."""
+    from compat.code.any_config import read_experiments
     from compat.configs.script import python_file
     from compat.releases.targets import target_stack
 
@@ -186,7 +177,8 @@ def run(
     given |= {"drop": drop, "replacements": options.parse_replacements(replacements)}
     stack = target_stack(target, requirements)
     with guarded_stdout():
-        results = list(_convert_all(_read(file, from_ray), algorithm, stack, **given))
+        experiments = read_experiments(file, from_ray)
+        results = list(_convert_all(experiments, algorithm, stack, **given))
     ready = [it for _, it, error in results if it and not error and not it.blockers]
     complete = len(ready) == len(results)
     if output and complete:

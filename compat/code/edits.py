@@ -88,13 +88,25 @@ def import_statement(path: str) -> str:
     return f"from {module} import {name}" if module else f"import {name}"
 
 
+def _is_imported_after(name: str, spot: Spot) -> bool:
+    """Whether the first import of a name stands below a spot, which may run before it."""
+    lines = [
+        statement.lineno
+        for statement in spot.cell.tree.body
+        if isinstance(statement, ast.Import | ast.ImportFrom)
+        if any(name == (it.asname or it.name.partition(".")[0]) for it in statement.names)
+    ]
+    return bool(lines) and lines[0] > spot.start[0]
+
+
 def name_for(path: str, spot: Spot, scope: Scope) -> tuple[str, tuple[Edit, ...]] | None:
     """How to write something importable at a spot, or None if its name is taken."""
     name = path.rpartition(".")[2]
     owner = scope.owner(name)
     bound = owner.names[name] if owner else None
     if isinstance(bound, Ref) and bound.path == path:
-        return name, ()
+        is_late = _is_imported_after(name, spot)
+        return name, (AddImport(spot, import_statement(path)),) * is_late
     if bound or name in spot.cell.source.identifiers:
         return None
     return name, (AddImport(spot, import_statement(path)),)
@@ -105,6 +117,8 @@ def is_written_key(spot: Spot) -> bool:
     node, parent = spot.node, spot.parent
     if not isinstance(node, ast.Constant):
         return isinstance(node, ast.keyword | ast.Attribute)
+    if str(node.value) not in spot.cell.lines[spot.start[0] - 1][spot.start[1] : spot.end[1]]:
+        return False  # it is written in pieces, or with escapes
     if isinstance(parent, ast.Call):
         method = getattr(parent.func, "attr", "")
         return method in ("get", "pop", "setdefault") and parent.args[0] is node

@@ -22,8 +22,8 @@ _BY_END = {
     ast.Attribute: cst.Attribute,
     ast.Subscript: cst.Subscript,
     ast.Call: cst.Call,
-    ast.Constant: cst.SimpleString,
-    ast.JoinedStr: cst.FormattedString,
+    ast.Constant: cst.BaseString,
+    ast.JoinedStr: cst.BaseString,
     ast.BinOp: cst.BinaryOperation,
 }
 _BY_START = {
@@ -53,6 +53,8 @@ def _dotted(path: str) -> Any:
 
 
 def _renamed(node: Any, new: str) -> Any:
+    if isinstance(node, cst.ConcatenatedString):
+        raise NotRewritten("a key is written in several pieces")
     if isinstance(node, cst.SimpleString):
         return node.with_changes(value=f"{node.prefix}{node.quote}{new}{node.quote}")
     field = {"Attribute": "attr", "Arg": "keyword", "Param": "name"}.get(type(node).__name__)
@@ -157,11 +159,17 @@ class _Rewriter(cst.CSTTransformer):
         self.kinds = {kind for kind, _ in self.waiting}
         #: What a call, a dict or a line has yet to do with one of its parts.
         self.left: dict[cst.CSTNode, Any] = {}
+        self.pieces: set[cst.CSTNode] = set()  #: of texts that `ast` sees as one
+
+    def visit_ConcatenatedString(self, node: cst.ConcatenatedString) -> None:
+        self.pieces.update((node.left, node.right))
 
     def on_leave(self, original_node: Any, updated_node: Any) -> Any:
         node = self._with_parts(original_node, updated_node)
-        kind = type(original_node)
+        kind = cst.BaseString if isinstance(original_node, cst.BaseString) else type(original_node)
         if kind not in self.kinds or (kind is cst.Arg and not original_node.keyword):
+            return node
+        if original_node in self.pieces:
             return node
         position = self.get_metadata(PositionProvider, original_node)
         at = position.end if kind in _BY_END.values() else position.start

@@ -85,6 +85,12 @@ def added_later(algorithm: str) -> set[str]:
     return (settings_of(newest, algorithm).keys() | modules) - todays_defaults(algorithm).keys()
 
 
+def automatic_later(algorithm: str) -> list[str]:
+    """The settings that are "auto" in the newest listed release, and not in the installed Ray."""
+    newest, today = settings_of(listed()[-1], algorithm), todays_defaults(algorithm)
+    return [name for name in today if newest.get(name) == "auto" != today[name]]
+
+
 @cache
 def _all_defaults() -> dict[str, list[Any]]:
     index: dict[str, list[Any]] = {}

@@ -78,7 +78,8 @@ def _algorithms(experiment: Experiment, chosen: Any, source: Any) -> tuple[str, 
     return algorithms.successor(source, chosen), source, assumed
 
 
-def _only(experiments: list[Experiment], name: str | None) -> Experiment:
+def only_experiment(experiments: list[Experiment], name: str | None) -> Experiment:
+    """The one of this name, or with no name, the only one."""
     chosen = [it for it in experiments if name in (None, it.name)]
     if len(chosen) != 1:
         names = ", ".join(brief(it.name) for it in experiments)
@@ -147,7 +148,8 @@ def convert_config(
     """Convert an old RLlib config for today's Ray, and account for every key.
 
     Args:
-        old: A dict, which is not changed, or the path of a config file or a checkpoint.
+        old: A dict, which is not changed, or the path of a config file, a checkpoint or a script.
+            A script is read, and not run.
         algorithm: The algorithm, or the successor of a removed one. By default it is inferred.
         from_ray: The release that the config was written for, whose defaults are written out.
         api: "new" or "old". By default it is the new one, unless a key needs the old.
@@ -175,7 +177,7 @@ def convert_config(
         RefusedError: The algorithm was removed and no successor is named, or `api` is impossible.
         StackError: The target's stack could not be built.
     """
-    chosen = _only(_experiments(old), experiment)
+    chosen = only_experiment(_experiments(old), experiment)
     if stack := target_stack(target, requirements):
         given = {
             "algorithm": algorithm,

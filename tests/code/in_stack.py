@@ -1,5 +1,6 @@
 """Run in a stack: print what its Ray does about each change that `replacements.toml` dates."""
 
+import inspect
 import json
 import os
 import sys
@@ -42,6 +43,8 @@ def ask(question):
         return raises(lambda: PPO(env="CartPole-v1").stop())
     if question == "is_multi_agent_property":
         return raises(lambda: config.is_multi_agent())
+    if question == "restore_needs_trainable":
+        return raises(lambda: inspect.signature(tune.Tuner.restore).bind("folder"))
     if question == "gymnasium":
         return sys.modules["ray.rllib.env.base_env"].gym.__name__ == "gymnasium"
     if question == "mapping_gets_episode":

@@ -44,6 +44,23 @@ def test_a_folder(tmp_path, capsys):
     assert summary.startswith("2 errors and 0 notes in 3 files")
 
 
+def test_files_that_name_neither_ray_nor_gym(tmp_path, capsys):
+    padding = "pass\n" * 2000
+    write(tmp_path, OLD.replace("rollouts", "build_algo") + "import needed", "made.py")
+    write(tmp_path, "from made import config as algo\n" + padding, "between.py")
+    write(tmp_path, "from between import (\n algo)\nalgo.get_policy()\n" + padding, "user.py")
+    write(tmp_path, "def (:\n" + padding, "needed.py")
+    write(tmp_path, "def (:\n", "short.py")
+    write(tmp_path, "def (:  # rllib-compat: ignore\n", "silenced.py")
+    write(tmp_path, "def (:\n" + padding, "long.py")
+    found = json.loads(command(capsys, ".", "--json")[1])["findings"]
+    assert [(it["file"], it["line"], it["kind"]) for it in found] == [
+        ("needed.py", 1, "syntax"),
+        ("short.py", 1, "syntax"),
+        ("user.py", 3, "member"),
+    ]
+
+
 def test_json_and_a_target_that_only_warns(tmp_path, capsys):
     status, output = command(capsys, write(tmp_path, OLD), "--json", "--target", "2.30")
     (finding,) = json.loads(output)["findings"]

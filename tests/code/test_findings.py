@@ -231,6 +231,107 @@ tune.RunConfig(storage_path="./results")  #! storage_path
 train.RunConfig(name="for Ray Train itself")
 PPO(env="CartPole-v1")  #! PPO
 """,
+    "names from a star import": """
+from ray.rllib.agents.ppo import *  #! ray.rllib.agents.ppo
+from ray.tune import *
+PPOTrainer(DEFAULT_CONFIG.copy())  #! PPOTrainer DEFAULT_CONFIG
+run("PPO", config={"lr": grid_search([1])}), function(len)  #! function
+""",
+    "what only looks like a guard": PPO
+    + """
+import contextlib, sys
+result = PPO(config={}).train()
+try:
+    score = result["episode_reward_mean"]  #! episode_reward_mean
+except KeyError:
+    score = float("nan")
+try:
+    score = result["episode_reward_mean"]
+except KeyError:
+    score = result["env_runners"]["episode_return_mean"]
+try:
+    config = PPOConfig().rollouts()  #! rollouts
+except Exception:
+    config = None
+with contextlib.suppress(KeyboardInterrupt):
+    PPOConfig().rollouts()  #! rollouts
+if hasattr(sys, "ps1") or array1:
+    PPOConfig().rollouts()  #! rollouts
+if hasattr(unknown, "workers"):
+    PPO(config={}).workers
+""",
+    "results by other ways": PPO
+    + """
+from ray import tune
+def iterations(algo):
+    yield algo.train()
+for out in iterations(PPO(config={})):
+    "%(episode_len_mean)s" % out  #! episode_len_mean
+    "{0[episodes_total]}".format(out)  #! episodes_total
+    del out["hist_stats"]  #! hist_stats
+    out.get("episode_reward_max"), out["env_runners"]["num_episodes"]  #! episode_reward_max
+def objective(config):
+    out = PPO(config={}).train()
+    tune.report({"episode_reward_mean": out["episode_reward_mean"]})  #! episode_reward_mean
+class Own(tune.Trainable):
+    def step(self):
+        return {"episode_reward_min": 1}
+tune.run(objective, metric="episode_reward_mean"), tune.run(Own, stop={"episode_reward_min": 1})
+""",
+    "config classes and dataclasses": PPO
+    + """
+from dataclasses import asdict, dataclass
+from ray.rllib.algorithms.algorithm import Algorithm, AlgorithmConfig
+class Mine(PPOConfig):
+    def __init__(self):
+        super().__init__()
+        self.num_rollout_workers, self.mine = 1, 2  #! num_rollout_workers
+class OwnConfig(AlgorithmConfig):
+    def __init__(self):
+        self.num_sgd_iter = 3
+class Own(Algorithm):
+    def training_step(self):
+        return self.config["num_sgd_iter"], self.config.num_sgd_iter
+@dataclass
+class Options:
+    sgd_minibatch_size: int = 3  #! sgd_minibatch_size
+PPOConfig().training(**asdict(Options()))
+PPO(Mine()).get_config().num_envs_per_worker  #! num_envs_per_worker
+""",
+    "folders": PPO
+    + """
+import os
+from ray import tune
+tune.RunConfig(storage_path="~/results"), tune.RunConfig(storage_path=f"{home}/results")
+tune.RunConfig(storage_path=f"s3://{bucket}")
+tune.RunConfig(storage_path=os.path.join("results", name))  #! storage_path
+algo = PPO.from_checkpoint("results/a")  #! from_checkpoint
+algo.restore(f"results/{name}"), algo.save_to_path("/results")  #! restore
+saved = algo.save()
+print("Saved in " + saved)  #! saved
+tune.Tuner.restore("/results")  #! restore
+tune.Tuner.restore("/results", "PPO")
+""",
+    "envs whose convention shows only in their values": """
+import compat, gymnasium, numpy as np
+from ray import rllib
+class Half(gymnasium.Env):
+    def observe(self):
+        return np.zeros(2)
+    def reset(self, *, seed=None, options=None):  #! reset
+        return self.observe()
+    def step(self, action):  #! step
+        outcome = self.observe(), 0, False, {}
+        return outcome
+class Whole(Half):
+    def reset(self, **kwargs):
+        pair = self.observe(), {}
+        return pair
+class Many(rllib.MultiAgentEnv):
+    def reset(self, *, seed=None, options=None):  #! reset
+        return {"a": 0, "b": 0}
+compat.load_policy("agent")
+""",
     "newer syntax": PPO
     + """
 type Results = list[dict]
@@ -253,7 +354,7 @@ def test_the_errors_are_those_that_are_marked(title, tmp_path):
     assert {(it.line, it.name) for it in found} == marked(code)
     for it in found:
         there = code.splitlines()[it.line - 1][it.column - 1 :]
-        assert re.match(rf"""(['"]|\w+\.)?{re.escape(it.name)}""", there), it
+        assert re.match(rf"""(['"]([%({{0[]*)|\w+\.)?{re.escape(it.name)}""", there), it
 
 
 @pytest.mark.parametrize(

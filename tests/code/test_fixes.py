@@ -82,6 +82,10 @@ FIXES = {
         PPO + "PPOConfig().multi_agent(policy_mapping_fn=lambda a: a)\n",
         PPO + "PPOConfig().multi_agent(policy_mapping_fn=lambda a, episode=None, **kwargs: a)\n",
     ),
+    "a text in pieces, and an import that comes too late": (
+        TUNE + "tune.run('PPO', local_dir='a' 'b')\nimport os\n",
+        TUNE + "import os\ntune.run('PPO', storage_path=os.path.abspath('a' 'b'))\nimport os\n",
+    ),
     "reports": (TUNE + "tune.report(a=1)\n", TUNE + "tune.report(dict(a=1))\n"),
 }
 LEFT_ALONE = {
@@ -94,6 +98,24 @@ LEFT_ALONE = {
     "an env in the old convention": "import gym\nclass E(gym.Env):\n    def reset(self): ...",
     "an env that gym makes": "import gym\ngym.make('CartPole-v1')",
     "a value with an effect": PPO + "PPO({'sample_async': launch()})",
+    "a key in a template": PPO + "c = {'num_sgd_iter': 1}\nPPO(c)\n'%(num_sgd_iter)s' % c",
+    "a key in a list": PPO + "PPO({'num_sgd_iter': 1})\nshow(columns=['num_sgd_iter'])",
+    "a key that a sampler reads": PPO
+    + "PPO({'num_sgd_iter': 1, 'lr': draw(lambda spec: spec.config.num_sgd_iter)})",
+    "a key that a file may override": PPO + "PPO({'num_sgd_iter': 1, **load()})",
+    "a key in pieces": PPO + "PPO({'num_sgd' '_iter': 1})",
+    "a switch to the old API": PPO + "PPOConfig().experimental(_enable_new_api_stack=False)",
+    "what is off only for other algorithms": TUNE
+    + "tune.run('DQN', config={'prioritized_replay': False})",
+    "a star import that would lose a name": "from ray.rllib.agents.ppo import *\nPPOTrainer",
+    "spaces of an env with no base class": "from gym import spaces\n"
+    "class E:\n    def step(self, a): return 1, 2, 3, 4",
+    "a callback that is called by position": "from ray.rllib.algorithms import callbacks\n"
+    "class A(callbacks.DefaultCallbacks):\n"
+    "    def on_episode_end(self, worker, episode, **kw): pass\n"
+    "A().on_episode_end(1, 2)",
+    "an option that may be a URI": TUNE
+    + "import os\ntune.RunConfig(storage_path=os.getenv('OUT', 'results'))",
     "a folder that may be a URI": TUNE + "tune.run('PPO', local_dir=folder)",
 }
 
@@ -165,6 +187,14 @@ def test_a_notebook(tmp_path, capsys):
     assert file.read_text().splitlines()[found.line - 1][found.column - 1 :] == 'rollouts()"'
     command(capsys, file, "--fix")
     assert file.read_text() == cells("env_runners()")
+
+
+def test_a_key_that_another_script_reads_keeps_its_name(tmp_path, capsys):
+    settings = write(tmp_path, "CONFIG = {'num_sgd_iter': 2}\n", "settings.py")
+    write(tmp_path, "import settings\nprint(settings.CONFIG['num_sgd_iter'])\n", "plot.py")
+    write(tmp_path, PPO + "from settings import CONFIG\nPPO(CONFIG)\n")
+    assert command(capsys, tmp_path, "--fix")[0] == 1
+    assert settings.read_text() == "CONFIG = {'num_sgd_iter': 2}\n"
 
 
 def test_a_fix_reaches_into_an_imported_file(tmp_path, capsys):

@@ -11,12 +11,12 @@ import pytest
 from packaging.version import Version
 
 from compat.code import replacements
-from compat.code.checks.results import flat_change
 from compat.code.survey.__main__ import names_in
 from compat.code.target import find_target
 from compat.releases.names import names_of, surveyed
+from compat.releases.results import flat_change, nested_since
 from compat.stacks import build, current_stack, find_stack
-from tests.code.helpers import command
+from tests.code.helpers import command, write
 from tests.code.stacks import ask
 
 ERAS = sorted(Path(__file__).with_name("eras").glob("ray_*.py"))
@@ -62,6 +62,18 @@ def test_the_fixed_script_trains_today(script, local_ray, tmp_path, monkeypatch,
     assert_it_trained(capsys.readouterr().out)
 
 
+def test_a_scripts_config_is_converted_for_an_earlier_ray(tmp_path, capsys):
+    """A later release's default "auto" would make that Ray refuse it."""
+    code = "from ray.rllib.algorithms.ppo import PPOConfig\n"
+    script = write(tmp_path, code + "PPOConfig().training(minibatch_size=int(f())).build_algo()")
+    plain = write(tmp_path, code + "PPOConfig().environment('CartPole-v1').build_algo()", "a.py")
+    for file in script, plain:
+        status, output = command(capsys, file, "--target", "2.40", "--json", name="convert-config")
+        (report,) = json.loads(output)["experiments"]
+        assert (status, report["ray"], report["error"]) == (0, "2.40.0", None)
+        assert all(it["line"] == 2 for it in report["keys"])
+
+
 def before(release):
     return [it for it in surveyed() if Version(it).release[:2] < Version(release).release][-1]
 
@@ -72,12 +84,12 @@ def test_a_change_came_with_the_release_that_is_named(change, release):
     assert ask(release, change)
 
 
-@pytest.mark.parametrize("ray", [replacements.table("results")["nested_since"], "current"])
+@pytest.mark.parametrize("ray", [nested_since(), "current"])
 def test_the_keys_that_results_lost_are_those_that_are_reported(ray):
-    old = ask(before(replacements.table("results")["nested_since"]), "results")
+    old = ask(before(nested_since()), "results")
     target, kept = find_target(ray), set(ask(ray, "results"))
     api = "new" if target.new_api_since("PPO") else "old"
-    changes = {key: flat_change(target, api, key) for key in old if "/" not in key}
+    changes = {key: flat_change(api, key) for key in old if "/" not in key}
     always_empty = {"custom_metrics", "episode_media"}
     lost = set(changes) - (kept - always_empty)
     assert {key for key, change in changes.items() if change} == lost

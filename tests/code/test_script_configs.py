@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import compat
 from compat.code.script_configs import read_script
 from tests.code.helpers import command, write
 
@@ -101,6 +102,56 @@ def test_what_cannot_be_known_passes_through_and_works(tmp_path, capsys, monkeyp
     assert config.policy_mapping_fn(0, None) == "p"
     assert registered[config.env]({}).spec.max_episode_steps == 200
     assert written["stop"] == {"num_env_steps_sampled_lifetime": 400}
+
+
+def test_the_function_takes_a_script_too(tmp_path):
+    code = """
+        from ray import tune
+        for name, rate in [("slow", 0.1), ("fast", 0.2)]:
+            tune.run("PPO", name=name, config={"env": "CartPole-v1", "lr": rate})
+    """
+    script = write(tmp_path, code)
+    assert compat.convert_config(script, experiment="fast").config.lr == 0.2
+    with pytest.raises(compat.CompatError, match="'slow', 'fast'"):
+        compat.convert_config(str(script))
+
+
+def test_a_value_that_changed_in_place_is_not_quoted_as_it_began(tmp_path):
+    code = """
+        sizes, layers, options, epochs = [1, 2], [], {"a": 1}, 1
+        sizes[0] = 16
+        options.update(load())
+        while more():
+            layers.append(64)
+            epochs *= 2
+        model = {"fcnet_hiddens": sizes, "post_fcnet_hiddens": layers}
+        tune.run("PPO", config={"model": model, "env_config": options, "num_sgd_iter": epochs})
+    """
+    (experiment,) = read_script(write(tmp_path, "        from ray import tune" + code))
+    config, assumed = experiment.config, " ".join(experiment.assumed)
+    assert config["model"]["fcnet_hiddens"] == [16, 2]
+    for it in config["model"]["post_fcnet_hiddens"], config["env_config"], config["num_sgd_iter"]:
+        assert it.text.isidentifier() and f"You define `{it.text}`" in assumed
+
+
+@pytest.mark.parametrize(
+    ("api", "metric", "today"),
+    [
+        ("new", "timesteps_total", "num_env_steps_sampled_lifetime"),
+        ("old", "timesteps_total", "timesteps_total"),
+        ("old", "custom_metrics/a_mean", "env_runners/custom_metrics/a_mean"),
+        ("old", "policy_reward_mean/a", "env_runners/policy_reward_mean/a"),
+        ("new", "policy_reward_mean/a", "env_runners/module_episode_returns_mean/a"),
+        ("new", "evaluation/episode_reward_max", "evaluation/env_runners/episode_return_max"),
+        ("new", "sampler_results/episode_len_mean", "env_runners/episode_len_mean"),
+        ("new", "agent_timesteps_total", None),
+    ],
+)
+def test_a_stop_key_gets_the_name_that_results_have_on_its_api(api, metric, today):
+    old = {"run": "PPO", "config": {}, "stop": {metric: 1}}
+    conversion = compat.convert_config(old, api=api, strict=False)
+    assert conversion.stop == ({today: 1} if today else {})
+    assert bool(conversion.blockers) == (today is None)
 
 
 def test_a_value_that_the_conversion_needs_blocks(tmp_path, capsys):

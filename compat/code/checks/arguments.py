@@ -19,11 +19,29 @@ from compat.releases import names
 from compat.releases.names import ALGORITHMS, ANY_KEYWORD, State
 
 _ABSOLUTE = ("os.path.abspath", "os.path.realpath", "os.getcwd", "tempfile.mkdtemp")
+_CHECKPOINT_CALLS = [
+    f"{ALGORITHM}.{it}()"
+    for it in ("save", "restore", "save_to_path", "restore_from_path", "from_checkpoint")
+]
 _SESSION_CALLS = ("train.report()", "train.get_context()", "train.get_checkpoint()")
 
 
 def _is_relative(path: str) -> bool:
     return not path.startswith("/") and "://" not in path and path[1:2] != ":"
+
+
+def _beginning(value: Value | None) -> str | None:
+    """The text with which a path begins, also if it is put together."""
+    if isinstance(value, Made) and value.path in ("os.path.join", "pathlib.Path"):
+        return _beginning(value.args[0]) if value.args else None
+    node = value.spot.node if value and value.spot else None
+    if text_of(value) is not None or not isinstance(node, ast.JoinedStr | ast.BinOp):
+        return text_of(value)
+    while isinstance(node, ast.BinOp):
+        node = node.left
+    node = node.values[0] if isinstance(node, ast.JoinedStr) and node.values else node
+    text = node.value if isinstance(node, ast.Constant) else None
+    return text.partition("%")[0] if isinstance(text, str) and "/" in text else None
 
 
 def _made_absolute(use: CallUse, spot: Spot, value: Value) -> list[Edit] | None:
@@ -177,29 +195,26 @@ def _check_algorithm_name(review: Review, use: CallUse) -> None:
 def _check_folder(review: Review, use: CallUse) -> None:
     """pyarrow takes a relative path for a URI that lacks its scheme."""
     since, entry = review.target.since("absolute_storage_path"), use.keywords.find("storage_path")
-    is_save = use.owner == f"{ALGORITHM}.save()" and review.api(use.config) == "new"
+    is_save = use.owner in _CHECKPOINT_CALLS and review.api(use.config) == "new"
     if is_save:
-        since, entry = review.new_api_since(use.config), use.keywords.find("checkpoint_dir")
+        entries = map(use.keywords.find, ("checkpoint_dir", "checkpoint_path", "path"))
+        since, entry = review.new_api_since(use.config), next(filter(None, entries), None)
     spot, value = (_value_spot(entry), entry.value) if entry else (None, None)
     if is_save and use.args and isinstance(use.spot.node, ast.Call):
         spot, value = use.spot.at(use.spot.node.args[0]), use.args[0]
-    path = text_of(value)
-    if (
-        since
-        and spot
-        and value
-        and path
-        and _is_relative(path)
-        and not use.keywords.find("storage_filesystem")
-    ):
+    path = _beginning(value)
+    is_home = not is_save and (path or "").startswith("~")  # which Tune expands
+    has_filesystem = any(map(use.keywords.find, ("storage_filesystem", "filesystem")))
+    if since and spot and value and path and _is_relative(path) and not (is_home or has_filesystem):
+        may_be_uri = isinstance(value, Const) and value.option
         where = review.on_new_api(use.config) if is_save else f"since Ray {since}"
         review.add(
             "argument",
             entry.spot if entry else _callee(use),
-            entry.key if entry else "save",
+            entry.key if entry else use.owner.rpartition(".")[2].removesuffix("()"),
             f"A relative path raises here {where}. Give an absolute one.",
             since=since,
-            edits=_made_absolute(use, spot, value) or (),
+            edits=() if may_be_uri else _made_absolute(use, spot, value) or (),
         )
 
 
@@ -217,6 +232,14 @@ def _check_constructor(review: Review, use: CallUse) -> None:
         )
 
 
+def _check_restore(review: Review, use: CallUse) -> None:
+    since = review.target.since("restore_needs_trainable")
+    if since and len(use.args) < 2 and not (use.keywords.find("trainable") or use.keywords.unread):
+        text = f"`Tuner.restore` raises without the `trainable` since Ray {since}."
+        advice = "Pass what the Tuner ran, such as the algorithm's name."
+        review.add("argument", _callee(use), "restore", text, advice, since=since)
+
+
 def check(review: Review) -> None:
     target, replaced = review.target, _check_train(review)
     for use in review.trace.calls:
@@ -224,6 +247,8 @@ def check(review: Review) -> None:
             _check_algorithm_name(review, use)
         if use.owner == f"{ALGORITHM}()":
             _check_constructor(review, use)
+        if use.owner == "tune.Tuner.restore()":
+            _check_restore(review, use)
         if use.owner == "tune.report()" and _check_report(review, use):
             continue
         _check_folder(review, use)

@@ -141,7 +141,8 @@ def _check_mapping(review: Review, setting: Setting, function: Function, spot: S
     """Ray passes the agent and the episode, and on the old API `worker=` too."""
     arguments, api = function.node.args, review.api(setting.config)
     names = [it.arg for it in arguments.args[bool(function.receiver) :]]
-    required = [it for it in names if it not in function.defaults]
+    named = [it.arg for it in arguments.kwonlyargs]
+    required = [it for it in (*names, *named) if it not in function.defaults]
     since: str | None
     strict = review.target.since("mapping_gets_episode")
     if len(names) == 1 and not arguments.vararg and strict:
@@ -150,7 +151,7 @@ def _check_mapping(review: Review, setting: Setting, function: Function, spot: S
         )
         text = f"The mapping function gets the episode too since Ray {strict}, and so raises."
         advice, since = "Write `(agent_id, episode, **kwargs)`.", strict
-    elif strict and api == "old" and not arguments.kwarg and "worker" not in names:
+    elif strict and api == "old" and not arguments.kwarg and "worker" not in (*names, *named):
         edits = _loosened(function, spot)
         text = f"The mapping function gets `worker=` on the old API since Ray {strict}, and raises."
         advice, since = "Add `**kwargs`.", strict

@@ -26,7 +26,10 @@ def removal_advice(algorithm: str | None) -> str:
 
 
 def _advice(target: Target, path: str) -> str:
-    is_gone = not target.can_import(path) or target.path(path) is None
+    found = target.path(path)
+    if found and found.arrives:
+        return ""
+    is_gone = not target.can_import(path) or found is None
     if path.startswith(("ray.rllib.agents.", "ray.rllib.algorithms.", "ray.rllib.contrib.")):
         for part in reversed(path.split(".")[3:]):
             name = known_name(part)

@@ -76,6 +76,8 @@ def _check_member(review: Review, use: MemberUse) -> None:
     found = _standing(review, use, role)
     if found is None or found.state is State.PRESENT:
         return
+    if role == BASE_CONFIG and name in review.trace.own_settings:
+        return
     if found.arrives and role == ALGORITHM and not target.has(BASE_CONFIG, ITSELF):
         return  # a Trainer was then put together at run time, from parts that no class shows
     is_new_api = review.api(use.config) == "new"

@@ -3,64 +3,17 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass, replace
 
-from compat.code import replacements
 from compat.code.checks import keys
-from compat.code.checks.review import Api, Review
+from compat.code.checks.review import Review
 from compat.code.edits import ITSELF, Edit, Rename, Replace, is_written_key
 from compat.code.flow.trace import ResultRead
 from compat.code.flow.values import Config, Entry
 from compat.code.sources import Spot
-from compat.code.target import Target
+from compat.releases.results import RUNNERS, Change, change_of, flat_change, nested_since
 
-_RUNNERS = "env_runners"
-_OLD_GROUPS = ("sampler_results", "env_runner_results")
 #: Too common to be taken for RLlib's, in a dict that only its name says is a result.
 _COMMON = ("info", "counters", "custom_metrics")
-
-
-@dataclass(frozen=True)
-class Change:
-    """What became of one key."""
-
-    new: tuple[str, ...]  #: the keys that lead to the very same, if there are any
-    is_api_change: bool  #: or it moved on both APIs
-    advice: str = ""
-
-
-def change_of(target: Target, api: Api, path: tuple[str, ...], key: str) -> Change | None:
-    """What became of a key inside the dict at `path`, or None if it is still there."""
-    table = replacements.table("results")
-    path = path[1:] if path[:1] == ("evaluation",) else path
-    path = (_RUNNERS,) if len(path) == 1 and path[0] in _OLD_GROUPS else path
-    is_nested = target.is_at_least(table["nested_since"])
-    if is_nested and not path and key in _OLD_GROUPS:
-        return Change((_RUNNERS,), False)
-    if is_nested and not path and key in table["nested"].split():
-        inner = change_of(target, "old" if api == "old" else "new", (_RUNNERS,), key)
-        if inner is None:
-            return Change((_RUNNERS, key), False) if key != "episodes_total" else Change((), False)
-        return Change(inner.new and (_RUNNERS, *inner.new), False, inner.advice)
-    flat = "/".join((*path, key))
-    if api == "new" and is_nested and flat in table["renamed"]:
-        return Change(tuple(table["renamed"][flat].split("/")[len(path) :]), True)
-    if api == "new" and is_nested and flat in (*table["advice"], *table["dropped"].split()):
-        return Change((), True, table["advice"].get(flat, "Nothing has taken its place."))
-    return None
-
-
-def flat_change(target: Target, api: Api, metric: str) -> Change | None:
-    """The same for a metric with slashes. `new` is then the whole of today's."""
-    parts, first = metric.split("/"), None
-    new: list[str] = []
-    for index, key in enumerate(parts):
-        change = change_of(target, api, tuple(parts[:index]), key)
-        if change and not change.new:
-            return change
-        first = first or change
-        new += change.new if change else [key]
-    return replace(first, new=("/".join(new),)) if first else None
 
 
 def _add(
@@ -72,7 +25,7 @@ def _add(
     edits: list[Edit],
     effect: str = "",
 ) -> None:
-    since = replacements.table("results")["nested_since"]
+    since: str | None = nested_since()
     where = f"since Ray {since}"
     if change.is_api_change:
         since, where = review.new_api_since(config), review.on_new_api(config)
@@ -89,7 +42,7 @@ def _words(nodes: list[ast.AST], apart: ast.AST) -> set[str]:
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
             words.update(node.value.split("/"))
         elif isinstance(node, ast.Name):  # such as Ray's own ENV_RUNNER_RESULTS
-            words.add(node.id.lower().replace("env_runner_results", _RUNNERS))
+            words.add(node.id.lower().replace("env_runner_results", RUNNERS))
     return words
 
 
@@ -146,9 +99,9 @@ def _check_read(review: Review, read: ResultRead) -> None:
     if result.is_guess and read.key in _COMMON:
         return
     if (result.is_flat or "/" in read.key) and not result.path:
-        change = flat_change(review.target, api, read.key)
+        change = flat_change(api, read.key)
     else:
-        change = change_of(review.target, api, result.path, read.key)
+        change = change_of(api, result.path, read.key)
     if change and not _has_fallback(read, change):
         edits = _read_edits(read, change.new) if change.new else []
         _add(review, read.spot, read.key, change, result.config, edits)
@@ -168,7 +121,7 @@ def _metric_edits(review: Review, entry: Entry, new: str) -> list[Edit]:
 
 def check(review: Review) -> None:
     trace = review.trace
-    if not trace.uses_rllib:
+    if not trace.uses_rllib or not review.target.is_at_least(nested_since()):
         return
     for read in trace.reads:
         _check_read(review, read)
@@ -176,7 +129,7 @@ def check(review: Review) -> None:
     for entry in trace.metrics:
         if isinstance(entry.key, str) and entry.key not in trace.own_metrics | trace.reported:
             metric = entry.key.removeprefix("min-")
-            if change := flat_change(review.target, review.api(config), metric):
+            if change := flat_change(review.api(config), metric):
                 new = entry.key.removesuffix(metric) + "".join(change.new)
                 edits = _metric_edits(review, entry, new) if change.new else []
                 effect = ", so Tune never sees it"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 from compat.code import replacements
@@ -27,7 +28,7 @@ from compat.code.flow.values import (
 )
 from compat.code.target import Standing
 from compat.configs import default_configs
-from compat.configs.dotted_keys import SECTIONS
+from compat.configs.dotted_keys import SECTIONS, is_unset
 from compat.configs.expressions import same
 from compat.configs.rules import MODEL_DICTS, Fate, Rule, find_rule, nearest_key, setting_name
 from compat.releases.names import ANY_KEYWORD, BASE_CONFIG, ITSELF, KEY_ALIASES, State
@@ -107,6 +108,8 @@ def _advice(setting: Setting) -> str:
         )
     if rule.fate is Fate.NO_EFFECT:
         return f"Leave it out. {rule.note}"
+    if rule.to == "api_stack" and isinstance(setting.value, bool):
+        return f"Write `api_stack({setting.value}, {setting.value})`."
     if rule.fate is Fate.TRANSLATED:
         return f"Today it takes `{rule.to}`: {_CONVERT}"
     if rule.fate is Fate.KEPT and rule.name != setting.key:
@@ -114,13 +117,24 @@ def _advice(setting: Setting) -> str:
     return rule.note if rule.fate is Fate.UNSUPPORTED else "Leave it out."
 
 
+@cache
+def _defaults_for(algorithm: str | None, name: str) -> list[Any]:
+    """A setting's defaults over all releases: the algorithm's own, or else those of any."""
+    own: list[Any] = []
+    for ray in default_configs.listed():
+        if algorithm and algorithm in default_configs.algorithms_of(ray):
+            settings = default_configs.settings_of(ray, algorithm)
+            own += [settings[name]] if name in settings and settings[name] not in own else []
+    return own or [it for it in default_configs.every_default_of(name) if not is_unset(it)]
+
+
 def _asks_for_nothing(setting: Setting) -> bool:
     """Whether a key that is gone has the value that it had by default, as `horizon=None`."""
     rule, value = setting.rule, setting.value
-    if not rule or rule.fate is Fate.KEPT or value is _UNKNOWN:
+    if not rule or rule.fate is Fate.KEPT or value is _UNKNOWN or rule.to == "api_stack":
         return False
-    defaults = default_configs.every_default_of(setting.name)
-    is_off = not value and any(not it for it in defaults)
+    defaults = _defaults_for(setting.config.algorithm, setting.name)
+    is_off = not value and bool(defaults) and not any(defaults)
     return is_off or (len(defaults) == 1 and same(value, defaults[0]))
 
 
@@ -218,6 +232,8 @@ def _check_key(review: Review, setting: Setting) -> bool:
     """Say whether the target takes it."""
     target, entry, key = review.target, setting.entry, setting.key
     section, dot, inner = key.partition(".")
+    if key in review.trace.own_settings and keys.is_open(target, setting.config):
+        return True
     if section == "multiagent":
         if not dot and entry.way is Way.KEY:
             return True

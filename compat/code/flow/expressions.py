@@ -167,6 +167,11 @@ class Evaluator(ABC):
     def _Await(self, node: ast.Await, scope: Scope) -> Value:
         return self.evaluate(node.value, scope)
 
+    def _Yield(self, node: ast.Yield, scope: Scope) -> Value:
+        if node.value:
+            scope.returned.append(Items([self.evaluate(node.value, scope)], complete=False))
+        return Unknown()
+
     def _JoinedStr(self, node: ast.JoinedStr, scope: Scope) -> Value:
         parts = [self.evaluate(it, scope) for it in node.values]
         return library.computed(lambda *texts: "".join(map(str, texts))[:10_000], parts)
@@ -221,7 +226,10 @@ class Evaluator(ABC):
 
     def _BinOp(self, node: ast.BinOp, scope: Scope) -> Value:
         sides = self.evaluate(node.left, scope), self.evaluate(node.right, scope)
-        if isinstance(node.op, ast.Mod) and isinstance(sides[1], Result):
+        if isinstance(node.op, ast.Add):
+            for side, value in zip((node.left, node.right), sides, strict=True):
+                self.ray.note_path(value, Spot(scope.cell, side))
+        if isinstance(node.op, ast.Mod):
             self._read_fields(sides[0], r"%\((\w+)\)", sides[1], Spot(scope.cell, node))
         return library.operate(node.op, *sides)
 
@@ -383,11 +391,15 @@ class Evaluator(ABC):
     def store(self, container: Value, key: Value, value: Value, spot: Spot) -> None:
         """`container[key] = value`."""
         for owner in options(container):
-            owner.is_changed = True
+            was_changed, owner.is_changed = owner.is_changed, True
             index = key.value if isinstance(key, Const) else None
             if isinstance(owner, Items):
-                is_known = owner.complete and not self.conditional and type(index) is int
-                if is_known and index in range(-len(owner.items), len(owner.items)):
+                is_known = owner.complete and not (self.conditional or was_changed)
+                if (
+                    is_known
+                    and isinstance(index, int)
+                    and index in range(-len(owner.items), len(owner.items))
+                ):
                     owner.items[index], owner.is_changed = value, False
                     owner.spot = owner.scope = None
                 continue
@@ -420,7 +432,7 @@ class Evaluator(ABC):
             value = self.evaluate(keyword.value, scope)
             if keyword.arg:
                 keywords.entries.append(Entry(keyword.arg, value, spot.at(keyword), call=spot))
-            elif isinstance(value, Result):
+            elif any(isinstance(it, Result) for it in options(value)):
                 self._read_fields(getattr(callee, "receiver", None), r"{(\w+)", value, spot)
                 keywords.unread.append(spot.at(keyword.value))
             else:
@@ -431,9 +443,10 @@ class Evaluator(ABC):
         self.ray.watch(value)
         return value
 
-    def _read_fields(self, template: Value | None, form: str, result: Result, spot: Spot) -> None:
+    def _read_fields(self, template: Value | None, form: str, given: Value, spot: Spot) -> None:
         """As in `"{episode_reward_mean}".format(**result)`. `form` finds the fields."""
-        if template and template.spot:
+        result = next((it for it in options(given) if isinstance(it, Result)), None)
+        if result and template and template.spot:
             for field in re.findall(form, text_of(template) or ""):
                 self.trace.reads.append(ResultRead(field, template.spot, result, spot))
 
@@ -476,9 +489,9 @@ class Evaluator(ABC):
                 subject.unread.append(call.spot)
         if function == "getattr" and name and isinstance(subject, Object):
             return subject.attributes.get(name) or Unknown()
-        if function == "getattr" and name and isinstance(subject, Config) and call.args[1].spot:
-            if len(call.args) == 2:  # with a default, it is ready for the name to be gone
-                return self.ray.attribute(subject, name, call.args[1].spot)
+        has_no_default = function == "getattr" and len(call.args) == 2
+        if has_no_default and name and isinstance(subject, Config) and call.args[1].spot:
+            return self.ray.attribute(subject, name, call.args[1].spot)
         if function == "hasattr" and name and subject:
             self._release_tests += _may_be_rays(subject, name)
             return self._has_attribute(subject, name)
@@ -505,9 +518,19 @@ class Evaluator(ABC):
             elif not isinstance(owner, Object | Class):
                 owner.is_changed = True
             else:
+                if isinstance(owner, Object) and isinstance(owner.inherited, Config):
+                    self._set_in_subclass(owner.inherited, Entry(name, value, spot, Way.ATTRIBUTE))
                 before = owner.attributes.get(name)
                 is_kept = before and self.conditional
                 owner.attributes[name] = either([before, value]) if before and is_kept else value
+
+    def _set_in_subclass(self, config: Config, entry: Entry) -> None:
+        """`self.name = value`, in a config class of the user's."""
+        if config.algorithm:
+            entry.readers.append(None)  # the class may read it anywhere
+            config.entries.append(entry)
+        else:
+            self.trace.own_settings.add(entry.key)
 
     def _method(self, receiver: Value, name: str, call: Call) -> Value:
         key = call.argument(0)
@@ -518,7 +541,7 @@ class Evaluator(ABC):
             return library.table_method(receiver, name, call)
         if isinstance(receiver, Const | Items):
             self._lose(call)
-            if name in ("format", "format_map") and isinstance(key, Result):
+            if name in ("format", "format_map") and key:
                 form = r"{0?\[(\w+)]" if name == "format" else r"{(\w+)"
                 self._read_fields(receiver, form, key, call.spot)
             return library.plain_method(receiver, name, call)

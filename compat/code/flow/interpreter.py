@@ -58,7 +58,7 @@ def _gives_up(handler: ast.ExceptHandler) -> bool:
 
 def _jobs(body: list[ast.stmt]) -> set[str]:
     """What statements do: the names that they work out, and the objects that they give to."""
-    jobs = set()
+    jobs = set[str]()
     for node in (it for statement in body for it in ast.walk(statement)):
         if isinstance(node, ast.Assign | ast.Return) and node.value and _looks_up(node.value):
             jobs.update(["return"] if isinstance(node, ast.Return) else map(_root, node.targets))

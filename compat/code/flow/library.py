@@ -12,6 +12,7 @@ from typing import Any
 from packaging.version import Version
 
 from compat.code.flow.values import (
+    Class,
     Config,
     Const,
     Entry,
@@ -223,6 +224,17 @@ def _copied(value: Value, depth: int) -> Value:
     return value.copy() if isinstance(value, Config) else value
 
 
+def _fields(instance: Object, kind: Class, spot: Spot) -> Table:
+    """A dataclass as a dict, with each key where its field is declared."""
+    table = Table()
+    for it in kind.node.body:
+        if isinstance(it, ast.AnnAssign) and isinstance(it.target, ast.Name):
+            name = it.target.id
+            value = instance.attributes.get(name) or kind.attributes.get(name) or Unknown(name)
+            table.entries.append(Entry(name, value, spot.at(it.target)))
+    return table
+
+
 def function_call(path: str, call: Call, ray: str) -> Value | None:
     """What a function of Python's gives, or None if it is not one that matters."""
     first, name = call.argument(0), path.rpartition(".")[2]
@@ -242,6 +254,9 @@ def function_call(path: str, call: Call, ray: str) -> Value | None:
     if path in ("list", "tuple", "set") and isinstance(first, Items):
         kind = {"list": list, "tuple": tuple, "set": set}[path]
         return Items(list(first.items), kind, first.complete and not first.is_changed)
+    own = first.kind if isinstance(first, Object) else None
+    if path == "dataclasses.asdict" and isinstance(first, Object) and own and own.spot:
+        return _fields(first, own, own.spot)
     if path == "vars" and isinstance(first, Object):
         entries = [Entry(key, it, call.spot) for key, it in first.attributes.items()]
         return Table(entries, unread=[call.spot])
@@ -258,7 +273,7 @@ def function_call(path: str, call: Call, ray: str) -> Value | None:
         return updated(merged or updated(Table(), first), call.args[1], deep=8, spot=call.spot)
     if path == "pandas.DataFrame" and isinstance(first, Items):
         rows = [it for it in first.items if isinstance(it, Result) and not it.path]
-        return replace(rows[0], spot=None, is_flat=True) if rows else None
+        return replace(rows[0], spot=None, is_guess=True) if rows else None
     if path == "typing.cast" and len(call.args) == 2:
         return call.args[1]
     return None

@@ -169,6 +169,8 @@ class RayApi:
         if not isinstance(value, Made) or not value.role:
             return Unknown()
         self.trace.members.append(MemberUse(spot, value.role, name, value.config))
+        if hasattr(str, name) and isinstance(spot.node, ast.Attribute):
+            self.note_path(value, spot.at(spot.node.value))
         if value.role == ALGORITHM and name == "config":
             return self._quiet_copy(value.config)
         if value.role == ALGORITHM and name in _GROUPS:
@@ -237,6 +239,8 @@ class RayApi:
             return Made(path, None, call.args, call.keywords)
         if re.fullmatch(r"get_(trainable_cls|(agent|trainer|algorithm)_class)", name) and first:
             self._note("algorithm name", call)
+            if name == "get_trainable_cls":
+                self._note(f"tune.{name}()", call)
             return Made(path, "algorithm class", [first])
         if name.startswith("register_") and (registered := text_of(first)):
             self.trace.registered[registered] = Unknown(spot=call.spot, scope=call.scope)
@@ -260,8 +264,13 @@ class RayApi:
 
     def _note_paths(self, path: str, call: Call) -> None:
         takes_path = path.startswith(("os.path.", "shutil.", "pathlib.")) or path == "open"
-        if takes_path and any(getattr(it, "role", None) == SAVED for it in call.args[:1]):
-            self.trace.saves_as_paths.append(call.spot.at(call.spot.node.args[0]))  # type: ignore[attr-defined]
+        if takes_path and call.args and isinstance(call.spot.node, ast.Call):
+            self.note_path(call.args[0], call.spot.at(call.spot.node.args[0]))
+
+    def note_path(self, value: Value, spot: Spot) -> None:
+        """A value is taken for a path here."""
+        if isinstance(value, Made) and value.role == SAVED:
+            self.trace.saves_as_paths.append(spot)
 
     def _class_method(self, owner: str, name: str, call: Call) -> Value:
         algorithm, made = algorithm_of(owner), self.instance(owner)
@@ -456,6 +465,8 @@ class RayApi:
 
     def _note_reported(self, metrics: Value | None) -> None:
         for table in options(metrics):
+            for item in table.items if isinstance(table, Items) else ():  # what it yields
+                self._note_reported(item if isinstance(item, Table) else None)
             self.trace.reported.update(it.key for it in getattr(table, "entries", ()))
 
     def _tune(self, made: Made, call: Call) -> Value:

@@ -85,6 +85,7 @@ class Trace:
     mutations: list[Entry] = field(default_factory=list)
     own_metrics: set[str] = field(default_factory=set)  #: what the script adds to results
     reported: set[str] = field(default_factory=set)  #: what its own trainables give to Tune
+    own_settings: set[str] = field(default_factory=set)  #: of its own algorithms' config classes
     #: What each of its functions was seen to return.
     returned: dict[ast.AST, list[Value]] = field(default_factory=dict)
     classes: list[Class] = field(default_factory=list)

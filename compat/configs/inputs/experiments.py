@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -16,18 +15,9 @@ from compat.configs.rules import Fate
 from compat.configs.value_kinds import coerce
 from compat.errors import InputError
 from compat.reading.snapshot import ApiName
+from compat.releases.results import flat_change
 
-#: The start of a metric's old name, and of today's.
-_METRICS = {
-    "episode_reward_": "env_runners/episode_return_",
-    "episode_len_": "env_runners/episode_len_",
-    "policy_reward_mean/": "env_runners/module_episode_returns_mean/",
-    "timesteps_total": "num_env_steps_sampled_lifetime",
-    "num_env_steps_sampled": "num_env_steps_sampled_lifetime",
-    "episodes_total": "env_runners/num_episodes_lifetime",
-}
 _SAME_METRICS = ("training_iteration", "time_total_s", "time_since_restore", "done")
-_OLD_API_METRICS = ("timesteps_total", "agent_timesteps_total", "info/", "custom_metrics/")
 _TODAYS_METRICS = ("env_runners/", "learners/", "num_env_steps_sampled_lifetime")
 #: What Tune takes beside the config. None of it changes what a trial learns.
 _TUNE_KEYS = (
@@ -94,26 +84,27 @@ def experiments_in(document: Mapping[Any, Any], hint: str = "") -> list[Experime
     return [_experiment(str(k), v, hint) for k, v in document.items() if _is_experiment(v)]
 
 
-def _todays_metric(metric: str) -> str | None:
-    group = "evaluation/" if metric.startswith("evaluation/") else ""
-    name = metric.removeprefix(group).removeprefix("sampler_results/")
-    if name in _SAME_METRICS or (name.startswith(_TODAYS_METRICS) and "_reward_" not in name):
-        return metric
-    for old, new in _METRICS.items():
-        rest = {"_": "mean|min|max", "/": ".+"}.get(old[-1], "")
-        if found := re.fullmatch(f"(?:env_runners/)?{old}({rest})", name):
-            return group + new + found[1]
-    return None
+def _todays_metric(metric: str, api: ApiName) -> tuple[str | None, str]:
+    """The metric's name today. If it has none, what to use instead, unless it never existed."""
+    # The old API reports the returns under the new API's names too.
+    change = flat_change("new" if "episode_reward_" in metric else api, metric, near=True)
+    if change:
+        return next(iter(change.new), None), change.advice or "Nothing has taken its place."
+    name = metric.removeprefix("evaluation/")
+    is_old = api == "old" and flat_change("new", metric) is not None
+    is_todays = name.startswith(_TODAYS_METRICS) and "_reward_" not in name
+    return metric if is_old or is_todays or name in _SAME_METRICS else None, ""
 
 
 def _stop_key(key: str, metric: str, limit: Any, api: ApiName) -> tuple[Key, dict[str, Any]]:
-    today = _todays_metric(metric)
-    if api == "old" and metric.startswith(_OLD_API_METRICS):
-        today = metric
+    today, advice = _todays_metric(metric, api)
     try:
         limit = limit if isinstance(limit, Expression) else coerce(limit, "signed|bool")
     except ValueError as error:
         return Key(key, Fate.UNSUPPORTED, note=str(error), value=brief(limit), blocks=True), {}
+    if today is None and advice:
+        note = f"Results no longer have it, so the run would never stop on it. {advice}"
+        return Key(key, Fate.UNSUPPORTED, note=note, value=brief(limit), blocks=True), {}
     if today is None:
         known = [*_SAME_METRICS, "episode_reward_mean", "timesteps_total", "episodes_total"]
         near = "stop." + difflib.get_close_matches(metric[:80], known, n=1, cutoff=0)[0]

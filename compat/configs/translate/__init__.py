@@ -64,6 +64,9 @@ def _leave_out_later_settings(draft: Draft) -> None:
             continue
         for origin in {name} | (set(draft.origins[name]) - draft.out.keys()):
             draft.ignore(origin, f"Ray {default_configs.installed()} has no `{name}` yet.")
+    for name in default_configs.automatic_later(draft.algorithm):
+        if same(draft.out.get(name), "auto"):
+            draft.ignore(name, f"Ray {default_configs.installed()} does not take 'auto' yet.")
 
 
 def _spell_vectorize_mode(draft: Draft) -> None:
