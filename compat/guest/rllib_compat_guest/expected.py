@@ -148,7 +148,7 @@ class Expected:
         return self._admitted(policy_id, TARGET) and target is not None and not target.saved
 
     def check_unsaved_target(self, policy_id: str, found: Answers) -> None:
-        """Require that a target network which was never saved starts as a copy of the online one."""
+        """Require that a target network which was never saved starts as the online one."""
         recorded = self.state["policies"][policy_id].get("target")
         if not self.migration or not recorded or recorded["saved"]:
             return
