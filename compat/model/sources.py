@@ -40,6 +40,12 @@ class Opened:
     assumed: tuple[str, ...] = ()  #: what recording its probe had to take for granted
     traces: dict[str, Trace] = field(default_factory=dict)  #: by policy
     untraced: dict[str, str] = field(default_factory=dict)  #: by policy, why it has no trace
+    #: What opens its files again, if not the snapshot's path: a fixture's archive, or a whole URI.
+    address: str | None = None
+
+    def checkpoint(self) -> reading.Checkpoint:
+        """Find its files again, for what a snapshot leaves out."""
+        return reading.latest(self.address or self.snapshot.path)
 
 
 def find_jobs(path: str | os.PathLike[str]) -> list[Job]:
@@ -76,7 +82,8 @@ def latest_job(path: str | os.PathLike[str]) -> Job:
 def opened(job: Job) -> Iterator[Opened]:
     """Read a job's checkpoint. A fixture's manifest adds facts, but never causes an import."""
     if not job.is_fixture:
-        yield Opened(reading.read(job.address or job.path))
+        checkpoint = reading.latest(job.address or job.path)
+        yield Opened(checkpoint.read(), address=checkpoint.address)
         return
     fixture = Fixture.open(Path(job.path))
     fixture.verify()
@@ -103,7 +110,8 @@ def opened(job: Job) -> Iterator[Opened]:
         untraced = fixture.manifest.get("untraced")
         untraced = untraced if isinstance(untraced, dict) else {}
         traces = traces_in(fixture)
-        yield Opened(replace(snapshot, **facts), probes, spaces, assumed, traces, untraced)
+        snapshot = replace(snapshot, **facts)
+        yield Opened(snapshot, probes, spaces, assumed, traces, untraced, str(fixture.source))
 
 
 def _relabelled(snapshot: Snapshot, scratch: str, archive: str) -> Snapshot:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from compat.reading import file_contents, limits
+from compat.reading import file_contents, limits, trial_log
 from compat.reading.discovery import (
     TUNE_METADATA,
     Found,
@@ -52,6 +52,13 @@ class Checkpoint:
         snapshot is in use.
         """
         return snapshot_of(self._found, skim=skim)
+
+    def logged_seconds(self) -> dict[int, float]:
+        """Return the training time at each iteration, as far as its trial's log tells."""
+        try:
+            return trial_log.seconds_by_iteration(self._found)
+        finally:
+            self._found.folder.release()
 
 
 def find(path: str | os.PathLike[str]) -> list[Checkpoint]:
@@ -107,7 +114,7 @@ def on_disk(checkpoint: Checkpoint) -> Iterator[Path]:
 
 
 def copy_into(checkpoint: Checkpoint, parent: Path) -> Path:
-    """Copy a checkpoint and its trial's config into an empty folder, and return its new path.
+    """Copy a checkpoint, with its trial's config and times, and return its path in `parent`.
 
     A part of an algorithm's checkpoint comes with the whole, which has its config and filter.
     """
@@ -122,6 +129,7 @@ def copy_into(checkpoint: Checkpoint, parent: Path) -> Path:
         _copy_own_files(whole, folder)
         for file in next(filter(None, map(config_files, trial_folders(whole))), []):
             _copy(file, trial / file.name, 0)
+        trial_log.copy_times(whole, trial)
     finally:
         found.folder.release()
     inside = found.restore_target.label.removeprefix(whole.folder.label).split("/")

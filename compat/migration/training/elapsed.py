@@ -7,37 +7,25 @@ an earlier migration.
 from __future__ import annotations
 
 import json
-import math
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from compat.migration import report
 from compat.migration.tune_script import ITERATION, SECONDS
-from compat.reading import Snapshot
+from compat.model.sources import Opened
 
 
-def elapsed_seconds(snapshot: Snapshot) -> float:
+def elapsed_seconds(opened: Opened) -> float:
     """Return the run's `time_total_s` at this checkpoint, or zero if no file tells."""
-    if seconds := snapshot.counters.get("seconds"):
+    counters, folder = opened.snapshot.counters, opened.snapshot.location.restore_path
+    if seconds := counters.get("seconds"):
         return float(seconds)
-    iteration, folder = snapshot.counters.get("iteration"), snapshot.location.restore_path
-    if not (iteration and folder):
+    iteration = int(counters.get("iteration", 0))
+    if not iteration:
         return 0.0
-    found = 0.0  # A trial that was restored logs some iterations twice, and the last counts.
-    for row in _results(Path(folder).resolve()):
-        seconds = row.get(SECONDS) if isinstance(row, dict) else None
-        if isinstance(seconds, int | float) and row.get(ITERATION) == iteration:
-            found = float(seconds) if math.isfinite(seconds) else found
-    return found
-
-
-def _results(folder: Path) -> Iterator[Any]:
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        yield json.loads((folder / report.FILE_NAME).read_bytes())["counters"]
-        return
-    with suppress(OSError), (folder.parent / "result.json").open("rb") as lines:
-        for line in lines:
-            with suppress(ValueError):  # A killed trial leaves half a line.
-                yield json.loads(line)
+    if folder:
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            reported = json.loads(Path(folder, report.FILE_NAME).read_bytes())["counters"]
+            if reported[ITERATION] == iteration:
+                return float(reported[SECONDS])
+    return opened.checkpoint().logged_seconds().get(iteration, 0.0)

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 from gymnasium.spaces import Box
 
-from compat import reading
 from compat.configs.builder import evaluate
 from compat.configs.expressions import Helper
 from compat.errors import InputError, RefusedError
-from compat.fixtures.store import ARCHIVE
 from compat.migration.plan import MigrationPlan
 from compat.migration.report import Ledger, Loss
 from compat.migration.training import progress
 from compat.model.run import Api
-from compat.model.sources import latest_job
 from compat.reading.replay_buffer import Samples, read_replay_buffer
 
 _WARM_UP = "num_steps_sampled_before_learning_starts"
@@ -48,10 +44,8 @@ def _samples(plan: MigrationPlan, config: Any) -> Samples:
         raise RefusedError("it was not saved")
     if obstacle := _obstacle(plan, config):
         raise RefusedError(f"it is in the checkpoint, but {obstacle}")
-    job = latest_job(plan.snapshot.path)
-    path = os.path.join(job.path, ARCHIVE) if job.is_fixture else job.path
     ((name, policy),) = plan.policies.items()
-    samples = read_replay_buffer(reading.latest(path)).get(name)
+    samples = read_replay_buffer(plan.run.opened.checkpoint()).get(name)
     if samples is None:
         raise RefusedError("it was empty")
     if samples.columns["obs"].shape[1:] != policy.facts.observation_space.shape:

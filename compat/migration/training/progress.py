@@ -137,14 +137,14 @@ def starting_point(plan: MigrationPlan) -> dict[str, float]:
     return {
         tune_script.ITERATION: count(plan, "iteration"),
         tune_script.STEPS: count(plan, "env_steps"),
-        tune_script.SECONDS: round(elapsed_seconds(plan.snapshot), 3),
+        tune_script.SECONDS: round(elapsed_seconds(plan.run.opened), 3),
     }
 
 
 def _restarted(plan: MigrationPlan) -> Iterator[Loss]:
     """Yield the counters that Ray does not restore, or that the result has no place for."""
     why = "neither the checkpoint nor a result.json beside it tells it, so it starts from zero"
-    if seconds := elapsed_seconds(plan.snapshot):
+    if seconds := elapsed_seconds(plan.run.opened):
         why = f"Ray restores it from no checkpoint. The lines for Tune go on from {seconds:.6g} s"
     yield Loss("time_total_s", None, why)
     settled = spellings("iteration", "env_steps", "env_steps_trained", "agent_steps", "seconds")
