@@ -41,9 +41,9 @@ def swap_two_keys(policy):
 def test_a_mistake_is_caught_and_nothing_is_written(checkpoints, tmp_path, scenario, mistake):
     (job,) = sources.find_jobs(checkpoints / "ray-2.9.3" / scenario)
     with sources.opened(job) as source:
-        assert writer.write(source, tmp_path / "sound", Hints()).verified
+        assert writer.write(source, tmp_path / "sound", Hints(), print).verified
         wrong = {name: mistake(policy) for name, policy in source.snapshot.policies.items()}
         source = replace(source, snapshot=replace(source.snapshot, policies=wrong))
         with pytest.raises(RefusedError, match="does not answer the probe"):
-            writer.write(source, tmp_path / "wrong", Hints())
+            writer.write(source, tmp_path / "wrong", Hints(), print)
     assert [it.name for it in tmp_path.iterdir()] == ["sound"]
