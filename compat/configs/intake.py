@@ -51,6 +51,9 @@ def _applies(name: str, rule: Rule, algorithm: str) -> bool:
 def _was_read(rule: Rule, api: str, ray: str) -> bool:
     if rule.name.startswith("model.") and not Quirk.MODULES_READ_MODEL_CONFIG.is_in(Version(ray)):
         return True
+    is_learner_batch = rule.name == "train_batch_size_per_learner"
+    if is_learner_batch and Quirk.OLD_API_READS_LEARNER_BATCH.is_in(Version(ray)):
+        return True
     return rule.api in (None, api) or api == "hybrid"
 
 

@@ -68,6 +68,9 @@ class Quirk(enum.Enum):
     NUM_SGD_ITER_IGNORED = Span("`num_epochs` alone counts", since="2.38")
     SAC_HAS_THREE_RATES = Span("SAC's RLModule has three learning rates", since="2.36")
     ATARI_SKIPS_BY_CONFIG = Span("Frames are skipped by `frameskip`, not by the id", since="2.3")
+    OLD_API_READS_LEARNER_BATCH = Span(
+        "`train_batch_size_per_learner` sizes the old API's batches too", since="2.41"
+    )
     SAC_FUSES_ENCODERS = Span("SAC's critics fuse two encoders", since="2.55")
 
     def is_in(self, release: Version) -> bool:

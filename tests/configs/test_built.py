@@ -218,6 +218,34 @@ def test_sac_has_its_old_rates_activation_critics_and_buffer():
         assert trainer.config.total_train_batch_size == 8
 
 
+@pytest.mark.parametrize(
+    ("ray", "given", "replayed"),
+    [
+        ("2.9.3", {}, 8),
+        ("2.40.0", {"train_batch_size_per_learner": 24}, 8),
+        ("2.41.0", {"train_batch_size_per_learner": 24}, 24),
+        ("2.41.0", {}, 256),
+    ],
+)
+def test_sac_on_the_old_api_replays_as_many_steps_as_it_did(ray, given, replayed):
+    old = {
+        "env": "Pendulum-v1",
+        "enable_rl_module_and_learner": False,
+        "enable_env_runner_and_connector_v2": False,
+        "train_batch_size": 8,
+        "rollout_fragment_length": 4,
+        "num_steps_sampled_before_learning_starts": 0,
+        "min_sample_timesteps_per_iteration": 8,
+        "min_time_s_per_iteration": 0,
+    }
+    with built(old | given, "SAC", ray, api="old") as trainer:
+        result = trainer.train()
+        assert (result["num_env_steps_sampled"], result["num_env_steps_trained"]) == (
+            8,
+            2 * replayed,
+        )
+
+
 def test_sac_on_the_old_api_keeps_its_dicts():
     old = REPLAY | {"env": "Pendulum-v1", "policy_model": {"fcnet_hiddens": [9]}, "buffer_size": 99}
     old |= {"Q_model": {"fcnet_hiddens": [7]}, "optimization": {"actor_learning_rate": 0.01}}

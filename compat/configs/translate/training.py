@@ -91,16 +91,29 @@ def _fit_fragments(draft: Draft) -> None:
         draft.differences.append(note)
 
 
+def _learner_batch(draft: Draft) -> None:
+    """Keep a default `train_batch_size_per_learner`, as SAC has, from overruling the old size.
+
+    Ray reads it on the old API too, where it then makes several updates of each sample.
+    """
+    name = "train_batch_size_per_learner"
+    was_read = draft.api == draft.request.source_api or name in draft.changed
+    if draft.get(name) and was_read:
+        draft.put(name, draft.get(name), name)
+        draft.keep(name)
+    elif draft.today.get(name):
+        draft.put(name, None)
+
+
 def batches(draft: Draft) -> None:
     """Keep the batch the size that it was, in the forms that Ray accepts today."""
     if draft.out.get("minibatch_size") == "auto":
         draft.put("minibatch_size", None)
-    if draft.changes_api and draft.today.get("train_batch_size_per_learner"):
-        draft.put("train_batch_size_per_learner", None)  # so that `train_batch_size` counts
     if draft.request.source_api == "new":
         if draft.get("train_batch_size_per_learner"):
             draft.ignore("train_batch_size", "`train_batch_size_per_learner` overruled it.")
         return
+    _learner_batch(draft)
     if draft.algorithm == "PPO":
         _fit_fragments(draft)
         if draft.api == "old" and draft.out.get("minibatch_size", 0) is None:
