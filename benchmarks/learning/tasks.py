@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 OLD_RAY = "2.9.3"
-SEEDS = (1, 2, 3)
+SEEDS = (1, 2, 3, 4, 5, 6)
 
 
 @dataclass(frozen=True)

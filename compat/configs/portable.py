@@ -240,6 +240,49 @@ def with_copied_targets(callbacks: Any) -> type:
     return CopiedTargets
 
 
+def episodes_sampled_from(buffer: Any, steps: list[Any]) -> list[Any]:
+    """For each step that an episode buffer has just sampled, the agent's stored episode."""
+    ids = [step.multi_agent_episode_id or step.id_ for step in steps]
+    if ids[0] in buffer.episode_id_to_index:
+        places = [buffer.episode_id_to_index[each] for each in ids]
+    else:  # The prioritized buffer of a single agent gives its samples new ids.
+        drawn = (buffer._tree_idx_to_sample_idx[node] for node in buffer._last_sampled_indices)
+        places = [buffer._indices[each][0] for each in drawn]
+    stored = [buffer.episodes[place - buffer._num_episodes_evicted] for place in places]
+    return [
+        episode.agent_episodes[step.agent_id] if step.multi_agent_episode_id else episode
+        for step, episode in zip(steps, stored, strict=True)
+    ]
+
+
+def replay_to_the_end(*, algorithm: Any, **_: Any) -> None:
+    """Shorten an n-step return at the end of an episode, as the old API did.
+
+    Ray's episode buffers skip those last steps, or give them as if the episode went on. Earlier
+    steps build on their wrong values, and the agent unlearns. So this draws single steps, and
+    lengthens each.
+    """
+    buffer = algorithm.local_replay_buffer
+    draw = buffer.sample
+
+    def sample(*args: Any, n_step: Any = 1, gamma: float = 0.99, **options: Any) -> Any:
+        if not isinstance(n_step, int) or n_step == 1:
+            return draw(*args, n_step=n_step, gamma=gamma, **options)
+        steps = draw(*args, n_step=1, gamma=gamma, **options)
+        for step, episode in zip(steps, episodes_sampled_from(buffer, steps), strict=True):
+            end = min(step.t_started + n_step, len(episode))
+            rewards = episode.get_rewards(slice(step.t_started, end))
+            total = sum(gamma**delay * reward for delay, reward in enumerate(rewards))
+            step.set_rewards(at_indices=0, new_data=total)
+            step.set_observations(at_indices=1, new_data=episode.get_observations(end))
+            step.set_extra_model_outputs(key="n_step", at_indices=0, new_data=len(rewards))
+            step.is_terminated = episode.is_terminated and end == len(episode)
+            step.is_truncated = episode.is_truncated and end == len(episode)
+        return steps
+
+    buffer.sample = sample
+
+
 class AdamEpsilonLearner(DQNConfig().get_default_learner_class()):  # type: ignore[misc]
     """DQN's learner, but it reads `adam_epsilon`."""
 

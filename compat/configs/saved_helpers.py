@@ -15,7 +15,13 @@ from compat.reading import Code, Instance
 MODULE = "converted_config"
 #: Those that a config names directly. `observation_connectors` is rebuilt from the saved
 #: connectors instead, and a helper that was made around an env or a function cannot be told whole.
-_KNOWN = ("AdamEpsilonLearner", "ClipRewards", "clipping_each_reward", "to_shared_policy")
+_KNOWN = (
+    "AdamEpsilonLearner",
+    "ClipRewards",
+    "clipping_each_reward",
+    "replay_to_the_end",
+    "to_shared_policy",
+)
 
 
 def saved_helper(value: Any) -> Helper | Call | None:

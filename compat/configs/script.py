@@ -68,13 +68,20 @@ class _Writer:
         names = (node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
         defined = (getattr(node, "name", "") for node in tree.body)
         self.taken = {*names, *defined, *_OWN_NAMES}
+        #: What the helpers import. A config that names the same thing needs no alias for it.
+        self.shared = {
+            Named(node.module or "", each.name)
+            for node in tree.body
+            if isinstance(node, ast.ImportFrom)
+            for each in node.names
+        }
 
     def named(self, named: Named) -> str:
         first, dot, rest = _identifier(named.name).partition(".")
         key = Named(_identifier(named.module), first)
         if key not in self.aliases:
             alias = first
-            while alias in self.taken or alias.startswith("config_"):
+            while key not in self.shared and (alias in self.taken or alias.startswith("config_")):
                 alias = f"my_{alias}"
             self.taken.add(alias)
             self.aliases[key] = alias

@@ -12,6 +12,7 @@ from ray import cloudpickle, tune
 import compat
 from rllib_compat_guest import live
 from rllib_compat_guest.runtime import stop_algorithm
+from tests.configs import replayed
 from tests.configs.envs import Pair, Steady, by_agent
 
 pytestmark = pytest.mark.usefixtures("local_ray")
@@ -201,6 +202,28 @@ def test_dqn_has_its_heads_buffer_epsilon_and_adam():
         assert steps_taken(trainer) == 5  # one for each fragment of 4, from step 16 to 32
 
 
+@pytest.mark.parametrize("multi_agent", [False, True])
+@pytest.mark.parametrize("prioritized", [False, True])
+def test_n_step_returns_reach_the_end_of_an_episode(prioritized, multi_agent):
+    with built(replayed.old_config(prioritized, multi_agent), "DQN") as trainer:
+        assert trainer.config.n_step == 3
+        assert ("Prioritized" in type(trainer.local_replay_buffer).__name__) == prioritized
+        assert replayed.replayed(trainer) == replayed.EXPECTED
+
+
+@pytest.mark.parametrize("prioritized", [False, True])
+def test_rays_own_buffers_lose_the_end_of_an_episode(prioritized):
+    """Once this fails, Ray is mended, and `replay_to_the_end` can go."""
+    old = replayed.old_config(prioritized, multi_agent=False)
+    config = compat.convert_config(old, algorithm="DQN", from_ray="1.13.0").config
+    trainer = config.callbacks(on_algorithm_init=None).build_algo()
+    try:
+        ends = [sample[0] for sample in replayed.replayed(trainer) if sample[-1]]
+    finally:
+        stop_algorithm(trainer)
+    assert ends == [2]
+
+
 def test_sac_has_its_old_rates_activation_critics_and_buffer():
     old = REPLAY | {
         "env": "Pendulum-v1",
@@ -219,7 +242,7 @@ def test_sac_has_its_old_rates_activation_critics_and_buffer():
 
 
 @pytest.mark.parametrize(
-    ("ray", "given", "replayed"),
+    ("ray", "given", "steps"),
     [
         ("2.9.3", {}, 8),
         ("2.40.0", {"train_batch_size_per_learner": 24}, 8),
@@ -227,7 +250,7 @@ def test_sac_has_its_old_rates_activation_critics_and_buffer():
         ("2.41.0", {}, 256),
     ],
 )
-def test_sac_on_the_old_api_replays_as_many_steps_as_it_did(ray, given, replayed):
+def test_sac_on_the_old_api_replays_as_many_steps_as_it_did(ray, given, steps):
     old = {
         "env": "Pendulum-v1",
         "enable_rl_module_and_learner": False,
@@ -242,7 +265,7 @@ def test_sac_on_the_old_api_replays_as_many_steps_as_it_did(ray, given, replayed
         result = trainer.train()
         assert (result["num_env_steps_sampled"], result["num_env_steps_trained"]) == (
             8,
-            2 * replayed,
+            2 * steps,
         )
 
 

@@ -59,11 +59,12 @@ def test_samples_of_another_gamma_are_left_behind(tmp_path):
         assert algorithm.config.num_steps_sampled_before_learning_starts > 64
 
 
-def test_the_report_tells_of_the_steps_that_n_step_skips(unpacked, tmp_path):
-    report = compat.migrate(unpacked("2.9.3/dqn-dueling"), tmp_path / "new", config={"n_step": 3})
-    assert any("never samples a step that has fewer than 3" in note for note in report.notes)
-    with restored(tmp_path / "new") as algorithm:
-        (episode,) = algorithm.env_runner.sample(num_episodes=1)
-        algorithm.local_replay_buffer.add(episode)
-        drawn = algorithm.local_replay_buffer.sample(500, n_step=algorithm.config.n_step)
-    assert max(it.t_started for it in drawn) == len(episode) - 3
+def test_an_episodes_last_steps_are_replayed_after_each_migration(unpacked, tmp_path):
+    compat.migrate(unpacked("2.9.3/dqn-dueling"), tmp_path / "once", config={"n_step": 3})
+    compat.migrate(tmp_path / "once", tmp_path / "twice")
+    for folder in ("once", "twice"):
+        with restored(tmp_path / folder) as algorithm:
+            (episode,) = algorithm.env_runner.sample(num_episodes=1)
+            algorithm.local_replay_buffer.add(episode)
+            drawn = algorithm.local_replay_buffer.sample(3000, n_step=algorithm.config.n_step)
+        assert max(it.t_started for it in drawn) == len(episode) - 1

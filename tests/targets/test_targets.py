@@ -1,5 +1,6 @@
 """Writing for other releases of Ray. Each test builds that release's stack: `nox -s targets`."""
 
+import itertools
 import json
 import re
 import subprocess
@@ -15,6 +16,7 @@ from compat.fixtures import Fixture
 from compat.fixtures.guests import work_folder
 from compat.migration import Report
 from compat.stacks import build, find_stack
+from tests.configs import replayed
 from tests.migration.printed import STEPS, lines_in, require_going_on, train_under_tune
 
 AGENTS = "rllib_compat_guest.two_agents"
@@ -109,11 +111,11 @@ _TRAINING = """
 @pytest.mark.parametrize("target", ["2.40", "2.49"])
 def test_converted_configs_train_in_the_target(tmp_path, target):
     small = {"num_workers": 0, "min_time_s_per_iteration": 0, "env": "CartPole-v1"}
-    replayed = {"min_sample_timesteps_per_iteration": 40, "learning_starts": 20, **small}
+    replay = {"min_sample_timesteps_per_iteration": 40, "learning_starts": 20, **small}
     olds = {
         "APPO": {**small, "train_batch_size": 50},
-        "DQN": {**replayed, "adam_epsilon": 1e-5, "clip_rewards": True},
-        "SAC": {**replayed, "env": "Pendulum-v1", "train_batch_size": 16},
+        "DQN": {**replay, "adam_epsilon": 1e-5, "clip_rewards": True},
+        "SAC": {**replay, "env": "Pendulum-v1", "train_batch_size": 16},
     }
     for name, old in olds.items():
         conversion = compat.convert_config(old, algorithm=name, from_ray="2.0", target=target)
@@ -122,6 +124,40 @@ def test_converted_configs_train_in_the_target(tmp_path, target):
         _ = conversion.config
     files = sorted(tmp_path.glob("*.py"))
     assert in_stack(target, "-c", textwrap.dedent(_TRAINING), *files) == [1, 1, 1]
+
+
+_REPLAYING = """
+    import json, sys
+    from rllib_compat_guest.runtime import private_ray, stop_algorithm
+    sys.path.insert(0, sys.argv[1])
+    from tests.configs.replayed import replayed
+    samples = []
+    with private_ray():
+        for file in sys.argv[2:]:
+            exec(open(file).read(), names := {"__name__": "converted"})
+            algorithm = names["config"].build()
+            samples.append(replayed(algorithm))
+            stop_algorithm(algorithm)
+    print(json.dumps(samples))
+"""
+
+
+@pytest.mark.parametrize("target", ["2.41", "2.49"])
+def test_n_step_returns_reach_the_end_of_an_episode_in_the_target(tmp_path, target, monkeypatch):
+    root = Path(__file__).parents[2]
+    monkeypatch.chdir(root)
+    for number, kind in enumerate(itertools.product([False, True], repeat=2)):
+        old = replayed.old_config(*kind)
+        conversion = compat.convert_config(old, algorithm="DQN", from_ray="1.13", target=target)
+        (tmp_path / f"{number}.py").write_text(conversion.as_python())
+    found = in_stack(target, "-c", textwrap.dedent(_REPLAYING), root, *tmp_path.glob("*.py"))
+    assert found == [replayed.EXPECTED] * 4
+
+
+def test_a_target_with_no_place_for_that_callback_warns_of_n_step():
+    old = {"env": "CartPole-v1", "n_step": 3}
+    conversion = compat.convert_config(old, algorithm="DQN", from_ray="1.13", target="2.40")
+    assert any("can then unlearn" in line for line in conversion.differences)
 
 
 def test_a_setting_that_the_target_lacks_blocks():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from compat.configs.draft import Draft
+from compat.configs.expressions import Helper
 from compat.configs.translate.agents import is_multi_agent
 from compat.configs.trust import is_rays, name_of
 from compat.releases.quirks import Quirk
@@ -66,10 +67,28 @@ def translate(draft: Draft) -> None:
     if prioritized:
         _priorities(draft)
     _annealing(draft, prioritized)
+    _last_steps(draft)
     if own is None:
         standard = draft.out[_TYPE]
         draft.refuse(_TYPE, f"It is none of Ray's plain buffers. Drop it to use {standard}.")
         draft.put(_TYPE, standard)
+
+
+def _last_steps(draft: Draft) -> None:
+    """Go on replaying an episode's last steps, which the new API loses in an n-step return."""
+    hook, steps = "callbacks_on_algorithm_init", draft.get("n_step")
+    if not (draft.changes_api and isinstance(steps, int) and steps > 1):
+        return
+    if hook in draft.today and not draft.out.get(hook):
+        draft.put(hook, Helper("replay_to_the_end"), "n_step")
+        note = "A small callback replays an episode's last steps, which Ray's buffers get wrong."
+        draft.translate("n_step", f"n_step, {hook}", note)
+    else:
+        draft.differences.append(
+            f"With n_step={steps}, the buffer loses every step that has fewer than {steps} left in "
+            "its episode, and the agent can then unlearn. Set `n_step` to 1, or convert for "
+            f"Ray 2.41 or later with `{hook}` unset."
+        )
 
 
 def _priorities(draft: Draft) -> None:

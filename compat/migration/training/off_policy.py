@@ -33,8 +33,6 @@ def configure(plan: MigrationPlan, config: Any, ledger: Ledger) -> Samples | Non
         _restart_warm_up(plan, config, str(error).rstrip("."), ledger)
     if plan.api is Api.OLD:
         _copy_critics_to_targets(plan, config, ledger)
-    elif plan.run.api is not Api.NEW:
-        _note_skipped_steps(config, ledger)
     return samples
 
 
@@ -93,13 +91,3 @@ def _copy_critics_to_targets(plan: MigrationPlan, config: Any, ledger: Ledger) -
     else:
         why += "After any restore, call update_target(tau=1.0) on the policy, or it will unlearn"
     ledger.lost += [Loss("target network", name, why) for name in plan.policies]
-
-
-def _note_skipped_steps(config: Any, ledger: Ledger) -> None:
-    """Note that the new prioritized buffer skips the last `n_step` steps of an episode."""
-    is_prioritized = "Prioritized" in str(config.replay_buffer_config["type"])
-    if is_prioritized and isinstance(config.n_step, int) and config.n_step > 1:
-        ledger.notes.append(
-            f"With n_step={config.n_step}, the new API's prioritized buffer never samples a step "
-            f"that has fewer than {config.n_step} left in its episode. The old one did."
-        )
