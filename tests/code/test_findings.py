@@ -376,6 +376,14 @@ def test_each_target_has_its_own_findings(target, expected, tmp_path):
     assert {(it.name, it.since) for it in found if it.breaks and it.name[0] != "P"} == expected
 
 
+@pytest.mark.parametrize(
+    ("more", "errors"), [("", 1), (".env_runners(env_to_module_connector=make)", 0)]
+)
+def test_a_config_with_new_connectors_is_not_held_to_the_old_api(more, errors, tmp_path):
+    code = f"{PPO}PPOConfig(){more}.multi_agent(policy_mapping_fn=lambda agent, episode: 'a')"
+    assert sum(it.breaks for it in findings(write(tmp_path, code), target="2.34")) == errors
+
+
 def test_a_config_is_followed_into_another_file(tmp_path):
     settings = write(tmp_path, 'CONFIG = {"gamma": 0.9,\n "num_sgd_iter": 2}', "settings.py")
     script = write(tmp_path, PPO + "from settings import CONFIG\nPPO(config=CONFIG)")

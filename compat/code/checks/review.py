@@ -19,6 +19,7 @@ from compat.releases.names import State
 #: "either": it depends on how the script is run, so only what fails on both is reported.
 Api = Literal["old", "new", "either"]
 _SWITCHES = ("enable_rl_module_and_learner", "enable_env_runner_and_connector_v2")
+_CONNECTORS = ("env_to_module_connector", "module_to_env_connector", "learner_connector")
 _ADAPTERS = re.compile(
     r"compat\.(envs\.)?(with_env|adapt|bind_env)|shimmy|gymnasium\.wrappers\.(EnvComp|comp)"
 )
@@ -50,6 +51,9 @@ def _switches(config: Config) -> list[Entry]:
 def _own_api(config: Config, target: Target) -> Api | None:
     """The API that a config chooses, or that its algorithm has by default."""
     switches = _switches(config)
+    has_connectors = any(it.key in _CONNECTORS for it in config.entries)
+    if not switches and has_connectors and _default_api(target, config.algorithm) == "old":
+        return "either"  # It is written for the new API, so code that is not seen may switch it.
     if not switches:
         return _default_api(target, config.algorithm) if config.algorithm else None
     last, keys = switches[-1], [it.key for it in switches]
