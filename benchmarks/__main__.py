@@ -1,7 +1,7 @@
 """`python -m benchmarks [NAME]...` runs each benchmark in a process of its own.
 
 Each prints a Markdown table, and fails if it misses a goal. `making` and `learning` run only when
-they are named, since one installs every stack afresh and the other trains for a quarter of an hour.
+they are named, since one installs every stack afresh and the other trains for half an hour.
 """
 
 import subprocess

@@ -163,8 +163,8 @@ def torch_models():
             self.pi, self.vf = nn.Linear(5, 3), nn.Linear(5, 1)
 
         def get_initial_state(self):
-            start = torch.linspace(-1, 1, 5)
-            return [start.numpy() if since("1.1") else start]
+            start = torch.linspace(-1, 1, 5)  # Ray 1.13 takes only an array, and 2.9 only a tensor.
+            return [start.numpy() if since("1.1") and not since("2.0") else start]
 
         def forward_rnn(self, inputs, state, seq_lens):
             self.features, hidden = self.cell(inputs, state[0].unsqueeze(0))
