@@ -139,6 +139,11 @@ def _listed_for(version: Version, algorithm: str) -> str:
     return earlier[-1] if earlier else having[0]
 
 
+def listed_for_installed() -> str:
+    """Return the listed release that stands for the installed Ray."""
+    return _listed_for(Version(installed()), "PPO")
+
+
 def release_defaults(algorithm: str, ray: str) -> dict[str, Any]:
     """An algorithm's default dict in a release."""
     return copy.deepcopy(_nested(_listed_for(parse_release(ray), algorithm), algorithm))

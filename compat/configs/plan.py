@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from compat.configs import default_configs
 from compat.configs.expressions import Named, same
 from compat.configs.rules import MODEL_DICTS, find_rule
 from compat.reading.snapshot import ApiName
-from compat.releases.targets import Trait, target_has
+from compat.releases.names import BASE_CONFIG, State, names_of, surveyed
 
 _ORDER = (
     "api_stack framework environment env_runners learners resources training rl_module multi_agent "
@@ -23,19 +24,6 @@ _CALLS = {
     "exploration_config": "env_runners",
     "preprocessor_pref": "env_runners",
     "_validate_config": "experimental",
-}
-#: What `learners()` takes today, and `training()` in some targets.
-_ONCE_TRAINING = {
-    Trait.TRAINING_SETS_LEARNER: (
-        "learner_class",
-        "learner_connector",
-        "learner_config_dict",
-        "add_default_connectors_to_learner_pipeline",
-    ),
-    Trait.TRAINING_SETS_AGGREGATORS: (
-        "num_aggregator_actors_per_learner",
-        "max_requests_in_flight_per_aggregator_actor",
-    ),
 }
 _ARGUMENTS = {"optimization": "optimization_config"}
 #: The settings whose attribute starts with an underscore.
@@ -90,10 +78,16 @@ def is_needed(name: str, value: Any, today: Mapping[str, Any]) -> bool:
     return not same(value, today.get(name)) and not (name not in today and same(value, {}))
 
 
-def _earlier_method(name: str) -> str | None:
-    """The method that takes a setting in the target, where a later release moved it."""
-    is_early = any(name in names and target_has(trait) for trait, names in _ONCE_TRAINING.items())
-    return "training" if is_early else None
+def _method(name: str) -> str:
+    """The method that takes a setting in the target. Some came to `learners` from `training`."""
+    rule = find_rule(name)
+    method = _CALLS.get(name) or (rule.call if rule else None)
+    assert method, f"no method takes {name}"
+    if method != "learners":
+        return method
+    states = names_of(f"{BASE_CONFIG}.learners()")[name]
+    is_there = State(states[surveyed().index(default_configs.listed_for_installed())]).works
+    return method if is_there else "training"
 
 
 def method_calls(settings: Mapping[str, Any], api: ApiName) -> dict[str, dict[str, Any]]:
@@ -103,9 +97,6 @@ def method_calls(settings: Mapping[str, Any], api: ApiName) -> dict[str, dict[st
     calls["api_stack"] = dict.fromkeys(switches, api == "new")
     calls["framework"] = {"framework": "torch"}
     for name, value in nested(settings).items():
-        rule = find_rule(name)
-        method = _earlier_method(name) or _CALLS.get(name) or (rule.call if rule else None)
-        assert method, f"no method takes {name}"
         argument = name.removeprefix("callbacks_") if name.startswith("callbacks_on") else name
-        calls[method][_ARGUMENTS.get(name, argument)] = value
+        calls[_method(name)][_ARGUMENTS.get(name, argument)] = value
     return {method: arguments for method, arguments in calls.items() if arguments}

@@ -41,8 +41,6 @@ class Trait(enum.Enum):
     CONNECTORS_NEED_ENV = Span("Connector pipelines are built from an env", until="2.45")
     FILTER_HAS_STD_ARRAY = Span("A filter keeps its squares in `std_array`", until="2.48")
     VECTORIZE_MODE_IN_CAPITALS = Span("`gym_env_vectorize_mode` is `SYNC`", until="2.52")
-    TRAINING_SETS_LEARNER = Span("`training()` takes the Learner's settings", until="2.49")
-    TRAINING_SETS_AGGREGATORS = Span("`training()` takes the aggregators' settings", until="2.42")
     LOGGER_TAKES_SUMS = Span("An algorithm's logger takes lifetime sums itself", until="2.53")
 
 

@@ -4,6 +4,7 @@ import math
 
 import pytest
 
+from compat.configs import default_configs, plan
 from compat.reading import Ref
 from tests.configs.test_keys import convert, fates, sets
 
@@ -88,3 +89,12 @@ def test_a_mistyped_stop_metric_is_unknown():
         "unknown",
         "renamed",
     )
+
+
+@pytest.mark.parametrize(
+    ("ray", "method"),
+    [("2.40.0", "training"), ("2.52.0", "training"), ("2.53.0", "learners"), ("2.99", "learners")],
+)
+def test_a_learner_class_goes_to_the_method_that_the_target_has(monkeypatch, ray, method):
+    monkeypatch.setattr(default_configs, "installed", lambda: ray)
+    assert plan.method_calls({"learner_class": None}, "new")[method] == {"learner_class": None}

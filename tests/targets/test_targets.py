@@ -108,7 +108,7 @@ _TRAINING = """
 """
 
 
-@pytest.mark.parametrize("target", ["2.40", "2.49"])
+@pytest.mark.parametrize("target", ["2.40", "2.49", "2.52", "2.53"])
 def test_converted_configs_train_in_the_target(tmp_path, target):
     small = {"num_workers": 0, "min_time_s_per_iteration": 0, "env": "CartPole-v1"}
     replay = {"min_sample_timesteps_per_iteration": 40, "learning_starts": 20, **small}
