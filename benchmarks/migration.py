@@ -16,6 +16,8 @@ import time
 from pathlib import Path
 
 from compat.fixtures import Fixture, find_fixtures
+from compat.matrix.cells import MIGRATING
+from compat.matrix.expectations import load_expectations
 
 ROOT = Path(__file__).resolve().parent.parent
 #: The folder may cost this many times one checkpoint, plus this many seconds for each.
@@ -23,8 +25,15 @@ TIMES, SECONDS_EACH = 3, 1.0
 
 
 def self_contained() -> list[Fixture]:
-    """Fixtures whose checkpoint holds its config and spaces, and names no code of the user's."""
-    fixtures = find_fixtures([ROOT / "checkpoints"])
+    """Fixtures that migrate with no option: they hold their config and spaces, and name no code."""
+    known = load_expectations(ROOT / "tests" / "matrix" / "expectations.toml").known
+    refused = {(key.stack, key.scenario) for key in known if key.route == "migrated"}
+    fixtures = [
+        fixture
+        for fixture in find_fixtures([ROOT / "checkpoints"])
+        if fixture.manifest["algorithm"] in MIGRATING
+        and (fixture.stack, fixture.scenario) not in refused
+    ]
     return [
         fixture
         for fixture in sorted(fixtures, key=lambda it: it.manifest["sha256"]["probe.npz"])

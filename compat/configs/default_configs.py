@@ -94,9 +94,14 @@ def automatic_later(algorithm: str) -> list[str]:
 @cache
 def _all_defaults() -> dict[str, list[Any]]:
     index: dict[str, list[Any]] = {}
+    previous: dict[str, dict[str, Any]] = {}
     for ray in listed():
-        for part in (_flat_shared(ray), *(_flat_own(ray, name) for name in algorithms_of(ray))):
-            for key, value in part.items():
+        parts = {"shared": defaults_of(ray)["shared"], **defaults_of(ray)["algorithms"]}
+        for owner, part in parts.items():
+            # Few defaults change from one release to the next, and flattening all of them is slow.
+            before, previous[owner] = previous.get(owner, {}), part
+            changed = {key: it for key, it in part.items() if before.get(key, ...) != it}
+            for key, value in flatten(changed).items():
                 if value not in index.setdefault(key, []):
                     index[key].append(value)
     return index

@@ -12,10 +12,8 @@ import gymnasium as gym
 from compat.configs import Conversion
 from compat.configs.expressions import brief
 from compat.configs.interface import convert_config
-from compat.configs.live_env import make_env
 from compat.configs.translate.environment import is_gymnasiums, successor_id
 from compat.configs.trust import Trust, load, name_of
-from compat.envs.context import driver_context
 from compat.errors import CompatError
 from compat.model.run import Run
 from compat.releases.quirks import Quirk
@@ -94,6 +92,7 @@ class Environment:
         """Make a new instance of the env, without adapting its convention."""
         if self.factory is None:
             return self._make()
+        from compat.envs.context import driver_context
         from compat.envs.factories import call_factory
 
         env_config = self._conversion.settings.get("env_config") or {}
@@ -174,6 +173,8 @@ class Environment:
         is_rays = self.name.startswith(("ray.", "gym")) and not self.run.is_inspected
         if not (is_offered or is_rays or self.run.may_have_registrations):
             raise CompatError(f"the env {self.name!r} is neither registered nor imported")
+        from compat.configs.live_env import make_env  # Slow to import, and seldom needed.
+
         return make_env(self._conversion, trusts_gymnasium=is_offered)
 
 
