@@ -21,6 +21,7 @@ from compat.configs.plan import ConfigPlan, attribute
 from compat.configs.report import Key
 from compat.configs.result import Conversion
 from compat.configs.rules import Fate, find_rule, setting_name
+from compat.configs.translate.replay import INIT_HOOK, TO_THE_END
 from compat.errors import InputError
 
 Place = tuple[Any, ...]
@@ -176,7 +177,12 @@ class _Searches:
         return None
 
     def _trials(self, config: dict[Any, Any], place: Place, values: list[Any]) -> Trials:
-        return [convert_one(_with_all(config, {place: it}), self._options) for it in values]
+        trials = [convert_one(_with_all(config, {place: it}), self._options) for it in values]
+        drafts = [self.main, *(draft for _, draft in trials)]
+        if any(same(draft.out.get(INIT_HOOK), TO_THE_END) for draft in drafts):
+            for draft in drafts:  # One trial needs it, and it does the others no harm.
+                draft.out[INIT_HOOK] = draft.out.get(INIT_HOOK) or TO_THE_END
+        return trials
 
     def _problem(self, trials: Trials, changes: Mapping[Place, Any]) -> str:
         for trial, _ in trials:

@@ -40,6 +40,7 @@ _BY_SETTING: dict[str, tuple[Any, Any]] = {
     **dict.fromkeys(("train_batch_size", "train_batch_size_per_learner"), (57657600, 115315200)),
     **dict.fromkeys(("rollout_fragment_length", "num_envs_per_env_runner"), (1, 2)),
     "num_env_runners": (0, 1),
+    "n_step": (2, 3),  # A larger one would pass for the fragment's length too.
     "framework": ("tf2", "torch"),
     "policies": ({"one": (None, None, None, {})}, {"other": (None, None, None, {})}),
 }

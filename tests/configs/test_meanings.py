@@ -4,6 +4,7 @@ import math
 
 import pytest
 
+import compat
 from compat.configs import default_configs, plan
 from compat.reading import Ref
 from tests.configs.test_keys import convert, fates, sets
@@ -98,3 +99,20 @@ def test_a_mistyped_stop_metric_is_unknown():
 def test_a_learner_class_goes_to_the_method_that_the_target_has(monkeypatch, ray, method):
     monkeypatch.setattr(default_configs, "installed", lambda: ray)
     assert plan.method_calls({"learner_class": None}, "new")[method] == {"learner_class": None}
+
+
+@pytest.mark.parametrize("values", [[1, 3], [3, 1]])
+def test_a_search_over_n_step_has_the_callback_that_one_trial_needs(values):
+    conversion = convert({"env": "CartPole-v1", "n_step": {"grid_search": values}}, "DQN")
+    assert not conversion.blockers
+    assert conversion.config.n_step == {"grid_search": values}
+    assert conversion.config.callbacks_on_algorithm_init.__name__ == "replay_to_the_end"
+
+
+def test_an_unknown_n_step_leaves_the_fragments_their_length(tmp_path):
+    script = tmp_path / "train.py"
+    script.write_text(
+        "from ray import tune\ntune.run('DQN', config={'n_step': tune.choice([1, 3])})"
+    )
+    config = compat.convert_config(script, from_ray="1.13").config
+    assert (config.rollout_fragment_length, config.n_step.categories) == (4, [1, 3])

@@ -12,6 +12,8 @@ _TYPE, _CAPACITY, _ALPHA, _BETA, _FLOOR = (
     f"replay_buffer_config.{key}"
     for key in ("type", "capacity", "alpha", "beta", "prioritized_replay_eps")
 )
+#: The callback for n-step returns, and its setting. It does nothing where `n_step` is 1.
+INIT_HOOK, TO_THE_END = "callbacks_on_algorithm_init", Helper("replay_to_the_end")
 _ANNEALING = (
     "final_prioritized_replay_beta prioritized_replay_beta_annealing_timesteps "
     "beta_annealing_fraction"
@@ -76,11 +78,11 @@ def translate(draft: Draft) -> None:
 
 def _last_steps(draft: Draft) -> None:
     """Go on replaying an episode's last steps, which the new API loses in an n-step return."""
-    hook, steps = "callbacks_on_algorithm_init", draft.get("n_step")
+    hook, steps = INIT_HOOK, draft.get("n_step")
     if not (draft.changes_api and isinstance(steps, int) and steps > 1):
         return
     if hook in draft.today and not draft.out.get(hook):
-        draft.put(hook, Helper("replay_to_the_end"), "n_step")
+        draft.put(hook, TO_THE_END, "n_step")
         note = "A small callback replays an episode's last steps, which Ray's buffers get wrong."
         draft.translate("n_step", f"n_step, {hook}", note)
     else:
