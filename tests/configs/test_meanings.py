@@ -115,4 +115,4 @@ def test_an_unknown_n_step_leaves_the_fragments_their_length(tmp_path):
         "from ray import tune\ntune.run('DQN', config={'n_step': tune.choice([1, 3])})"
     )
     config = compat.convert_config(script, from_ray="1.13").config
-    assert (config.rollout_fragment_length, config.n_step.categories) == (4, [1, 3])
+    assert (config.rollout_fragment_length, config.n_step.text) == (4, "tune.choice([1, 3])")

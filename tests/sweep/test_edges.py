@@ -17,7 +17,7 @@ UNPROBED = {
     "the source of the releases on both sides": (
         "WIDE_LOG_STD ENV_CONFIG_REACHES_MAKE MODEL_SHARES_LAYERS VF_CLIP_CAPS_LOSS "
         "TIME_LIMITS_BOOTSTRAP NUM_SGD_ITER_IGNORED ATARI_SKIPS_BY_CONFIG SAC_FUSES_ENCODERS "
-        "MODULES_READ_MODEL_CONFIG"
+        "MODULES_READ_MODEL_CONFIG OLD_API_READS_LEARNER_BATCH"
     ),
     "their defaults or their fixtures' tensors": "SAC_HAS_THREE_RATES SAC_SHARES_ONE_MODEL",
     "releases before the first listed one": "HARD_LSTM_GATES BETA_NEVER_ANNEALED",
