@@ -359,6 +359,22 @@ def test_the_focused_cell_is_never_under_a_label(visit):
         assert page.locator(":focus").evaluate(_IS_ON_TOP), focused(page)
 
 
+#: Scrolls the body, and once more after the head has followed it but before the head says so.
+_SCROLL_TWICE = """async (grid) => {
+  const [head, body] = [".head", ".body"].map((part) => grid.querySelector(part));
+  const frame = () => new Promise(requestAnimationFrame);
+  body.scrollLeft = 20;
+  await frame();
+  body.scrollLeft = 60;
+  for (let waited = 0; waited < 4; waited++) await frame();
+  return [head.scrollLeft, body.scrollLeft];
+}"""
+
+
+def test_a_head_that_follows_late_does_not_pull_its_grid_back(visit):
+    assert visit(size=PHONE).locator(".overflowing").first.evaluate(_SCROLL_TWICE) == [60, 60]
+
+
 def test_a_grid_has_one_tab_stop_and_arrows_pass_over_what_is_filtered(visit):
     page = visit("#result=passed&kind=checkpoint")
     page.locator("#grids summary").first.focus()

@@ -30,9 +30,15 @@ function gridFrame(title, layout, corner, columns, rows) {
   const first = element("div", { role: "columnheader", class: "label" }, corner);
   const head = element("div", { class: "head", role: "rowgroup", tabindex: -1 }, element("div", { role: "row" }, first, headings));
   const body = element("div", { class: "body", role: "rowgroup", tabindex: -1 }, rows);
+  // The one that followed reports its scroll a frame later, when the other may have moved on.
+  const followedTo = new Map();
   for (const [one, other] of [[head, body], [body, head]]) {
     one.addEventListener("scroll", () => {
-      if (other.scrollLeft !== one.scrollLeft) other.scrollLeft = one.scrollLeft;
+      const isEcho = followedTo.get(one) === one.scrollLeft;
+      followedTo.delete(one);
+      if (isEcho || other.scrollLeft === one.scrollLeft) return;
+      other.scrollLeft = one.scrollLeft;
+      followedTo.set(other, other.scrollLeft);
     });
   }
   const attributes = { role: "grid", "aria-label": title, "aria-colcount": columns.length + 1 };
