@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -11,6 +10,14 @@ from pathlib import Path
 
 from compat.code.flow import library
 from compat.code.flow.expressions import Evaluator
+from compat.code.flow.handlers import (
+    ANY_ERROR,
+    IMPORT_ERRORS,
+    PROBE_ERRORS,
+    caught_by,
+    does_the_same_job,
+    falls_back,
+)
 from compat.code.flow.library import Call
 from compat.code.flow.ray_api import STEP
 from compat.code.flow.trace import ImportUse, Trace
@@ -38,60 +45,6 @@ Finder = Callable[[Path], Source | None]
 Definition = ast.FunctionDef | ast.AsyncFunctionDef
 #: Limits on following calls and unrolling loops. Past them, code is still read once.
 _MOST_CALLS, _DEEPEST, _MOST_STEPS = 8, 12, 20_000
-_ANY_ERROR = {"Exception", "BaseException"}
-_IMPORT_ERRORS = {"ImportError", "ModuleNotFoundError"}
-_PROBE_ERRORS = {"AttributeError", "KeyError", "TypeError", "ValueError", "DeprecationWarning"}
-_ONLY_REPORTS = re.compile(r"print|traceback\.|log|warn|sys\.exit|exit|ray\.shutdown")
-_STAND_IN = re.compile(r"None|True|False|-?[\d.e]+|-?float\(.*\)|-?\w+\.(nan|inf)|'.*'|\[]|{}")
-
-
-def _caught(handler: ast.ExceptHandler) -> set[str]:
-    if handler.type is None:
-        return _ANY_ERROR
-    return {it.id for it in ast.walk(handler.type) if isinstance(it, ast.Name)}
-
-
-def _gives_up(handler: ast.ExceptHandler) -> bool:
-    last = handler.body[-1]
-    return isinstance(last, ast.Raise) or bool(re.match(r"(sys\.)?exit\(", ast.unparse(last)))
-
-
-def _jobs(body: list[ast.stmt]) -> set[str]:
-    """What statements do: the names that they work out, and the objects that they give to."""
-    jobs = set[str]()
-    for node in (it for statement in body for it in ast.walk(statement)):
-        if isinstance(node, ast.Assign | ast.Return) and node.value and _looks_up(node.value):
-            jobs.update(["return"] if isinstance(node, ast.Return) else map(_root, node.targets))
-        if isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store):
-            jobs.add(_root(node))
-        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-            arguments = [*node.value.args, *node.value.keywords]
-            is_report = _ONLY_REPORTS.match(ast.unparse(node))
-            if arguments and (not is_report or any(map(_reads_item, arguments))):
-                jobs.add(_root(node.value))
-    return jobs
-
-
-def _root(node: ast.AST) -> str:
-    return re.split(r"\W", ast.unparse(node))[0]
-
-
-def _reads_item(node: ast.AST) -> bool:
-    return any(isinstance(it, ast.Subscript) for it in ast.walk(node))
-
-
-def _looks_up(value: ast.expr) -> bool:
-    """Whether a value is more than a stand-in such as `None`, `float("nan")` or `np.nan`."""
-    return not _STAND_IN.fullmatch(ast.unparse(value))
-
-
-def _falls_back(handler: ast.ExceptHandler) -> bool:
-    """Whether a handler goes on in some way, and does not just tell of the error."""
-    simple = ast.Pass | ast.Continue | ast.Break
-    return not _gives_up(handler) and any(
-        not isinstance(it, simple) and not _ONLY_REPORTS.match(ast.unparse(it))
-        for it in handler.body
-    )
 
 
 class Interpreter(Evaluator):
@@ -315,7 +268,7 @@ class Interpreter(Evaluator):
                 self.assign(item.optional_vars, value, scope)
             if isinstance(value, Made) and value.path == "contextlib.suppress":
                 caught = {getattr(it, "path", "") for it in value.args}
-                if caught & (_PROBE_ERRORS | _IMPORT_ERRORS | _ANY_ERROR) and len(node.body) <= 3:
+                if caught & (PROBE_ERRORS | IMPORT_ERRORS | ANY_ERROR) and len(node.body) <= 3:
                     self.trace.guard(scope.cell, *node.body)
         return self.block(node.body, scope)
 
@@ -326,19 +279,19 @@ class Interpreter(Evaluator):
         has_ended = self.block(node.body, scope)
         imports = [it for it in self.trace.imports[first:] if it.statement.cell is scope.cell]
         handlers = list(node.handlers)
-        for_imports = [it for it in handlers if _caught(it) & (_IMPORT_ERRORS | _ANY_ERROR)]
+        for_imports = [it for it in handlers if caught_by(it) & (IMPORT_ERRORS | ANY_ERROR)]
         is_about_imports = bool(imports) and all(
             isinstance(it, ast.Import | ast.ImportFrom | ast.Assign) for it in node.body
         )
         if for_imports and (
-            is_about_imports or (imports and _caught(for_imports[0]) & _IMPORT_ERRORS)
+            is_about_imports or (imports and caught_by(for_imports[0]) & IMPORT_ERRORS)
         ):
             if self._try_imports(node, imports, for_imports[0], scope):
                 return
             handlers.remove(for_imports[0])
         for handler in handlers:
-            is_probe = _caught(handler) & (_PROBE_ERRORS | _ANY_ERROR) and len(node.body) <= 3
-            if is_probe and not _gives_up(handler) and _jobs(node.body) & _jobs(handler.body):
+            is_probe = caught_by(handler) & (PROBE_ERRORS | ANY_ERROR) and len(node.body) <= 3
+            if is_probe and does_the_same_job(handler, node.body):
                 self.trace.guard(scope.cell, *node.body, handler)
         if not has_ended:
             self.block(node.orelse, scope)
@@ -363,7 +316,7 @@ class Interpreter(Evaluator):
         if has_other:  # without another way to import it, whatever needs the name is lost
             self.trace.guard(scope.cell, *node.body)
             self.block(handler.body, scope)
-        elif _falls_back(handler) or isinstance(handler.body[0], ast.Pass):
+        elif falls_back(handler) or isinstance(handler.body[0], ast.Pass):
             self.trace.optional.update(it.statement for it in imports)
         return has_other
 
