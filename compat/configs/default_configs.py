@@ -46,14 +46,9 @@ def _flat_shared(ray: str) -> dict[str, Any]:
 
 
 @cache
-def _flat_own(ray: str, algorithm: str) -> dict[str, Any]:
-    return flatten(defaults_of(ray)["algorithms"][algorithm])
-
-
-@cache
 def flat_defaults(ray: str, algorithm: str) -> dict[str, Any]:
     """A listed release's defaults, by dotted key in its own spelling. Do not change the result."""
-    return _flat_shared(ray) | _flat_own(ray, algorithm)
+    return _flat_shared(ray) | flatten(defaults_of(ray)["algorithms"][algorithm])
 
 
 @cache

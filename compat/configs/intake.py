@@ -35,7 +35,7 @@ def _name(source: str, key: str) -> str:
 
 def defaults_owner(source: str, algorithm: str) -> str:
     """Return the algorithm whose defaults apply: the config's own if known, else its successor."""
-    known = any(source in default_configs.algorithms_of(ray) for ray in default_configs.listed())
+    known = bool(default_configs.releases_with(source))
     return source if known else algorithm
 
 

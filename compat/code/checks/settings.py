@@ -121,8 +121,8 @@ def _advice(setting: Setting) -> str:
 def _defaults_for(algorithm: str | None, name: str) -> list[Any]:
     """A setting's defaults over all releases: the algorithm's own, or else those of any."""
     own: list[Any] = []
-    for ray in default_configs.listed():
-        if algorithm and algorithm in default_configs.algorithms_of(ray):
+    if algorithm:
+        for ray in default_configs.releases_with(algorithm):
             settings = default_configs.settings_of(ray, algorithm)
             own += [settings[name]] if name in settings and settings[name] not in own else []
     return own or [it for it in default_configs.every_default_of(name) if not is_unset(it)]
